@@ -1,0 +1,1 @@
+"""Loads and runs compiled programs. Imports nothing of the compiler."""

@@ -1,0 +1,1 @@
+"""The command-line tools: `ms-opt` and `ms-run`."""
