@@ -12,7 +12,26 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra)
 
+# Knows nothing of Python.
+find_package(Threads REQUIRED)
+add_library(sporec_core STATIC
+  src/aliasing.cpp
+  src/elf_object.cpp
+  src/engine.cpp
+  src/half.cpp
+  src/host.cpp
+  src/loader.cpp
+  src/mapping.cpp
+  src/plan.cpp
+  src/program.cpp
+  src/relocation_${CMAKE_SYSTEM_PROCESSOR}.cpp
+  src/symbols.cpp
+  src/thread_pool.cpp
+)
+target_link_libraries(sporec_core PUBLIC Threads::Threads m)
+
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 pybind11_add_module(_native NO_EXTRAS src/bindings.cpp)
+target_link_libraries(_native PRIVATE sporec_core)
 install(TARGETS _native DESTINATION sporec_runtime)
