@@ -16,7 +16,7 @@ import spec
 HERE = Path(__file__).resolve().parent
 HOME = Path(os.environ.get("PEERS_HOME", "~/.cache/ms-peers")).expanduser().absolute()
 FP32_PEERS = ["mindspore", "torch", "torch-compile", "jax", "ort"]
-PEERS = FP32_PEERS + ["ort-int8"]  # int8 runs only on request and is never the fastest peer
+PEERS = [*FP32_PEERS, "ort-int8"]  # int8 runs only on request and is never the fastest peer
 
 
 def commands(row, peer, product):
