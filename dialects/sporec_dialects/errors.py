@@ -1,0 +1,39 @@
+"""What goes wrong in an op or a module, and where in the user's program."""
+
+from sporec_dialects.mlir import ir
+
+
+class OpError(Exception):
+    """An op was given operands or attributes that its type rule refuses."""
+
+
+class ShapeError(OpError, ValueError):
+    pass
+
+
+class DTypeError(OpError, TypeError):
+    pass
+
+
+class IRError(Exception):
+    """A pass cannot handle the op at `location`."""
+
+    def __init__(self, location: ir.Location, message: str) -> None:
+        source = source_of(location)
+        super().__init__(f"{source[0]}:{source[1]}: {message}" if source else message)
+        self.location = location
+        self.message = message
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise ShapeError(message)
+
+
+def source_of(location: ir.Location) -> tuple[str, int, int] | None:
+    """The file, line and column under the names (Cell, public op, "grad") of a location."""
+    while isinstance(location, ir.NameLoc):
+        location = location.child_loc
+    if isinstance(location, ir.FileLineColLoc):
+        return location.filename, location.start_line, location.start_col
+    return None

@@ -1,0 +1,23 @@
+"""The only module that imports the MLIR bindings, so that another build is a one-file change.
+
+They come from the torch-mlir wheel, the one build of upstream's bindings that pip can install.
+Nothing of its Torch dialect is used.
+"""
+
+from torch_mlir import ir, rewrite
+from torch_mlir.dialects import arith, ext, func, llvm, math, memref, scf, vector
+from torch_mlir.passmanager import PassManager
+
+__all__ = [
+    "PassManager",
+    "arith",
+    "ext",
+    "func",
+    "ir",
+    "llvm",
+    "math",
+    "memref",
+    "rewrite",
+    "scf",
+    "vector",
+]

@@ -1,0 +1,197 @@
+"""What every op states about itself, and the roles that passes tell apart.
+
+An op is a frozen dataclass whose fields are its attributes. Subclassing with a `name` puts it in
+the `ms` dialect.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+
+import numpy as np
+
+from sporec_dialects.elements import Apply, Element, Read
+from sporec_dialects.errors import DTypeError, ShapeError
+from sporec_dialects.graph import Node, Value
+from sporec_dialects.index import Indices
+from sporec_dialects.notation import Notation, dimensions
+from sporec_dialects.tensors import NUMBERS, Array, DType, Ints, TensorType, compute_dtype
+
+if TYPE_CHECKING:
+    from sporec_dialects.lanes import Lanes
+
+REGISTRY: dict[str, type[Op]] = {}
+
+
+@dataclass_transform(frozen_default=True)
+class Op:
+    """Rules take the operands last. Subclasses name them, so their signatures are narrower."""
+
+    name: ClassVar[str]
+    arity: ClassVar[int | None]  # None: any number of operands
+    pure: ClassVar[bool] = True  # equal uses may be merged
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        dataclass(frozen=True)(cls)
+        if name:
+            cls.name = f"ms.{name}"
+            operands = list(inspect.signature(cls.evaluate).parameters.values())[1:]
+            is_variadic = any(p.kind is p.VAR_POSITIONAL for p in operands)
+            cls.arity = None if is_variadic else len(operands)
+            REGISTRY[cls.name] = cls
+
+    def infer(self, *operands: Any, **_: Any) -> TensorType:
+        """The type rule, which is also the verifier. Raises `OpError`."""
+        raise NotImplementedError
+
+    def evaluate(self, *operands: Any, **_: Any) -> Any:
+        """The meaning, on numpy arrays."""
+        raise NotImplementedError
+
+    def notation(self, *operands: Any, **_: Any) -> Notation:
+        """The index notation, for operands of these types."""
+        raise NotImplementedError
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value | None:
+        """The result's tangent when one operand alone moves; None if that is zero.
+
+        The default suits an op that is linear in each operand.
+        """
+        operands = list(result.operands)
+        operands[position] = tangent
+        return self(*operands)
+
+    def adjoint(self, position: int, cotangent: Value, *operands: Any, **_: Any) -> Value:
+        """For an op that is linear in that operand, the transposed map."""
+        raise NotImplementedError(f"{self.name} is not linear")
+
+    def fold(self, *operands: Any, **_: Any) -> Value | None:
+        """A simpler value that has the same bits, if there is one."""
+        return None
+
+    def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
+        return [self.infer(*operands).checked()]
+
+    def run(self, *operands: Array) -> Array:
+        """`evaluate` as kernels do it: half precision widened, the result rounded, no warnings."""
+        result = self.infer(*(TensorType(x.shape, x.dtype) for x in operands))
+        with np.errstate(all="ignore"):
+            widened = [x.astype(compute_dtype(x.dtype), copy=False) for x in operands]
+            return np.asarray(self.evaluate(*widened)).astype(result.dtype, copy=False)
+
+    def __call__(self, *operands: Value) -> Value:
+        types = self.result_types(*(operand.type for operand in operands))
+        return self.fold(*operands) or Node(self, operands, types).result
+
+
+class Composite(Op):
+    """An op that passes see whole, and that backends see as other ops."""
+
+    def decompose(self, *operands: Any, **_: Any) -> Value:
+        raise NotImplementedError
+
+
+class Inlinable(Op):
+    """An op whose elements can be computed one by one, inside whichever kernel reads them."""
+
+    cost: ClassVar[int] = 0  # about how many instructions an element takes
+
+    def element(self, read: Read, index: Indices, result: Value) -> Element:
+        raise NotImplementedError
+
+
+class Elementwise(Inlinable):
+    """Operands and result have one shape: broadcasting is explicit."""
+
+    accepts: ClassVar[frozenset[DType]] = NUMBERS
+    cost = 1
+
+    def lower(self, *operands: Any, **_: Any) -> Lanes:
+        """The op on vectors, for every target."""
+        raise NotImplementedError
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        check_dtypes(self.accepts, *operands)
+        if any(operand.shape != operands[0].shape for operand in operands):
+            raise ShapeError(f"needs operands of one shape, got {listed(operands)}")
+        return operands[0]
+
+    def notation(self, *operands: TensorType) -> Notation:
+        shared = dimensions(operands[0].shape)
+        return Notation((shared,) * len(operands), shared)
+
+    def element(self, read: Read, index: Indices, result: Value) -> Element:
+        return Apply(result.dtype, self, tuple(read(x, index) for x in result.operands))
+
+
+class View(Inlinable):
+    """Each element of the result is one element of the only operand."""
+
+    def source(self, index: Indices, x: TensorType) -> Indices:
+        raise NotImplementedError
+
+    def element(self, read: Read, index: Indices, result: Value) -> Element:
+        (x,) = result.operands
+        return read(x, self.source(index, x.type))
+
+
+class Rearrangement(View):
+    """A view that holds each element of its operand exactly once."""
+
+    def inverse(self, x: TensorType) -> Rearrangement:
+        raise NotImplementedError
+
+    def adjoint(self, position: int, cotangent: Value, x: Value) -> Value:
+        return self.inverse(x.type)(cotangent)
+
+
+class Monoid(Elementwise):
+    """An associative op, which reductions can combine with."""
+
+    def identity(self, dtype: DType) -> Any:
+        raise NotImplementedError
+
+
+class Reduction(Op):
+    """Each element of the result combines a box of terms."""
+
+    @property
+    def combiner(self) -> Monoid:
+        raise NotImplementedError
+
+    def extents(self, x: TensorType) -> Ints:
+        """The shape of the box."""
+        raise NotImplementedError
+
+    def term(self, read: Read, index: Indices, inner: Indices, x: Value) -> Element:
+        raise NotImplementedError
+
+
+def listed(types: Sequence[TensorType]) -> str:
+    return " and ".join(map(str, types))
+
+
+def check_dtypes(accepts: frozenset[DType], *operands: TensorType) -> None:
+    """The operands share a dtype, and it is one of those accepted."""
+    dtype = operands[0].dtype
+    if any(operand.dtype != dtype for operand in operands):
+        raise DTypeError(f"needs operands of one dtype, got {listed(operands)}")
+    if dtype not in accepts:
+        raise DTypeError(f"does not support {dtype.name}, got {listed(operands)}")
+
+
+def check_axes(axes: Ints, rank: int) -> None:
+    if list(axes) != sorted(set(axes)) or not all(0 <= axis < rank for axis in axes):
+        raise ShapeError(f"needs increasing axes below the rank {rank}, got {list(axes)}")
+
+
+def check_counts(count: int, least: int | None, **attributes: Ints) -> None:
+    """Each attribute has `count` numbers, none below `least`."""
+    for name, numbers in attributes.items():
+        if len(numbers) != count:
+            raise ShapeError(f"needs {count} numbers in {name}, got {list(numbers)}")
+        if least is not None and min(numbers, default=least) < least:
+            raise ShapeError(f"needs {name} of at least {least}, got {list(numbers)}")

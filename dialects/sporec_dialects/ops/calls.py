@@ -1,0 +1,44 @@
+"""Ops with several results, which stand for other computations and have no meaning alone."""
+
+from collections.abc import Sequence
+from typing import NewType
+
+from sporec_dialects.errors import require
+from sporec_dialects.op import Op, listed
+from sporec_dialects.tensors import TensorType
+
+Symbol = NewType("Symbol", str)
+Types = tuple[TensorType, ...]
+
+
+class Grad(Op, name="grad"):
+    """The gradients of earlier values, which `--ms-autodiff` expands.
+
+    The operands are `outputs` values, a cotangent for each, and then the variables: results of
+    `Watch`, or the function's arguments. The results are the variables' cotangents.
+    """
+
+    outputs: int
+
+    def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
+        count = self.outputs
+        require(0 <= 2 * count < len(operands), "needs outputs, their cotangents and a variable")
+        outputs, cotangents = operands[:count], operands[count : 2 * count]
+        if outputs != cotangents:
+            require(False, f"needs cotangents of {listed(outputs)}, got {listed(cotangents)}")
+        return operands[2 * count :]
+
+
+class Launch(Op, name="launch"):
+    """Runs a kernel. The memory plan fills in `buffers` and `setup`."""
+
+    kernel: Symbol
+    types: Types
+    buffers: tuple[tuple[str, int], ...] = ()
+    """For each result, the space it lives in and where."""
+    setup: bool = False
+    """It depends on weights alone, and so runs only after they change."""
+
+    def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
+        require(len(self.buffers) in (0, len(self.types)), "needs one buffer for each result")
+        return self.types

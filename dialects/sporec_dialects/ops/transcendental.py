@@ -1,0 +1,112 @@
+"""Elementwise functions of floats."""
+
+import math as pymath
+
+import numpy as np
+
+from sporec_dialects import polynomials
+from sporec_dialects.graph import Value
+from sporec_dialects.lanes import Lanes
+from sporec_dialects.mlir import math
+from sporec_dialects.op import Elementwise
+from sporec_dialects.tensors import FLOATS, Array
+
+
+class _Function(Elementwise):
+    accepts = FLOATS
+    cost = 20
+
+
+class Sqrt(_Function, name="sqrt"):
+    def evaluate(self, x: Array) -> Array:
+        return np.sqrt(x)
+
+    def lower(self, x: Lanes) -> Lanes:
+        return x.apply(math.sqrt)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return tangent * 0.5 / result
+
+
+class Exp(_Function, name="exp"):
+    def evaluate(self, x: Array) -> Array:
+        return np.exp(x)
+
+    def lower(self, x: Lanes) -> Lanes:
+        return polynomials.exp(x)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return tangent * result
+
+
+class Expm1(_Function, name="expm1"):
+    def evaluate(self, x: Array) -> Array:
+        return np.expm1(x)
+
+    def lower(self, x: Lanes) -> Lanes:
+        return polynomials.expm1(x)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return tangent * Exp()(*result.operands)
+
+
+class Log(_Function, name="log"):
+    def evaluate(self, x: Array) -> Array:
+        return np.log(x)
+
+    def lower(self, x: Lanes) -> Lanes:
+        return polynomials.log(x)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return tangent / result.operands[0]
+
+
+class Log1p(_Function, name="log1p"):
+    def evaluate(self, x: Array) -> Array:
+        return np.log1p(x)
+
+    def lower(self, x: Lanes) -> Lanes:
+        # The quotient undoes the rounding of 1 + x.
+        rounded = x + 1
+        corrected = polynomials.log(rounded) * (x / (rounded - 1))
+        return (rounded.equals(1) | x.equals(np.inf)).where(x, corrected)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return tangent / (result.operands[0] + 1)
+
+
+class Sigmoid(_Function, name="sigmoid"):
+    def evaluate(self, x: Array) -> Array:
+        small = np.exp(-abs(x))
+        return np.where(x < 0, small, 1) / (1 + small)
+
+    def lower(self, x: Lanes) -> Lanes:
+        small = polynomials.exp(-abs(x))
+        return (x < 0).where(small, 1) / (small + 1)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return tangent * (result * (1 - result))
+
+
+class Tanh(_Function, name="tanh"):
+    def evaluate(self, x: Array) -> Array:
+        return np.tanh(x)
+
+    def lower(self, x: Lanes) -> Lanes:
+        negated = polynomials.expm1(abs(x) * -2)
+        return (negated / (negated + 2)).apply(math.copysign, x)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return tangent * (1 - result * result)
+
+
+class Erf(_Function, name="erf"):
+    def evaluate(self, x: Array) -> Array:
+        return np.vectorize(pymath.erf, otypes=[float])(x)
+
+    def lower(self, x: Lanes) -> Lanes:
+        return polynomials.erf(x)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        (x,) = result.operands
+        return tangent * (Exp()(-(x * x)) * (2 / pymath.sqrt(pymath.pi)))

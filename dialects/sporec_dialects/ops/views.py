@@ -1,0 +1,301 @@
+"""Ops that move elements and compute nothing."""
+
+import itertools
+import operator
+from functools import partial
+
+import numpy as np
+
+from sporec_dialects.elements import Element, Read, Scalar, Within, guarded
+from sporec_dialects.errors import DTypeError, require
+from sporec_dialects.graph import Value
+from sporec_dialects.index import Index, Indices, flatten, unflatten
+from sporec_dialects.notation import Dimensions, Factor, Kind, Notation, dimensions, kept_where
+from sporec_dialects.op import (
+    Inlinable,
+    Rearrangement,
+    View,
+    check_axes,
+    check_counts,
+    check_dtypes,
+    listed,
+)
+from sporec_dialects.tensors import DTYPES, Array, Ints, Literal, TensorType
+
+
+class Reshape(Rearrangement, name="reshape"):
+    shape: Ints
+
+    def infer(self, x: TensorType) -> TensorType:
+        result = TensorType(self.shape, x.dtype)
+        require(result.size == x.size, f"cannot give {x} the shape {list(self.shape)}")
+        return result
+
+    def evaluate(self, x: Array) -> Array:
+        return x.reshape(self.shape)
+
+    def notation(self, x: TensorType) -> Notation:
+        """Factors lie between the running products of both shapes, where those divide."""
+        if not x.size:
+            whole = (Factor(0, Kind.UNSPLITTABLE),)
+            return Notation(((whole,) * x.rank,), (whole,) * len(self.shape))
+        old, new = ([1, *itertools.accumulate(s, operator.mul)] for s in (x.shape, self.shape))
+        spans: dict[tuple[int, int], Factor] = {}
+        for start, end in itertools.pairwise(sorted({*old} & {*new})):
+            steps = list(itertools.pairwise(sorted(c for c in {*old, *new} if start <= c <= end)))
+            if all(b % a == 0 for a, b in steps):
+                spans |= {(a, b): Factor(b // a) for a, b in steps}
+            else:
+                spans[start, end] = Factor(end // start, Kind.UNSPLITTABLE)
+
+        def grouped(cuts: list[int]) -> Dimensions:
+            return tuple(
+                tuple(factor for (a, b), factor in spans.items() if max(a, low) < min(b, high))
+                for low, high in itertools.pairwise(cuts)
+            )
+
+        return Notation((grouped(old),), grouped(new))
+
+    def source(self, index: Indices, x: TensorType) -> Indices:
+        return unflatten(flatten(index, self.shape), x.shape)
+
+    def inverse(self, x: TensorType) -> Rearrangement:
+        return Reshape(x.shape)
+
+    def fold(self, x: Value) -> Value | None:
+        if x.shape == self.shape:
+            return x
+        return self(x.operands[0]) if isinstance(x.op, Reshape) else None
+
+
+class Transpose(Rearrangement, name="transpose"):
+    """Result axis i is operand axis `permutation[i]`."""
+
+    permutation: Ints
+
+    def infer(self, x: TensorType) -> TensorType:
+        if sorted(self.permutation) != list(range(x.rank)):
+            require(False, f"needs a permutation of the axes of {x}, got {list(self.permutation)}")
+        return TensorType(tuple(x.shape[axis] for axis in self.permutation), x.dtype)
+
+    def evaluate(self, x: Array) -> Array:
+        return x.transpose(self.permutation)
+
+    def notation(self, x: TensorType) -> Notation:
+        operand = dimensions(x.shape)
+        return Notation((operand,), tuple(operand[axis] for axis in self.permutation))
+
+    def source(self, index: Indices, x: TensorType) -> Indices:
+        return tuple(index[self.permutation.index(axis)] for axis in range(x.rank))
+
+    def inverse(self, x: TensorType) -> Rearrangement:
+        return Transpose(tuple(map(self.permutation.index, range(x.rank))))
+
+    def fold(self, x: Value) -> Value | None:
+        if self.permutation == tuple(range(x.type.rank)):
+            return x
+        if isinstance(x.op, Transpose):
+            return x.operands[0].transpose(*(x.op.permutation[a] for a in self.permutation))
+        if isinstance(x.op, Broadcast):
+            axes = [self.permutation.index(axis) for axis in x.op.axes]
+            if axes == sorted(axes):
+                return x.operands[0].broadcast(axes, self.infer(x.type).shape)
+        return None
+
+
+class Broadcast(View, name="broadcast"):
+    """Operand axis i becomes result axis `axes[i]`, and is repeated if its size is 1."""
+
+    axes: Ints
+    shape: Ints
+
+    def infer(self, x: TensorType) -> TensorType:
+        check_counts(x.rank, 0, axes=self.axes)
+        check_axes(self.axes, len(self.shape))
+        if any(size not in (1, self.shape[a]) for size, a in zip(x.shape, self.axes, strict=True)):
+            require(False, f"cannot broadcast {x} to {list(self.shape)} at axes {list(self.axes)}")
+        return TensorType(self.shape, x.dtype)
+
+    def evaluate(self, x: Array) -> Array:
+        added = [axis for axis in range(len(self.shape)) if axis not in self.axes]
+        return np.broadcast_to(np.expand_dims(x, added), self.shape)
+
+    def _kept(self, x: TensorType) -> list[int]:
+        return [a for size, a in zip(x.shape, self.axes, strict=True) if size == self.shape[a]]
+
+    def notation(self, x: TensorType) -> Notation:
+        result, kept = dimensions(self.shape), self._kept(x)
+        return Notation((tuple(result[a] if a in kept else () for a in self.axes),), result)
+
+    def source(self, index: Indices, x: TensorType) -> Indices:
+        kept = self._kept(x)
+        return tuple(index[axis] if axis in kept else Index() for axis in self.axes)
+
+    def adjoint(self, position: int, cotangent: Value, x: Value) -> Value:
+        kept = self._kept(x.type)
+        return cotangent.sum(a for a in range(len(self.shape)) if a not in kept).reshape(*x.shape)
+
+    def fold(self, x: Value) -> Value | None:
+        if self.infer(x.type).size == x.type.size and x.type.size:
+            return x.reshape(*self.shape)
+        if isinstance(x.op, Broadcast):
+            return x.operands[0].broadcast((self.axes[a] for a in x.op.axes), self.shape)
+        # With no axis of size 1, equal broadcasts are spelled alike and merge.
+        axes = [axis for size, axis in zip(x.shape, self.axes, strict=True) if size != 1]
+        if len(axes) < x.type.rank:
+            return x.reshape(*(self.shape[axis] for axis in axes)).broadcast(axes, self.shape)
+        return None
+
+
+class Slice(View, name="slice"):
+    """Result index i is operand index `start + i * step`. A negative step reverses."""
+
+    starts: Ints
+    steps: Ints
+    shape: Ints
+
+    def _ranges(self) -> list[range]:
+        axes = zip(self.starts, self.steps, self.shape, strict=True)
+        return [range(start, start + step * count, step) for start, step, count in axes]
+
+    def infer(self, x: TensorType) -> TensorType:
+        check_counts(x.rank, None, starts=self.starts, steps=self.steps, shape=self.shape)
+        require(all(self.steps), "needs steps other than 0")
+        for taken, size in zip(self._ranges(), x.shape, strict=True):
+            if taken and not (0 <= taken[0] < size and 0 <= taken[-1] < size):
+                require(False, f"reads from {taken[0]} to {taken[-1]} on an axis of size {size}")
+        return TensorType(self.shape, x.dtype)
+
+    def evaluate(self, x: Array) -> Array:
+        if 0 in self.shape:
+            return np.empty(self.shape, x.dtype)
+        return x[tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in self._ranges())]
+
+    def _whole(self, x: TensorType) -> list[bool]:
+        return [taken == range(size) for taken, size in zip(self._ranges(), x.shape, strict=True)]
+
+    def notation(self, x: TensorType) -> Notation:
+        shared = kept_where(self.shape, self._whole(x))
+        return Notation((shared,), shared)
+
+    def source(self, index: Indices, x: TensorType) -> Indices:
+        axes = zip(index, self.starts, self.steps, strict=True)
+        return tuple(i * step + start for i, start, step in axes)
+
+    def adjoint(self, position: int, cotangent: Value, x: Value) -> Value:
+        if 0 in self.shape:
+            return x.like(0)
+        ends = [sorted((taken[0], taken[-1])) for taken in self._ranges()]
+        low = tuple(first for first, _ in ends)
+        high = tuple(size - 1 - last for (_, last), size in zip(ends, x.shape, strict=True))
+        gaps = tuple(abs(step) - 1 for step in self.steps)
+        forward = flip(cotangent, [axis for axis, step in enumerate(self.steps) if step < 0])
+        return Pad(low, high, gaps, Literal.splat(0, x.dtype))(forward)
+
+    def fold(self, x: Value) -> Value | None:
+        return x if all(self._whole(x.type)) else None
+
+
+def flip(x: Value, axes: list[int]) -> Value:
+    starts = tuple(size - 1 if axis in axes else 0 for axis, size in enumerate(x.shape))
+    return Slice(starts, tuple(-1 if a in axes else 1 for a in range(x.type.rank)), x.shape)(x)
+
+
+class Pad(Inlinable, name="pad"):
+    """Puts `fill` before, after and between the elements of each axis."""
+
+    low: Ints
+    high: Ints
+    gaps: Ints
+    fill: Literal
+    cost = 1
+
+    def infer(self, x: TensorType) -> TensorType:
+        check_counts(x.rank, 0, low=self.low, high=self.high, gaps=self.gaps)
+        if self.fill.type != TensorType((), x.dtype):
+            raise DTypeError(f"needs a scalar {x.dtype.name} to fill with, got {self.fill.type}")
+        axes = zip(x.shape, self.low, self.high, self.gaps, strict=True)
+        return x._replace(shape=tuple(n + lo + hi + max(n - 1, 0) * g for n, lo, hi, g in axes))
+
+    def evaluate(self, x: Array) -> Array:
+        shape = self.infer(TensorType(x.shape, self.fill.type.dtype)).shape
+        result = np.full(shape, self.fill.scalar, x.dtype)
+        axes = zip(shape, self.low, self.high, self.gaps, strict=True)
+        result[tuple(slice(lo, size - hi, gap + 1) for size, lo, hi, gap in axes)] = x
+        return result
+
+    def notation(self, x: TensorType) -> Notation:
+        shape = self.infer(x).shape
+        shared = kept_where(shape, list(map(operator.eq, shape, x.shape)))
+        return Notation((shared,), shared)
+
+    def element(self, read: Read, index: Indices, result: Value) -> Element:
+        (x,) = result.operands
+        parts = [divmod(i - lo, g + 1) for i, lo, g in zip(index, self.low, self.gaps, strict=True)]
+        source = tuple(quotient for quotient, _ in parts)
+        conditions = [Within(remainder, 1) for _, remainder in parts]
+        conditions += [
+            Within(i, size)
+            for i, size, padded in zip(source, x.shape, result.shape, strict=True)
+            if padded != size
+        ]
+        return guarded(conditions, partial(read, x, source), Scalar(x.dtype, self.fill))
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return Pad(self.low, self.high, self.gaps, Literal.splat(0, tangent.dtype))(tangent)
+
+    def adjoint(self, position: int, cotangent: Value, x: Value) -> Value:
+        return Slice(self.low, tuple(gap + 1 for gap in self.gaps), x.shape)(cotangent)
+
+    def fold(self, x: Value) -> Value | None:
+        return x if self.infer(x.type) == x.type else None
+
+
+def pad(x: Value, low: Ints, high: Ints, fill: float = 0) -> Value:
+    return Pad(low, high, (0,) * x.type.rank, Literal.splat(fill, x.dtype))(x)
+
+
+class Concat(Inlinable, name="concat"):
+    axis: int
+    cost = 1
+
+    def infer(self, *parts: TensorType) -> TensorType:
+        require(parts, "needs at least one operand")
+        check_dtypes(DTYPES, *parts)
+        check_axes((self.axis,), min(part.rank for part in parts))
+        before, after = parts[0].shape[: self.axis], parts[0].shape[self.axis + 1 :]
+        if any(part.shape != (*before, part.shape[self.axis], *after) for part in parts):
+            require(False, f"needs shapes that differ only at axis {self.axis}, got {listed(parts)}")
+        length = sum(part.shape[self.axis] for part in parts)
+        return TensorType((*before, length, *after), parts[0].dtype)
+
+    def evaluate(self, *parts: Array) -> Array:
+        return np.concatenate(parts, self.axis)
+
+    def notation(self, *parts: TensorType) -> Notation:
+        shape = self.infer(*parts).shape
+        shared = kept_where(shape, [axis != self.axis for axis in range(len(shape))])
+        return Notation((shared,) * len(parts), shared)
+
+    def _on_axis(self, rank: int, amount: int) -> Ints:
+        return tuple(amount if axis == self.axis else 0 for axis in range(rank))
+
+    def element(self, read: Read, index: Indices, result: Value) -> Element:
+        def among(parts: list[Value], at: Index) -> Element:
+            """Bisects, so that many parts nest only a few guards."""
+            if len(parts) == 1:
+                return read(parts[0], (*index[: self.axis], at, *index[self.axis + 1 :]))
+            first, second = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+            length = sum(part.shape[self.axis] for part in first)
+            return guarded([Within(at, length)], partial(among, first, at), among(second, at - length))
+
+        return among([part for part in result.operands if part.type.size], index[self.axis])
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        before = sum(part.shape[self.axis] for part in result.operands[:position])
+        after = result.shape[self.axis] - before - tangent.shape[self.axis]
+        rank = result.type.rank
+        return pad(tangent, self._on_axis(rank, before), self._on_axis(rank, after))
+
+    def fold(self, *parts: Value) -> Value | None:
+        return parts[0] if len(parts) == 1 else None

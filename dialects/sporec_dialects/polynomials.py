@@ -1,0 +1,86 @@
+"""Vector exp, log and erf for f32. LLVM would call libm once a lane, which f64 still does.
+
+The coefficients, lowest power first, are minimax fits on the stated ranges.
+"""
+
+import math as pymath
+
+import numpy as np
+
+from sporec_dialects.lanes import Lanes
+from sporec_dialects.mlir import math
+from sporec_dialects.tensors import F32, I32
+
+# (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2
+_EXP = (0.5, 0.16666543, 0.041666284, 0.00836657, 0.0013946422)
+# (2 * atanh(s) - 2 * s) / s**3 in s**2, for |s| <= 0.172
+_LOG = (0.66666776, 0.39977443, 0.298746)
+# erf(x) / x - 1 in x**2, for |x| <= 1
+_ERF = (0.12837917, -0.37612626, 0.112836, -0.026854444, 0.005189535, -0.0008020841, 7.889119e-5)
+# log(erfc(1 + t)) for 0 <= t <= 3
+_ERFC = (-1.8496056, -2.638966, -0.84312755, -0.041458644, 0.009810682, -0.0017605155, 1.6668101e-4)
+
+# The high part has few bits, so that its product with an exponent is exact.
+_LN2_HIGH = 0.693359375
+_LN2_LOW = pymath.log(2) - _LN2_HIGH
+_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+
+
+def _horner(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
+    total = x.like(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = total.multiply_add(x, coefficient)
+    return total
+
+
+def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """(p, a, b) with exp(x) = (1 + p) * a * b. Two powers of 2 reach the subnormals too."""
+    x = (x < -104).where(x.like(-104), (x > 89).where(x.like(89), x))
+    shifted = x.multiply_add(1 / pymath.log(2), _ROUNDER)
+    power = shifted - _ROUNDER
+    r = power.multiply_add(-_LN2_LOW, power.multiply_add(-_LN2_HIGH, x))
+    exponent = shifted.bitcast(I32) - x.like(_ROUNDER).bitcast(I32)
+    half = exponent >> 1
+    a, b = (((part + 127) << 23).bitcast(F32) for part in (half, exponent - half))
+    return (r * r).multiply_add(_horner(r, _EXP), r), a, b
+
+
+def exp(x: Lanes) -> Lanes:
+    if x.dtype != F32:
+        return x.apply(math.exp)
+    p, a, b = _exp_parts(x)
+    return p.multiply_add(a, a) * b
+
+
+def expm1(x: Lanes) -> Lanes:
+    if x.dtype != F32:
+        # Dividing by log(exp(x)) undoes the rounding of exp(x).
+        u = exp(x)
+        return u.equals(1).where(x, (abs(x) < 1).where((u - 1) * (x / log(u)), u - 1))
+    p, a, b = _exp_parts(x)
+    near = p.multiply_add(a * b, a * b - 1)
+    return x.equals(0).where(x, (x > 20).where(p.multiply_add(a, a) * b, near))
+
+
+def log(x: Lanes) -> Lanes:
+    if x.dtype != F32:
+        return x.apply(math.log)
+    is_subnormal = x < float(np.finfo(F32).tiny)
+    bits = is_subnormal.where(x * 2.0**23, x).bitcast(I32)
+    exponent = (bits - x.like(0.5**0.5).bitcast(I32)) >> 23
+    f = (bits - (exponent << 23)).bitcast(F32) - 1  # x = 2**exponent * (1 + f)
+    s = f / (f + 2)  # log(1 + f) = 2 * atanh(s), and 2 * s = f - s * f
+    mantissa = s.multiply_add((s * s).multiply_add(_horner(s * s, _LOG), -f), f)
+    power = exponent.cast(F32) - is_subnormal.where(x.like(23), 0)
+    finite = power.multiply_add(_LN2_HIGH, power.multiply_add(_LN2_LOW, mantissa))
+    special = x.equals(0).where(x.like(-np.inf), (x < 0).where(x.like(np.nan), x))
+    return ((x > 0) & (x < np.inf)).where(finite, special)
+
+
+def erf(x: Lanes) -> Lanes:
+    if x.dtype != F32:
+        return x.apply(math.erf)
+    size = abs(x)
+    near = x.multiply_add(_horner(x * x, _ERF), x)
+    far = x.like(1) - exp(_horner((size > 4).where(x.like(4), size) - 1, _ERFC))
+    return (size < 1).where(near, far.apply(math.copysign, x))
