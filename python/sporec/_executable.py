@@ -1,0 +1,80 @@
+"""Compiling ahead of the first call, to inspect or save the result."""
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import sporec_runtime
+from sporec import _trees
+from sporec._graph import compile_graph
+from sporec._state import state
+from sporec._tracing import Traced, type_of
+from sporec.common.tensor import Tensor
+
+
+class Executable:
+    """A function compiled for one signature. It reads and updates the model's own parameters."""
+
+    def __init__(self, function: Callable[..., Any], examples: Sequence[object]) -> None:
+        _refuse_nesting("compile")
+        inputs, self._structure = _trees.flatten((examples, {}), _is_input)
+        self._types = [type_of(x) for x in inputs]
+        self._traced = Traced(function, self._structure, self._types)
+        self._compiled = compile_graph(self._traced.graph, self._traced.steps)
+        self._program = sporec_runtime.Program(self._compiled.plan)
+
+    def __call__(self, *inputs: object) -> Any:
+        """Takes Tensors or numpy arrays like the examples, and returns Tensors."""
+        _refuse_nesting("an executable")
+        leaves, structure = _trees.flatten((inputs, {}), _is_input)
+        if len(leaves) != len(self._types):
+            raise TypeError(f"the executable takes {len(self._types)} tensor(s), got {len(leaves)}")
+        if structure != self._structure:
+            raise TypeError("the inputs' nesting and Python values must be those of the examples")
+        for number, (leaf, expected) in enumerate(zip(leaves, self._types, strict=True)):
+            if (given := type_of(leaf)) != expected:
+                kind = ValueError if given.dtype == expected.dtype else TypeError
+                raise kind(f"input {number} was compiled as {expected}, got {given}")
+        return self._traced.run(self._program, leaves)
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """The names that `ir` takes, in the pipeline's order."""
+        return self._compiled.stages
+
+    def ir(self, stage: str = "ms") -> str:
+        """The MLIR text at that stage."""
+        return self._compiled.ir(stage)
+
+    def assembly(self) -> str:
+        return self._compiled.assembly()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the code and the current weights, for `sporec_runtime.load`."""
+        for value in _trees.constants(self._traced.outputs):
+            if value is not None:
+                raise TypeError(f"a saved model returns only tensors and None, not {value!r}")
+        weights = dict(enumerate(self._traced.weights(), len(self._types)))
+        outputs = _trees.unflatten(self._traced.outputs, itertools.count())
+        sporec_runtime.save(path, self._compiled.plan, weights, outputs)
+
+
+def compile(
+    cell_or_function: Callable[..., Any], *example_inputs: object, target: str = "cpu"
+) -> Executable:
+    """Compiles a Cell or function for inputs with the examples' shapes and dtypes."""
+    if target != "cpu":
+        raise ValueError(f"sporec cannot compile for the target {target!r}: it supports 'cpu'")
+    return Executable(cell_or_function, example_inputs)
+
+
+def _is_input(value: object) -> bool:
+    return isinstance(value, Tensor | np.ndarray)
+
+
+def _refuse_nesting(what: str) -> None:
+    if state.is_transforming:
+        raise RuntimeError(f"{what} cannot be called under grad, or in a function being compiled")

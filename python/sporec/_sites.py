@@ -1,0 +1,53 @@
+"""Where an op came from: the user's line, and the public op called there."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, ParamSpec, TypeVar
+
+from sporec._state import state
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+_PACKAGE = str(Path(__file__).parent) + os.sep
+
+
+class Site(NamedTuple):
+    file: str
+    line: int
+    op: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.op}"
+
+
+def current_site(op: str) -> Site:
+    """The call of the public op in progress, or else of `op` from the nearest user code."""
+    if state.site:
+        return state.site
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return Site(frame.f_code.co_filename, frame.f_lineno, op)
+
+
+def public(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Names a public op in locations and errors. When they nest, the outermost name wins."""
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        @functools.wraps(function)
+        def named(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+            if state.site:
+                return function(*args, **kwargs)
+            state.site = current_site(name)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                state.site = None
+
+        return named
+
+    return decorate

@@ -1,0 +1,60 @@
+"""Tensors, parameters, dtypes and function transforms."""
+
+from sporec.common import dtype, initializer
+from sporec.common.api import grad, jit, value_and_grad
+from sporec.common.dtype import (
+    Type,
+    bfloat16,
+    bool_,
+    double,
+    dtype_to_nptype,
+    float16,
+    float32,
+    float64,
+    half,
+    int8,
+    int16,
+    int32,
+    int64,
+    pytype_to_dtype,
+    single,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from sporec.common.parameter import Parameter, ParameterTuple
+from sporec.common.seed import get_seed, set_seed
+from sporec.common.tensor import Tensor
+
+__all__ = [
+    "Parameter",
+    "ParameterTuple",
+    "Tensor",
+    "Type",
+    "bfloat16",
+    "bool_",
+    "double",
+    "dtype",
+    "dtype_to_nptype",
+    "float16",
+    "float32",
+    "float64",
+    "get_seed",
+    "grad",
+    "half",
+    "initializer",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "jit",
+    "pytype_to_dtype",
+    "set_seed",
+    "single",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "value_and_grad",
+]

@@ -1,0 +1,125 @@
+"""Tensors that a model owns, and that training changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from sporec import _guards
+from sporec._sites import current_site
+from sporec._state import state
+from sporec._terms import Term, leak_error, record
+from sporec.common.tensor import Tensor
+from sporec_dialects import ops
+
+__all__ = ["Parameter", "ParameterTuple"]
+
+_UNNAMED = "Parameter"
+
+
+class Parameter(Tensor):
+    """A tensor that can be assigned. It starts as a copy of `default_input`."""
+
+    def __init__(
+        self, default_input: Any, name: str | None = None, requires_grad: bool = True
+    ) -> None:
+        self._term = Term.of(Tensor(default_input).asnumpy(), is_weight=True)
+        self._born = _guards.traces
+        self.name = _UNNAMED if name is None else name
+        self.requires_grad = requires_grad
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        if not isinstance(value, bool):
+            raise TypeError(f"requires_grad must be a bool, got {value!r}")
+        self._requires_grad = value
+        _guards.note_edit(self._born)
+
+    @property
+    def data(self) -> Parameter:
+        return self
+
+    def value(self) -> Tensor:
+        """The current value, which later assignments leave as it is."""
+        return Tensor(self)
+
+    def init_data(self) -> Parameter:
+        """Returns the parameter, whose data exists from the start."""
+        return self
+
+    def set_data(self, data: Any) -> Parameter:
+        """Sets the value, from a tensor or array of the same shape, or from one number for all."""
+        if isinstance(data, int | float):
+            data = Tensor(shape=self.shape, dtype=self.dtype, init=data)
+        elif isinstance(data, Tensor) and data.dtype != self.dtype and not state.is_transforming:
+            data = data.asnumpy()  # loading weights should not compile a cast for each
+        self._assign(Tensor(data, self.dtype))
+        return self
+
+    def clone(self, init: Any = "same") -> Parameter:
+        """A new parameter like this one, with its values or with those of an initializer."""
+        is_same = isinstance(init, str) and init == "same"
+        data = self if is_same else Tensor(shape=self.shape, dtype=self.dtype, init=init)
+        return Parameter(data, self.name, self.requires_grad)
+
+    def _read(self) -> Term:
+        if watched := state.watched.get(self):
+            return watched
+        return state.trace.read(self) if state.trace else self._term
+
+    def _assign(self, value: Tensor) -> None:
+        """Later reads see `value`, and earlier ones do not. No gradient passes through."""
+        term = value._read()
+        if term.type != self._type:
+            kind = TypeError if term.type.shape == self.shape else ValueError
+            raise kind(
+                f"{current_site('assign')} cannot give the parameter {self.name} of {self._type} "
+                f"a value of {term.type}"
+            )
+        if term.trace and term.trace is not state.trace:
+            raise leak_error(current_site("assign"))
+        if state.grad_depth:
+            (term,) = record(ops.StopGradient(), [term])
+            state.watched.pop(self, None)
+        term.is_shared = True
+        if state.trace:
+            state.trace.write(self, term)
+            return
+        if term.step:
+            state.assigned.setdefault(self, self._term)
+        else:
+            state.assigned.pop(self, None)
+            term.is_weight = True
+        self._hold(term)
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        super().__setstate__(saved)
+        self._term.is_weight, self._born = True, _guards.traces
+
+    def __repr__(self) -> str:
+        return (
+            f"Parameter (name={self.name}, shape={self.shape}, dtype={self.dtype}, "
+            f"requires_grad={self.requires_grad})"
+        )
+
+    __str__ = __repr__
+
+
+class ParameterTuple(tuple[Parameter, ...]):
+    def __new__(cls, iterable: Iterable[Parameter] = ()) -> ParameterTuple:
+        parameters = super().__new__(cls, iterable)
+        for item in parameters:
+            if not isinstance(item, Parameter):
+                raise TypeError(f"a ParameterTuple holds Parameters, got a {type(item).__name__}")
+        return parameters
+
+    def clone(self, prefix: str, init: Any = "same") -> ParameterTuple:
+        """A clone of each parameter, named `prefix.name`."""
+        clones = ParameterTuple(parameter.clone(init) for parameter in self)
+        for clone in clones:
+            clone.name = f"{prefix}.{clone.name}"
+        return clones

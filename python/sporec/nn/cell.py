@@ -1,0 +1,191 @@
+"""The base of every layer and network."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from sporec import _guards, context
+from sporec._jit import Graphs
+from sporec._state import state
+from sporec.common.parameter import _UNNAMED, Parameter, ParameterTuple
+
+__all__ = ["Cell"]
+
+
+class Cell:
+    """Subclasses set Parameters and Cells as attributes, and compute in `construct`.
+
+    With `auto_prefix`, a child's parameters are renamed to their dotted path from this Cell.
+    """
+
+    _cells: dict[str, Cell]
+    _params: dict[str, Parameter]
+    _graphs: Graphs
+    _born: int
+    _training: bool
+
+    def __init__(self, auto_prefix: bool = True) -> None:
+        self.__dict__.update(
+            _cells={}, _params={}, _graphs=Graphs(), _born=_guards.traces, _training=False
+        )
+        self._auto_prefix = auto_prefix
+        self.requires_grad = False
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define construct")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if context.get_context("mode") == context.GRAPH_MODE:
+            return self._graphs.call(self.construct, args, kwargs)
+        return self.construct(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_cells" not in self.__dict__:
+            if isinstance(value, Cell | Parameter | ParameterTuple):
+                raise AttributeError(f"call super().__init__() before setting {name!r} on a Cell")
+        elif name != "training" and self.__dict__.get(name, self) is not value:
+            _guards.note_edit(self._born)
+            self._register(name, value)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        _guards.note_edit(self._born)
+        self._register(name, None)
+        super().__delattr__(name)
+
+    def _register(self, name: str, value: object) -> None:
+        """Makes `value` the child or parameters under that name, in place of any others."""
+        if isinstance(old := self.__dict__.get(name), ParameterTuple):
+            gone = set(old).difference(v for v in vars(self).values() if isinstance(v, Parameter))
+            for key in [key for key, parameter in self._params.items() if parameter in gone]:
+                del self._params[key]
+        if isinstance(value, Cell):
+            self._cells[name] = value
+            if self._auto_prefix:
+                value.update_parameters_name(f"{name}.")
+        else:
+            self._cells.pop(name, None)
+        if isinstance(value, Parameter):
+            self._params[name] = value
+            if value.name == _UNNAMED:
+                value.name = name
+        else:
+            self._params.pop(name, None)
+        if isinstance(value, ParameterTuple):
+            for parameter in value:
+                self._register_member(parameter)
+
+    def _register_member(self, parameter: Parameter) -> None:
+        if parameter.name == _UNNAMED:
+            parameter.name = f"{_UNNAMED}${len(self._params)}"
+        key = parameter.name
+        while self._params.setdefault(key, parameter) is not parameter:
+            key += "$"  # two networks' parameters may share a name
+
+    @property
+    def training(self) -> bool:
+        if state.trace:
+            state.trace.training.setdefault(self, self._training)
+        return self._training
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        if not isinstance(mode, bool):
+            raise TypeError(f"the training mode must be a bool, got {mode!r}")
+        self.__dict__["_training"] = mode  # not an edit: graphs are kept for both modes
+
+    def set_train(self, mode: bool = True) -> Self:
+        """Sets `training`, here and in every Cell below."""
+        for _, cell in self.cells_and_names():
+            cell.training = mode
+        return self
+
+    def set_grad(self, requires_grad: bool = True) -> Self:
+        """Sets `requires_grad`. Any Cell can be differentiated, whatever its value."""
+        self.requires_grad = requires_grad
+        return self
+
+    def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
+        """Adds a child, and leaves its parameters' names as they are."""
+        if not child_name or "." in child_name:
+            raise KeyError(f"a child's name must be non-empty and have no dot, got {child_name!r}")
+        if not isinstance(child_cell, Cell):
+            raise TypeError(f"a child must be a Cell, got a {type(child_cell).__name__}")
+        _guards.note_edit(self._born)
+        self._cells[child_name] = self.__dict__[child_name] = child_cell
+
+    def insert_param_to_cell(self, param_name: str, param: Parameter) -> None:
+        if not isinstance(param, Parameter):
+            raise TypeError(f"expected a Parameter, got a {type(param).__name__}")
+        setattr(self, param_name, param)
+
+    def name_cells(self) -> dict[str, Cell]:
+        """The children by name, each once."""
+        names: dict[Cell, str] = {}
+        for name, cell in self._cells.items():
+            names.setdefault(cell, name)
+        return {name: cell for cell, name in names.items()}
+
+    def cells(self) -> list[Cell]:
+        return list(self.name_cells().values())
+
+    def cells_and_names(
+        self, cells: set[Cell] | None = None, name_prefix: str = ""
+    ) -> Iterator[tuple[str, Cell]]:
+        """This Cell and all below it, each once with its dotted path, leaving out `cells`."""
+        seen = set() if cells is None else cells
+        if self not in seen:
+            seen.add(self)
+            yield name_prefix, self
+            for name, cell in self._cells.items():
+                yield from cell.cells_and_names(seen, _joined(name_prefix, name))
+
+    def parameters_and_names(
+        self, name_prefix: str = "", expand: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter once, with its dotted path. Without `expand`, only this Cell's own."""
+        seen: set[Parameter] = set()
+        owners = self.cells_and_names(name_prefix=name_prefix) if expand else [(name_prefix, self)]
+        for path, cell in owners:
+            for name, parameter in cell._params.items():
+                if parameter not in seen:
+                    seen.add(parameter)
+                    yield _joined(path, name), parameter
+
+    def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.parameters_and_names(expand=expand))
+
+    def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
+        found: dict[str, Parameter] = {}
+        for parameter in self.get_parameters(recurse):
+            if found.setdefault(parameter.name, parameter) is not parameter:
+                raise ValueError(f"two parameters have the name {parameter.name!r}")
+        return found
+
+    def trainable_params(self, recurse: bool = True) -> list[Parameter]:
+        return [p for p in self.get_parameters(recurse) if p.requires_grad]
+
+    def untrainable_params(self, recurse: bool = True) -> list[Parameter]:
+        return [p for p in self.get_parameters(recurse) if not p.requires_grad]
+
+    def update_parameters_name(self, prefix: str = "", recurse: bool = True) -> None:
+        """Names each parameter by `prefix` and its path from this Cell."""
+        for name, parameter in self.parameters_and_names(expand=recurse):
+            parameter.name = prefix + name
+
+    def extend_repr(self) -> str:
+        """The settings that `repr` shows."""
+        return ""
+
+    def __repr__(self) -> str:
+        children = "".join(f"\n({name}): {cell!r}" for name, cell in self._cells.items())
+        body = children.replace("\n", "\n  ") + "\n" if children else ""
+        return f"{type(self).__name__}({self.extend_repr()}{body})"
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self.__dict__.update(saved, _graphs=Graphs(), _born=_guards.traces)
+
+
+def _joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
