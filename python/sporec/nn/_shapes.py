@@ -1,0 +1,19 @@
+"""Layers that change no values."""
+
+from sporec.common.tensor import Tensor
+from sporec.nn.cell import Cell
+from sporec.ops import functional as F
+
+
+class Identity(Cell):
+    def construct(self, x: Tensor) -> Tensor:
+        return x
+
+
+class Flatten(Cell):
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__()
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def construct(self, x: Tensor) -> Tensor:
+        return F.flatten(x, start_dim=self.start_dim, end_dim=self.end_dim)

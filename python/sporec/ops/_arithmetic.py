@@ -1,0 +1,162 @@
+"""Elementwise arithmetic and functions."""
+
+from sporec._tape import apply, public
+from sporec.common.tensor import Tensor
+from sporec.ops._arguments import choice
+from sporec.ops._logic import less, logical_and, not_equal, where
+from sporec.ops._operands import Operand, convert, dtype_of, elementwise, floating, promoted, tensor
+from sporec_dialects import Op, ShapeError
+from sporec_dialects import ops as core
+from sporec_dialects.tensors import BOOL, FLOATS
+
+
+def _function(op: Op, x: Tensor) -> Tensor:
+    return apply(op, convert(x, floating(dtype_of(x))))
+
+
+@public("Add")
+def add(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.Or() if promoted(input, other) == BOOL else core.Add(), input, other)
+
+
+@public("Mul")
+def mul(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.And() if promoted(input, other) == BOOL else core.Mul(), input, other)
+
+
+@public("Sub")
+def sub(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.Sub(), input, other)
+
+
+@public("FloorDiv")
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.FloorDiv(), input, other)
+
+
+@public("FloorMod")
+def remainder(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.Mod(), input, other)
+
+
+@public("Maximum")
+def maximum(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.Maximum(), input, other)
+
+
+@public("Minimum")
+def minimum(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.Minimum(), input, other)
+
+
+@public("Div")
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    choice(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
+    dtype = promoted(input, other)
+    if rounding_mode is None:
+        return elementwise(core.Div(), input, other, dtype=floating(dtype))
+    if rounding_mode == "floor":
+        return floor_divide(input, other)
+    if dtype in FLOATS:
+        return trunc(div(input, other))
+    floored = floor_divide(input, other)
+    return add(floored, logical_and(less(floored, 0), not_equal(remainder(input, other), 0)))
+
+
+@public("Pow")
+def pow(input: Operand, exponent: Operand) -> Tensor:
+    if isinstance(exponent, int | float) and exponent in (2, 3):
+        # Products cost a hundredth of the general power.
+        base = convert(input, promoted(input, exponent))
+        return square(base) if exponent == 2 else mul(square(base), base)
+    return elementwise(core.Pow(), input, exponent)
+
+
+@public("Neg")
+def neg(input: Tensor) -> Tensor:
+    return apply(core.Neg(), tensor(input))
+
+
+@public("Abs")
+def abs(input: Tensor) -> Tensor:
+    return apply(core.Abs(), tensor(input))
+
+
+@public("Sqrt")
+def sqrt(input: Tensor) -> Tensor:
+    return _function(core.Sqrt(), input)
+
+
+@public("Exp")
+def exp(input: Tensor) -> Tensor:
+    return _function(core.Exp(), input)
+
+
+@public("Expm1")
+def expm1(input: Tensor) -> Tensor:
+    return _function(core.Expm1(), input)
+
+
+@public("Log")
+def log(input: Tensor) -> Tensor:
+    return _function(core.Log(), input)
+
+
+@public("Log1p")
+def log1p(input: Tensor) -> Tensor:
+    return _function(core.Log1p(), input)
+
+
+@public("Sigmoid")
+def sigmoid(input: Tensor) -> Tensor:
+    return _function(core.Sigmoid(), input)
+
+
+@public("Tanh")
+def tanh(input: Tensor) -> Tensor:
+    return _function(core.Tanh(), input)
+
+
+@public("Erf")
+def erf(input: Tensor) -> Tensor:
+    return _function(core.Erf(), input)
+
+
+@public("Square")
+def square(input: Tensor) -> Tensor:
+    return mul(tensor(input), input)
+
+
+@public("Reciprocal")
+def reciprocal(input: Tensor) -> Tensor:
+    return div(1, tensor(input))
+
+
+@public("Rsqrt")
+def rsqrt(input: Tensor) -> Tensor:
+    return div(1, sqrt(input))
+
+
+@public("Floor")
+def floor(input: Tensor) -> Tensor:
+    return apply(core.Floor(), input) if dtype_of(input) in FLOATS else input
+
+
+@public("Ceil")
+def ceil(input: Tensor) -> Tensor:
+    return neg(floor(neg(input)))
+
+
+@public("Trunc")
+def trunc(input: Tensor) -> Tensor:
+    return where(less(input, 0), ceil(input), floor(input))
+
+
+@public("Clamp")
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """An element that equals a bound keeps its whole gradient."""
+    if min is None and max is None:
+        raise ShapeError("needs at least one of 'min' and 'max'")
+    if min is not None:
+        input = where(less(input, min), min, input)
+    return input if max is None else where(less(max, input), max, input)

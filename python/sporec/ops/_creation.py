@@ -1,0 +1,80 @@
+"""Tensors made from a shape or from indices."""
+
+from typing import Any
+
+import numpy as np
+
+from sporec import _tape
+from sporec._tape import apply, public
+from sporec.common.dtype import _to_numpy
+from sporec.common.tensor import Tensor
+from sporec.ops._arguments import Sizes, axis_of, integer, integers
+from sporec.ops._logic import equal, where
+from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted, spread, tensor
+from sporec_dialects import DTypeError, ShapeError
+from sporec_dialects import ops as core
+from sporec_dialects.tensors import F32, I32, INTEGERS, DType
+
+
+def _chosen(dtype: Any, default: DType) -> DType:
+    return default if dtype is None else _to_numpy(dtype)
+
+
+@public("Zeros")
+def zeros(size: Sizes, dtype: Any = None) -> Tensor:
+    return _tape.full(0, _chosen(dtype, F32), integers(size, "size"))
+
+
+@public("Ones")
+def ones(shape: Sizes, dtype: Any = None) -> Tensor:
+    return _tape.full(1, _chosen(dtype, F32), integers(shape, "shape"))
+
+
+@public("Fill")
+def full(size: Sizes, fill_value: Operand, *, dtype: Any = None) -> Tensor:
+    return fitted(fill_value, _chosen(dtype, promoted(fill_value)), integers(size, "size"))
+
+
+def fill(type: Any, shape: Sizes, value: Operand) -> Tensor:
+    return full(shape, value, dtype=type)
+
+
+@public("ZerosLike")
+def zeros_like(input: Tensor, *, dtype: Any = None) -> Tensor:
+    return _tape.full(0, _chosen(dtype, dtype_of(input)), input.shape)
+
+
+@public("OnesLike")
+def ones_like(input: Tensor, *, dtype: Any = None) -> Tensor:
+    return _tape.full(1, _chosen(dtype, dtype_of(input)), input.shape)
+
+
+@public("Range")
+def arange(
+    start: float = 0, end: float | None = None, step: float = 1, *, dtype: Any = None
+) -> Tensor:
+    start, end = (0, start) if end is None else (start, end)
+    if not all(isinstance(x, int | float | np.number) for x in (start, end, step)):
+        raise DTypeError("needs numbers for 'start', 'end' and 'step'")
+    if step == 0:
+        raise ShapeError("needs a step other than 0")
+    return Tensor(np.arange(start, end, step).astype(_chosen(dtype, promoted(start, end, step))))
+
+
+def marks(indices: Tensor, depth: int, axis: int) -> Tensor:
+    """A bool tensor with a new axis of size `depth`, true at each of the indices."""
+    if dtype_of(indices) not in INTEGERS:
+        raise DTypeError(f"needs integer indices, got {indices._type}")
+    if dtype_of(indices).itemsize < I32.itemsize:
+        indices = convert(indices, I32)
+    shape = (*indices.shape[:axis], depth, *indices.shape[axis:])
+    repeated = spread(indices, [a for a in range(len(shape)) if a != axis], shape)
+    return equal(repeated, apply(core.Iota(axis, shape, dtype_of(indices))))
+
+
+@public("OneHot")
+def one_hot(
+    indices: Tensor, depth: int, on_value: Operand = 1, off_value: Operand = 0, axis: int = -1
+) -> Tensor:
+    hot = marks(indices, integer(depth, "depth"), axis_of(axis, tensor(indices).ndim + 1))
+    return where(hot, on_value, off_value)

@@ -1,0 +1,51 @@
+"""Ops that change a parameter, or only how a value is differentiated."""
+
+from typing import Any, TypeVar
+
+from sporec._tape import apply, public
+from sporec.common.parameter import Parameter
+from sporec.common.tensor import Tensor
+from sporec.ops._arithmetic import add, sub
+from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted
+from sporec.ops._shapes import reshape
+from sporec_dialects import DTypeError, ShapeError
+from sporec_dialects import ops as core
+
+_T = TypeVar("_T")
+
+
+@public("Assign")
+def assign(variable: Parameter, value: Operand) -> Tensor:
+    if not isinstance(variable, Parameter):
+        raise DTypeError(f"needs a Parameter to assign to, got {type(variable).__name__}")
+    dtype = dtype_of(variable)
+    if promoted(variable, value) != dtype:
+        raise DTypeError(f"cannot store {promoted(value)} in a Parameter of {variable._type}")
+    if not isinstance(value, Tensor):
+        value = fitted(value, dtype, variable.shape)
+    elif value.shape != variable.shape and not value.size == variable.size == 1:
+        raise ShapeError(f"cannot store {value._type} in a Parameter of {variable._type}")
+    variable._assign(reshape(convert(value, dtype), variable.shape))
+    return variable
+
+
+@public("AssignAdd")
+def assign_add(variable: Parameter, value: Operand) -> Tensor:
+    return assign(variable, add(variable, value))
+
+
+@public("AssignSub")
+def assign_sub(variable: Parameter, value: Operand) -> Tensor:
+    return assign(variable, sub(variable, value))
+
+
+def depend(value: _T, expr: object) -> _T:
+    """Effects happen in program order, so `expr` has already happened."""
+    return value
+
+
+@public("StopGradient")
+def stop_gradient(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return (list if isinstance(value, list) else tuple)(map(stop_gradient, value))
+    return apply(core.StopGradient(), value) if isinstance(value, Tensor) else value

@@ -1,0 +1,123 @@
+"""Comparisons, logic, selection and casts."""
+
+from typing import Any
+
+import numpy as np
+
+from sporec._tape import apply, public
+from sporec.common.dtype import _to_numpy
+from sporec.common.tensor import Tensor
+from sporec.ops._operands import (
+    Operand,
+    common_shape,
+    convert,
+    dtype_of,
+    elementwise,
+    fitted,
+    promoted,
+    shape_of,
+    tensor,
+)
+from sporec_dialects import DTypeError
+from sporec_dialects import ops as core
+from sporec_dialects.tensors import BOOL, I64, INTEGERS
+
+
+def _compare(predicate: str, a: Operand, b: Operand) -> Tensor:
+    dtype = promoted(a, b)
+    if dtype in INTEGERS:
+        # A number that the dtype cannot hold must not wrap into its range.
+        limits = np.iinfo(dtype)
+        if any(isinstance(x, int) and not limits.min <= x <= limits.max for x in (a, b)):
+            dtype = I64
+    return elementwise(core.Compare(predicate), a, b, dtype=dtype)
+
+
+@public("Equal")
+def equal(input: Operand, other: Operand) -> Tensor:
+    return _compare("eq", input, other)
+
+
+@public("NotEqual")
+def not_equal(input: Operand, other: Operand) -> Tensor:
+    return _compare("ne", input, other)
+
+
+@public("Less")
+def less(input: Operand, other: Operand) -> Tensor:
+    return _compare("lt", input, other)
+
+
+@public("LessEqual")
+def less_equal(input: Operand, other: Operand) -> Tensor:
+    return _compare("le", input, other)
+
+
+@public("Greater")
+def greater(input: Operand, other: Operand) -> Tensor:
+    return _compare("lt", other, input)
+
+
+@public("GreaterEqual")
+def greater_equal(input: Operand, other: Operand) -> Tensor:
+    return _compare("le", other, input)
+
+
+@public("LogicalAnd")
+def logical_and(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.And(), input, other, dtype=BOOL)
+
+
+@public("LogicalOr")
+def logical_or(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.Or(), input, other, dtype=BOOL)
+
+
+@public("LogicalXor")
+def logical_xor(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.Xor(), input, other, dtype=BOOL)
+
+
+@public("LogicalNot")
+def logical_not(input: Tensor) -> Tensor:
+    return logical_xor(tensor(input), True)
+
+
+@public("BitwiseAnd")
+def bitwise_and(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.And(), input, other)
+
+
+@public("BitwiseOr")
+def bitwise_or(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.Or(), input, other)
+
+
+@public("BitwiseXor")
+def bitwise_xor(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.Xor(), input, other)
+
+
+@public("Invert")
+def invert(input: Tensor) -> Tensor:
+    return bitwise_xor(input, True if dtype_of(input) == BOOL else -1)
+
+
+@public("IsNan")
+def isnan(input: Tensor) -> Tensor:
+    return not_equal(tensor(input), input)
+
+
+@public("Select")
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
+    if dtype_of(condition) != BOOL:
+        raise DTypeError(f"needs a bool condition, got {condition._type}")
+    dtype = promoted(input, other)
+    shape = common_shape(*map(shape_of, (condition, input, other)))
+    branches = (fitted(x, dtype, shape) for x in (input, other))
+    return apply(core.Select(), fitted(condition, BOOL, shape), *branches)
+
+
+@public("Cast")
+def cast(input: Operand, dtype: Any) -> Tensor:
+    return convert(input, _to_numpy(dtype))

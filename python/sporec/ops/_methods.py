@@ -1,0 +1,138 @@
+"""Gives Tensor its operators and methods, which it cannot import: they are built on it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sporec.common.dtype import _from_numpy, float16, float32, int32, int64
+from sporec.common.tensor import Tensor
+from sporec.ops import _logic, _reductions
+from sporec.ops import functional as F
+from sporec.ops._arguments import Axes
+from sporec.ops._indexing import getitem
+
+_Method = Callable[..., Any]
+
+
+def _operator(function: _Method, reflected: bool = False) -> _Method:
+    def method(self: Tensor, other: Any) -> Any:
+        if isinstance(other, np.ndarray | list | tuple):
+            other = Tensor(other)
+        if not isinstance(other, Tensor | int | float | np.number | np.bool_):
+            return NotImplemented
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+def _unpacked(sizes: tuple[Any, ...]) -> Any:
+    """f(2, 3) and f((2, 3)) mean the same."""
+    return sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes
+
+
+def _reshape(self: Tensor, *shape: Any) -> Tensor:
+    return F.reshape(self, _unpacked(shape))
+
+
+def _transpose(self: Tensor, *axes: Any) -> Tensor:
+    order = _unpacked(axes) or tuple(reversed(range(self.ndim)))
+    if len(axes) == 2 and (self.ndim != 2 or order[0] % 2 == order[1] % 2):
+        return F.swapaxes(self, *axes)
+    return F.transpose(self, order)
+
+
+def _flatten(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    names = ("order",) if args and isinstance(args[0], str) else ("start_dim", "end_dim")
+    given = dict(zip(names[: len(args)], args, strict=True))
+    return F.flatten(self, **{"start_dim": 0, **given, **kwargs})
+
+
+def _astype(self: Tensor, dtype: Any, copy: bool = True) -> Tensor:
+    """Ops never write to their operands, so `copy` cannot change a result."""
+    is_numpy = isinstance(dtype, str | np.dtype | type)
+    return F.cast(self, _from_numpy(np.dtype(dtype)) if is_numpy else dtype)
+
+
+def _reduction(function: _Method) -> _Method:
+    """A method that takes each of the spellings that MindSpore has for the axes and for keeping."""
+
+    def method(self: Tensor, axis: Axes = None, keepdims: bool = False, **kwargs: Any) -> Any:
+        keepdims = kwargs.pop("keepdim", kwargs.pop("keep_dims", keepdims))
+        return function(self, kwargs.pop("dim", axis), keepdims, **kwargs)
+
+    return method
+
+
+def _sum(self: Tensor, axis: Axes = None, *args: Any, **kwargs: Any) -> Tensor:
+    """Both sum(axis, dtype, keepdims) and sum(dim, keepdim)."""
+    if args and not isinstance(args[0], bool):
+        kwargs["dtype"], args = args[0], args[1:]
+    return _reduction(F.sum)(self, axis, *args, **kwargs)
+
+
+def _extreme(value_only: _Method, with_index: _Method) -> _Method:
+    def method(self: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
+        # As in MindSpore, max(1) and max(dim=1) give indices too, and max(axis=1) does not.
+        by_dim = "dim" in kwargs or (args and isinstance(args[0], int) and "keepdims" not in kwargs)
+        function = with_index if return_indices or by_dim else value_only
+        return _reduction(function)(self, *args, **kwargs)
+
+    return method
+
+
+_REFLECTED: dict[str, _Method] = {
+    "add": F.add,
+    "sub": F.sub,
+    "mul": F.mul,
+    "truediv": F.div,
+    "floordiv": F.floor_divide,
+    "mod": F.remainder,
+    "pow": F.pow,
+    "matmul": F.matmul,
+    "and": F.bitwise_and,
+    "or": F.bitwise_or,
+    "xor": F.bitwise_xor,
+}
+_COMPARISONS = {"eq": F.eq, "ne": F.ne, "lt": F.lt, "le": F.le, "gt": F.gt, "ge": F.ge}
+_SAME_AS_FUNCTIONS = """
+    abs add amax amin bmm broadcast_to ceil clamp clip div eq equal erf exp expand_dims expm1 floor
+    floor_divide ge greater greater_equal gt isnan le less less_equal log log1p log_softmax
+    logical_and logical_not logical_or logical_xor lt matmul maximum minimum mul ne neg not_equal
+    pow reciprocal remainder rsqrt sigmoid softmax sqrt square squeeze std sub swapaxes tanh tile
+    trunc unsqueeze var
+"""
+_METHODS: dict[str, Any] = {
+    **{f"__{name}__": _operator(f) for name, f in (_REFLECTED | _COMPARISONS).items()},
+    **{f"__r{name}__": _operator(f, reflected=True) for name, f in _REFLECTED.items()},
+    **{name: getattr(F, name) for name in _SAME_AS_FUNCTIONS.split()},
+    **{
+        name: _reduction(getattr(F, name))
+        for name in ("mean", "prod", "all", "any", "argmax", "argmin")
+    },
+    "__neg__": F.neg,
+    "__pos__": lambda self: self,
+    "__abs__": F.abs,
+    "__invert__": _logic.invert,
+    "__getitem__": getitem,
+    "T": property(_transpose),
+    "reshape": _reshape,
+    "view": _reshape,
+    "transpose": _transpose,
+    "permute": lambda self, *axes: F.transpose(self, _unpacked(axes)),
+    "flatten": _flatten,
+    "ravel": lambda self: F.reshape(self, (self.size,)),
+    "expand_as": lambda self, other: F.broadcast_to(self, other.shape),
+    "astype": _astype,
+    "to": F.cast,
+    "half": lambda self: F.cast(self, float16),
+    "float": lambda self: F.cast(self, float32),
+    "int": lambda self: F.cast(self, int32),
+    "long": lambda self: F.cast(self, int64),
+    "sum": _sum,
+    "max": _extreme(F.amax, _reductions.max),
+    "min": _extreme(F.amin, _reductions.min),
+}
+
+for _name, _method in _METHODS.items():
+    setattr(Tensor, _name, _method)

@@ -1,0 +1,103 @@
+"""MindSpore's promotion and broadcasting, made explicit for the dialect's ops."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from sporec._tape import apply, full
+from sporec.common.tensor import Tensor
+from sporec_dialects import DTypeError, Op, ShapeError
+from sporec_dialects import ops as core
+from sporec_dialects.tensors import BOOL, F32, FLOATS, I64, DType, Ints, compute_dtype
+
+Operand = Tensor | bool | int | float
+
+
+def tensor(x: object) -> Tensor:
+    if not isinstance(x, Tensor):
+        raise DTypeError(f"needs a Tensor, got {type(x).__name__}")
+    return x
+
+
+def dtype_of(x: Tensor) -> DType:
+    return tensor(x)._type.dtype
+
+
+def shape_of(x: Operand) -> Ints:
+    return x._type.shape if isinstance(x, Tensor) else ()
+
+
+def _kind(dtype: DType) -> int:
+    return 2 if dtype in FLOATS else int(dtype != BOOL)
+
+
+def _scalar_dtype(x: object) -> DType:
+    if isinstance(x, bool | np.bool_):
+        return BOOL
+    if isinstance(x, int | np.integer):
+        return I64
+    if isinstance(x, float | np.floating):
+        return F32
+    raise DTypeError(f"needs a Tensor or a number, got {type(x).__name__}")
+
+
+def _join(a: DType, b: DType) -> DType:
+    if a == b or _kind(a) != _kind(b):
+        return max(a, b, key=_kind)
+    if a in FLOATS:
+        return F32 if a.itemsize == b.itemsize else max(a, b, key=lambda d: d.itemsize)
+    if (joined := np.promote_types(a, b)) in FLOATS:
+        raise DTypeError(f"has no integer type that holds both {a} and {b}")
+    return joined
+
+
+def promoted(*operands: Operand) -> DType:
+    """A number decides the dtype only if its kind (bool, int, float) is above the tensors."""
+    tensors = [dtype_of(x) for x in operands if isinstance(x, Tensor)]
+    numbers = [_scalar_dtype(x) for x in operands if not isinstance(x, Tensor)]
+    return max([reduce(_join, tensors, BOOL), *numbers], key=_kind)
+
+
+def floating(dtype: DType) -> DType:
+    return dtype if dtype in FLOATS else F32
+
+
+def convert(x: Operand, dtype: DType) -> Tensor:
+    if not isinstance(x, Tensor):
+        _scalar_dtype(x)
+        return full(x, dtype)
+    return x if dtype_of(x) == dtype else apply(core.Cast(dtype), x)
+
+
+def widened(x: Tensor) -> Tensor:
+    """Half precision as f32, for a composition that should round only once."""
+    return convert(x, compute_dtype(dtype_of(x)))
+
+
+def common_shape(*shapes: Ints) -> Ints:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(str(list(shape)) for shape in shapes)
+        raise ShapeError(f"cannot broadcast the shapes {listed}") from None
+
+
+def spread(x: Tensor, axes: Sequence[int], shape: Ints) -> Tensor:
+    """Axis i of x becomes axis `axes[i]` of `shape`."""
+    return x if x.shape == shape else apply(core.Broadcast(tuple(axes), shape), x)
+
+
+def fitted(x: Operand, dtype: DType, shape: Ints) -> Tensor:
+    if not isinstance(x, Tensor):
+        _scalar_dtype(x)
+        return full(x, dtype, shape)
+    if x.shape != shape and common_shape(x.shape, shape) != shape:
+        raise ShapeError(f"cannot broadcast {list(x.shape)} to {list(shape)}")
+    return spread(convert(x, dtype), range(len(shape) - x.ndim, len(shape)), shape)
+
+
+def elementwise(op: Op, *operands: Operand, dtype: DType | None = None) -> Tensor:
+    dtype = promoted(*operands) if dtype is None else dtype
+    shape = common_shape(*map(shape_of, operands))
+    return apply(op, *(fitted(x, dtype, shape) for x in operands))
