@@ -1,5 +1,7 @@
 """A stretch of the tape as a function, and its way into the compiler."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -87,7 +87,7 @@ class Traced:
         if state.pending and self._updated:
             _lazy.flush()  # pending ops may read what is about to be overwritten
         arrays = [
-            _lazy.value_of(x) if isinstance(x, Tensor) else np.require(x, requirements="CA")
+            _lazy.value_of(x) if isinstance(x, Tensor) else np.require(x, requirements=["C", "A"])
             for x in inputs
         ]
         for parameter in self._updated:
