@@ -2,7 +2,9 @@
 
 import functools
 import os
+import re
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, ParamSpec, TypeVar
@@ -13,6 +15,7 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 _PACKAGE = str(Path(__file__).parent) + os.sep
+_LOCATED = re.compile(r".+:\d+: ")
 
 
 class Site(NamedTuple):
@@ -42,12 +45,22 @@ def public(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
         def named(*args: _P.args, **kwargs: _P.kwargs) -> _R:
             if state.site:
                 return function(*args, **kwargs)
-            state.site = current_site(name)
+            state.site = site = current_site(name)
             try:
                 return function(*args, **kwargs)
+            except (ValueError, TypeError, IndexError) as error:
+                _locate(error, site)
+                raise
             finally:
                 state.site = None
 
         return named
 
     return decorate
+
+
+def _locate(error: Exception, site: Site) -> None:
+    """Puts the site before a message of this package's that has none."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if frame.f_code.co_filename.startswith(_PACKAGE) and not _LOCATED.match(str(error)):
+        error.args = (f"{site}: {error}",)
