@@ -8,12 +8,15 @@ from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axes_of, choice, integers
 from sporec.ops._arithmetic import (
     add,
+    clamp,
     div,
     erf,
     exp,
     expm1,
     log,
     log1p,
+    maximum,
+    minimum,
     mul,
     sigmoid,
     square,
@@ -47,7 +50,7 @@ def relu6(x: Tensor) -> Tensor:
 
 @public("LeakyReLU")
 def leaky_relu(input: Tensor, alpha: float = 0.2) -> Tensor:
-    return where(greater_equal(input, 0), input, mul(input, alpha))
+    return (maximum if alpha <= 1 else minimum)(tensor(input), mul(input, alpha))
 
 
 @public("Elu")
@@ -94,7 +97,9 @@ def hardsigmoid(input: Tensor) -> Tensor:
 
 @public("HSwish")
 def hardswish(input: Tensor) -> Tensor:
-    return mul(input, hardsigmoid(input))
+    x = _real(input)
+    # Unlike hardsigmoid, it has the slope of the middle piece at both corners.
+    return convert(mul(x, div(clamp(add(x, 3), 0, 6), 6)), dtype_of(input))
 
 
 def _shifted(logits: Tensor, axis: Sizes) -> tuple[Tensor, Ints]:

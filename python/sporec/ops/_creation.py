@@ -13,7 +13,7 @@ from sporec.ops._logic import equal, where
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted, spread, tensor
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import F32, I32, INTEGERS, DType
+from sporec_dialects.tensors import F32, I32, I64, INTEGERS, DType
 
 
 def _chosen(dtype: Any, default: DType) -> DType:
@@ -32,7 +32,8 @@ def ones(shape: Sizes, dtype: Any = None) -> Tensor:
 
 @public("Fill")
 def full(size: Sizes, fill_value: Operand, *, dtype: Any = None) -> Tensor:
-    return fitted(fill_value, _chosen(dtype, promoted(fill_value)), integers(size, "size"))
+    """Without a dtype it gives int64, whatever the value, as in MindSpore."""
+    return fitted(fill_value, _chosen(dtype, I64), integers(size, "size"))
 
 
 def fill(type: Any, shape: Sizes, value: Operand) -> Tensor:

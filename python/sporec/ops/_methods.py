@@ -1,11 +1,12 @@
 """Gives Tensor its operators and methods, which it cannot import: they are built on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from sporec.common.dtype import _from_numpy, float16, float32, int32, int64
+from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.ops import _logic, _reductions
 from sporec.ops import functional as F
@@ -26,6 +27,14 @@ def _operator(function: _Method, reflected: bool = False) -> _Method:
     return method
 
 
+def _in_place(function: _Method) -> _Method:
+    return lambda self, other: F.assign(self, function(self, other))
+
+
+def _rows(self: Tensor) -> Iterator[Tensor]:
+    return (getitem(self, row) for row in range(len(self)))
+
+
 def _unpacked(sizes: tuple[Any, ...]) -> Any:
     """f(2, 3) and f((2, 3)) mean the same."""
     return sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes
@@ -36,10 +45,10 @@ def _reshape(self: Tensor, *shape: Any) -> Tensor:
 
 
 def _transpose(self: Tensor, *axes: Any) -> Tensor:
-    order = _unpacked(axes) or tuple(reversed(range(self.ndim)))
-    if len(axes) == 2 and (self.ndim != 2 or order[0] % 2 == order[1] % 2):
+    """Two ints name axes to swap, even for a matrix. Anything else is the new order."""
+    if len(axes) == 2:
         return F.swapaxes(self, *axes)
-    return F.transpose(self, order)
+    return F.transpose(self, _unpacked(axes) or tuple(reversed(range(self.ndim))))
 
 
 def _flatten(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -75,8 +84,11 @@ def _extreme(value_only: _Method, with_index: _Method) -> _Method:
     def method(self: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
         # As in MindSpore, max(1) and max(dim=1) give indices too, and max(axis=1) does not.
         by_dim = "dim" in kwargs or (args and isinstance(args[0], int) and "keepdims" not in kwargs)
-        function = with_index if return_indices or by_dim else value_only
-        return _reduction(function)(self, *args, **kwargs)
+        if return_indices or by_dim:
+            return _reduction(with_index)(self, *args, **kwargs)
+        if isinstance(args[0] if args else kwargs.get("axis"), int):
+            return _reduction(with_index)(self, *args, **kwargs)[0]  # for its gradient at ties
+        return _reduction(value_only)(self, *args, **kwargs)
 
     return method
 
@@ -115,6 +127,7 @@ _METHODS: dict[str, Any] = {
     "__abs__": F.abs,
     "__invert__": _logic.invert,
     "__getitem__": getitem,
+    "__iter__": _rows,
     "T": property(_transpose),
     "reshape": _reshape,
     "view": _reshape,
@@ -136,3 +149,7 @@ _METHODS: dict[str, Any] = {
 
 for _name, _method in _METHODS.items():
     setattr(Tensor, _name, _method)
+
+# Otherwise `self.count += 1` would put a plain Tensor in the Parameter's place.
+for _name, _method in _REFLECTED.items():
+    setattr(Parameter, f"__i{_name}__", _in_place(_method))

@@ -53,7 +53,7 @@ def sum(input: Tensor, dim: Axes = None, keepdim: bool = False, *, dtype: Any = 
 
 @public("ReduceProd")
 def prod(input: Tensor, axis: Axes = None, keep_dims: bool = False, dtype: Any = None) -> Tensor:
-    return reduce("prod", input if dtype is None else cast(input, dtype), axis, keep_dims)
+    return reduce("prod", _accumulated(input, dtype), axis, keep_dims)
 
 
 @public("ReduceMean")
@@ -125,7 +125,8 @@ def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 @public("Argmin")
 def argmin(input: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    return _position("min", input, axis, keepdims)
+    """Gives int32 where `argmax` gives int64, as in MindSpore."""
+    return convert(_position("min", input, axis, keepdims), I32)
 
 
 def _extreme(kind: str, input: Tensor, dim: int | None, keep: bool) -> tuple[Tensor, Tensor]:

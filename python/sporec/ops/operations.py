@@ -412,8 +412,9 @@ class ReduceProd(Primitive):
     def __init__(self, keep_dims: bool = False) -> None:
         self.keep_dims = keep_dims
 
+    @public("ReduceProd")
     def __call__(self, x: Tensor, axis: Axes = ()) -> Tensor:
-        return F.prod(x, axis, self.keep_dims)
+        return reduce("prod", x, axis, self.keep_dims)
 
 
 class ReduceAll(Primitive):
