@@ -83,17 +83,22 @@ def decode(kind: Any, attributes: Any, results: Sequence[TensorType] = ()) -> An
     return kind(**values)
 
 
+def _tensor_types(values: Sequence[ir.Value], is_packed: bool) -> list[TensorType]:
+    if not is_packed:
+        return [TensorType.from_mlir(value.type) for value in values]
+    packed = values[0].type
+    require(isinstance(packed, ir.TupleType), f"needs a tuple of tensors, got {packed}")
+    return [TensorType.from_mlir(packed.get_type(i)) for i in range(packed.num_types)]
+
+
 def _verify(operation: ir.OpView) -> bool:
     kind = REGISTRY[operation.operation.name]
     try:
-        operands = [TensorType.from_mlir(operand.type) for operand in operation.operands]
-        results = [TensorType.from_mlir(result.type) for result in operation.results]
+        operands = _tensor_types(operation.operands, kind.arity is None)
+        results = _tensor_types(operation.results, kind.has_many_results)
         known = {name for name, _, _ in _fields(kind)} - _FROM_RESULTS.keys()
         for name in operation.attributes:
             require(name in known or "." in name, f"has no attribute '{name}'")
-        require(kind.arity in (None, len(operands)), f"needs {kind.arity} operands, got {len(operands)}")
-        has_one_result = kind.result_types is Op.result_types
-        require(len(results) == 1 or not has_one_result, f"has 1 result, got {len(results)}")
         expected = list(decode(kind, operation.attributes, results).result_types(*operands))
         if results != expected:
             raise DTypeError(f"gives {listed(expected)}, not {listed(results)}")
@@ -103,27 +108,28 @@ def _verify(operation: ir.OpView) -> bool:
     return True
 
 
+def _declare(dialect: Any, kind: type[Op]) -> None:
+    """IRDL states only how many operands there are: each op's type rule is its verifier."""
+    count = 1 if kind.arity is None else kind.arity
+    fields = {f"in{position}": ext.Operand[Any] for position in range(count)}
+    body = {"__annotations__": fields | {"out": ext.Result[Any]}, "verify_invariants": _verify}
+    keywords = {"name": kind.name.removeprefix("ms."), "traits": [ext.Pure] * kind.pure}
+    types.new_class(kind.__name__, (dialect.Operation,), keywords, lambda own: own.update(body))
+
+
 @functools.cache
 def _dialect(kinds: tuple[type[Op], ...]) -> Any:
-    """Each op's type rule is its verifier, so IRDL declares only the name.
-
-    An IRDL constraint binds one type for a whole variadic, so it could not describe our operands.
-    """
-    dialect: Any = types.new_class("Ms", (ext.Dialect,), {"name": "ms"})
+    dialect = types.new_class("Ms", (ext.Dialect,), {"name": "ms"})
     for kind in kinds:
-        keywords = {"name": kind.name.removeprefix("ms."), "traits": [ext.Pure] * kind.pure}
-        types.new_class(
-            kind.__name__,
-            (dialect.Operation,),
-            keywords,
-            lambda body: body.update(verify_invariants=_verify),
-        )
+        _declare(dialect, kind)
     return dialect
 
 
 def new_context() -> ir.Context:
     """A context with the `ms` dialect. Contexts never free their types, so keep none for long."""
-    context = ir.Context(load_on_create_dialects=["irdl", "func", "arith", "math", "memref", "scf", "vector", "llvm"])
+    context = ir.Context(
+        load_on_create_dialects=["irdl", "func", "arith", "math", "memref", "scf", "vector", "llvm"]
+    )
     context.enable_multithreading(False)  # the verifiers are Python
     with context:
         _dialect(tuple(REGISTRY.values())).load()

@@ -1,4 +1,8 @@
-"""Reads a `func.func` of `ms` ops into a `Function`, and writes one back."""
+"""Reads a `func.func` of `ms` ops into a `Function`, and writes one back.
+
+An IRDL variadic holds values of one type only. So any number of operands or results travel as
+one tuple, which an upstream cast packs or unpacks.
+"""
 
 import functools
 
@@ -7,9 +11,11 @@ from sporec_dialects.errors import IRError, OpError, require
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.mlir import func, ir
 from sporec_dialects.op import REGISTRY
+from sporec_dialects.ops.calls import Launch
 from sporec_dialects.tensors import TensorType
 
 _PARAMETER, _UPDATES = "ms.parameter", "ms.updates"
+_CAST = "builtin.unrealized_conversion_cast"
 
 
 def read_function(operation: func.FuncOp) -> Function:
@@ -28,15 +34,31 @@ def _read(operation: func.FuncOp) -> Function:
     arguments = list(values.values())
     *body, terminator = block.operations
     require(isinstance(terminator, func.ReturnOp), "must end in a return")
+    tuples: dict[ir.Value, list[Value]] = {}
+
+    def unpacked(operand: ir.Value) -> list[Value]:
+        return [values[operand]] if operand in values else tuples[operand]
+
     for view in body:
         op = view.operation
-        if op.name not in REGISTRY:
-            raise IRError(op.location, f"'{op.name}' is not an op of the ms dialect")
+        operands = [value for operand in op.operands for value in unpacked(operand)]
         results = list(op.results)
-        types = [tensor_type(result.type) for result in results]
-        decoded = decode(REGISTRY[op.name], op.attributes, types)
-        node = Node(decoded, [values[operand] for operand in op.operands], types, op.location)
-        values.update(zip(results, node.results, strict=True))
+        types = [tensor_type(part) for result in results for part in _parts(result.type)]
+        if op.name == _CAST:
+            require(types == [v.type for v in operands], "may cast only to pack and unpack")
+            made = operands
+        elif kind := Launch if op.name == Launch.name else REGISTRY.get(op.name):
+            made = list(
+                Node(decode(kind, op.attributes, types), operands, types, op.location).results
+            )
+        else:
+            raise IRError(op.location, f"'{op.name}' is not an op of the ms dialect")
+        if len(results) == 1 and isinstance(results[0].type, ir.TupleType):
+            tuples[results[0]] = made
+        else:
+            require(len(results) == len(made), "has a tuple among several results")
+            values.update(zip(results, made, strict=True))
+    require(all(v in values for v in terminator.operands), "must return tensors")
     function = Function(operation.name.value, arguments, [values[v] for v in terminator.operands])
     for key, attribute, annotation, found in (
         ("arg_attrs", _PARAMETER, str, function.parameters),
@@ -47,6 +69,12 @@ def _read(operation: func.FuncOp) -> Function:
                 found[position] = from_attribute(attributes[attribute], annotation)
     _check_updates(function)
     return function
+
+
+def _parts(type_: ir.Type) -> list[ir.Type]:
+    if isinstance(type_, ir.TupleType):
+        return [type_.get_type(i) for i in range(type_.num_types)]
+    return [type_]
 
 
 def _check_updates(function: Function) -> None:
@@ -78,13 +106,16 @@ def write_function(function: Function) -> func.FuncOp:
     values = dict(zip(function.arguments, block.arguments, strict=True))
     with ir.InsertionPoint(block):
         for node in function.nodes():
-            built = ir.Operation.create(
-                node.op.name,
-                results=[mlir_type(result.type) for result in node.results],
-                operands=[values[operand] for operand in node.operands],
-                attributes=encoded(node.op),
-                loc=node.location,
-            )
+            create = functools.partial(ir.Operation.create, loc=node.location)
+            operands = [values[operand] for operand in node.operands]
+            types = [mlir_type(result.type) for result in node.results]
+            if node.op.arity is None:
+                packed = ir.TupleType.get_tuple([operand.type for operand in operands])
+                operands = [create(_CAST, [packed], operands).result]
+            direct = [ir.TupleType.get_tuple(types)] if node.op.has_many_results else types
+            built = create(node.op.name, direct, operands, encoded(node.op))
+            if node.op.has_many_results:
+                built = create(_CAST, types, [built.result])
             values.update(zip(node.results, built.results, strict=True))
         func.ReturnOp([values[result] for result in function.results])
     return operation

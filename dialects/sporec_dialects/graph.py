@@ -133,7 +133,9 @@ class Node:
         return Node(self.op, operands, [r.type for r in self.results], self.location).results
 
 
-def nodes_behind(values: Iterable[Value], stop: Callable[[Value], bool] | None = None) -> list[Node]:
+def nodes_behind(
+    values: Iterable[Value], stop: Callable[[Value], bool] | None = None
+) -> list[Node]:
     """The nodes that the values depend on, in program order, short of the `stop` values."""
     found: set[Node] = set()
     pending = list(values)

@@ -41,7 +41,9 @@ class Lanes:
         """One number for every lane, or a number for each."""
         bits = np.atleast_1d(np.array(elements).astype(dtype)).view(f"u{dtype.itemsize}")
         type_ = vector_type(dtype, width)
-        return Lanes(arith.constant(type_, ir.DenseElementsAttr.get(bits, type=type_)), dtype, width)
+        return Lanes(
+            arith.constant(type_, ir.DenseElementsAttr.get(bits, type=type_)), dtype, width
+        )
 
     @staticmethod
     def splat(scalar: ir.Value, dtype: DType, width: int) -> Lanes:
@@ -58,7 +60,9 @@ class Lanes:
     def like(self, other: Lanes | float) -> Lanes:
         return other if isinstance(other, Lanes) else Lanes.constant(other, self.dtype, self.width)
 
-    def apply(self, builder: Callable[..., ir.Value], *others: Lanes | float, **flags: Any) -> Lanes:
+    def apply(
+        self, builder: Callable[..., ir.Value], *others: Lanes | float, **flags: Any
+    ) -> Lanes:
         """An upstream op whose operands and result all have this type."""
         value = builder(self.value, *(self.like(other).value for other in others), **flags)
         return Lanes(value, self.dtype, self.width)

@@ -32,6 +32,7 @@ class Op:
 
     name: ClassVar[str]
     arity: ClassVar[int | None]  # None: any number of operands
+    has_many_results: ClassVar[bool] = False
     pure: ClassVar[bool] = True  # equal uses may be merged
 
     def __init_subclass__(cls, name: str | None = None) -> None:

@@ -1,6 +1,7 @@
 """Dtypes, tensor types and literals as plain Python values, and their MLIR forms."""
 
 import math
+import re
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -132,6 +133,16 @@ class Literal(NamedTuple):
         if attribute.is_splat:
             bits = int(attribute.get_splat_value().value) % 2**64
             return Literal.splat(np.uint64(bits), dtype, shape)
-        # The bindings give no buffer for bf16, and iterating is slow for the others.
-        elements = list(attribute) if dtype == BF16 else attribute
-        return Literal.of(np.array(elements).astype(dtype).reshape(shape))
+        elements = _bfloat_elements(attribute) if dtype == BF16 else np.array(attribute)
+        return Literal.of(elements.astype(dtype).reshape(shape))
+
+
+def _bfloat_elements(attribute: ir.Attribute) -> Array:
+    """The bindings expose bf16 elements only as text: a hex blob, or decimals and hex patterns."""
+    text = str(attribute).removeprefix("dense<").partition(">")[0]
+    if text.startswith('"0x'):
+        return np.frombuffer(bytes.fromhex(text[3:-1]), BF16)
+    words = re.findall(r"[^][, ]+", text)
+    return np.array(
+        [np.uint16(int(w, 16)).view(BF16) if "x" in w else float(w) for w in words], BF16
+    )

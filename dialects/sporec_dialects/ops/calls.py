@@ -19,6 +19,7 @@ class Grad(Op, name="grad"):
     """
 
     outputs: int
+    has_many_results = True
 
     def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
         count = self.outputs
@@ -29,15 +30,17 @@ class Grad(Op, name="grad"):
         return operands[2 * count :]
 
 
-class Launch(Op, name="launch"):
-    """Runs a kernel. The memory plan fills in `buffers` and `setup`."""
+class Launch(Op):
+    """Runs a kernel; in MLIR, a `func.call`. The memory plan fills in `buffers` and `setup`."""
 
-    kernel: Symbol
+    callee: Symbol
     types: Types
     buffers: tuple[tuple[str, int], ...] = ()
     """For each result, the space it lives in and where."""
     setup: bool = False
     """It depends on weights alone, and so runs only after they change."""
+    name = "func.call"
+    arity = 0  # unchecked here, and never packed
 
     def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
         require(len(self.buffers) in (0, len(self.types)), "needs one buffer for each result")

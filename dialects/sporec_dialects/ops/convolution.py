@@ -33,7 +33,9 @@ class _Convolution(Padded):
         require(self.groups >= 1, f"needs at least 1 group, got {self.groups}")
         inputs, outputs = w.shape[-2] * self.groups, w.shape[-1]
         require(x.shape[-1] == inputs, f"needs {inputs} input channels, got {x.shape[-1]}")
-        require(outputs % self.groups == 0, f"cannot split {outputs} outputs in {self.groups} groups")
+        require(
+            outputs % self.groups == 0, f"cannot split {outputs} outputs in {self.groups} groups"
+        )
         positions = self.windows(w.shape[:-2]).infer(padded).shape[: x.rank - 1]
         return TensorType((*positions, outputs), x.dtype)
 
@@ -49,7 +51,10 @@ class _Convolution(Padded):
             return Factor(size, Kind.REDUCED, "sum") if name == reduced else Factor(size)
 
         batch, group = factor("batch", x.shape[0]), Factor(self.groups)
-        inputs, outputs = factor("inputs", w.shape[-2]), factor("outputs", w.shape[-1] // self.groups)
+        inputs, outputs = (
+            factor("inputs", w.shape[-2]),
+            factor("outputs", w.shape[-1] // self.groups),
+        )
         positions = dimensions(self._output_type(x, w).shape[1:-1], Kind.WINDOWED)
         taps = dimensions(w.shape[:-2], Kind.WINDOWED)
         return (
@@ -143,7 +148,9 @@ class ConvInputGrad(_Convolution, name="conv_input_grad"):
             flipped = self._split(flip(w, list(range(rank))))
             flipped = flipped.transpose(*range(rank + 1), rank + 2, rank + 1)
             full = Conv(self.strides, self.dilations, low, high, self.groups)
-            return self._product(self._split(self.windows(sizes)(full.padded(dy))), flipped, rank + 1)
+            return self._product(
+                self._split(self.windows(sizes)(full.padded(dy))), flipped, rank + 1
+            )
         # With a stride, that would mostly multiply zeros: scatter each output's window instead.
         swapped = self._split(w).transpose(0, rank + 2, *range(1, rank + 2))
         windows = self._product(self._split(dy), swapped, 1)

@@ -64,7 +64,9 @@ class Reduce(Reduction, name="reduce"):
 
     def term(self, read: Read, index: Indices, inner: Indices, x: Value) -> Element:
         outer, reduced = iter(index), iter(inner)
-        return read(x, tuple(next(reduced if a in self.axes else outer) for a in range(x.type.rank)))
+        return read(
+            x, tuple(next(reduced if a in self.axes else outer) for a in range(x.type.rank))
+        )
 
     def jvp(self, position: int, tangent: Value, result: Value) -> Value | None:
         (x,) = result.operands

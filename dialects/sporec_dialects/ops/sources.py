@@ -49,7 +49,9 @@ class Iota(Inlinable, name="iota"):
         return np.broadcast_to(np.indices(self.shape, sparse=True)[self.axis], self.shape)
 
     def notation(self) -> Notation:
-        return Notation((), kept_where(self.shape, [a != self.axis for a in range(len(self.shape))]))
+        return Notation(
+            (), kept_where(self.shape, [a != self.axis for a in range(len(self.shape))])
+        )
 
     def element(self, read: Read, index: Indices, result: Value) -> Element:
         return Position(self.dtype, index[self.axis])

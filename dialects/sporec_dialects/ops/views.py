@@ -169,7 +169,9 @@ class Slice(View, name="slice"):
     def evaluate(self, x: Array) -> Array:
         if 0 in self.shape:
             return np.empty(self.shape, x.dtype)
-        return x[tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in self._ranges())]
+        return x[
+            tuple(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in self._ranges())
+        ]
 
     def _whole(self, x: TensorType) -> list[bool]:
         return [taken == range(size) for taken, size in zip(self._ranges(), x.shape, strict=True)]
@@ -265,7 +267,9 @@ class Concat(Inlinable, name="concat"):
         check_axes((self.axis,), min(part.rank for part in parts))
         before, after = parts[0].shape[: self.axis], parts[0].shape[self.axis + 1 :]
         if any(part.shape != (*before, part.shape[self.axis], *after) for part in parts):
-            require(False, f"needs shapes that differ only at axis {self.axis}, got {listed(parts)}")
+            require(
+                False, f"needs shapes that differ only at axis {self.axis}, got {listed(parts)}"
+            )
         length = sum(part.shape[self.axis] for part in parts)
         return TensorType((*before, length, *after), parts[0].dtype)
 
@@ -287,7 +291,9 @@ class Concat(Inlinable, name="concat"):
                 return read(parts[0], (*index[: self.axis], at, *index[self.axis + 1 :]))
             first, second = parts[: len(parts) // 2], parts[len(parts) // 2 :]
             length = sum(part.shape[self.axis] for part in first)
-            return guarded([Within(at, length)], partial(among, first, at), among(second, at - length))
+            return guarded(
+                [Within(at, length)], partial(among, first, at), among(second, at - length)
+            )
 
         return among([part for part in result.operands if part.type.size], index[self.axis])
 

@@ -34,7 +34,9 @@ class Windows(View, name="windows"):
 
     def infer(self, x: TensorType) -> TensorType:
         require(x.rank >= 3, f"needs batch, spatial and channel axes, got {x}")
-        check_counts(x.rank - 2, 1, sizes=self.sizes, strides=self.strides, dilations=self.dilations)
+        check_counts(
+            x.rank - 2, 1, sizes=self.sizes, strides=self.strides, dilations=self.dilations
+        )
         spans = [(size - 1) * d + 1 for size, d in zip(self.sizes, self.dilations, strict=True)]
         axes = list(zip(x.shape[1:-1], spans, self.strides, strict=True))
         if any(size < span for size, span, _ in axes):

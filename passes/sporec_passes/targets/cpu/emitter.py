@@ -1,0 +1,230 @@
+"""Turns indices and element expressions into `arith`, `vector` and `scf` ops."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from sporec_dialects.elements import Apply, Element, Guarded, Load, Position, Scalar, Within
+from sporec_dialects.index import Atom, Index, Quotient, Variable
+from sporec_dialects.lanes import Lanes, scalar_type, vector_type
+from sporec_dialects.mlir import arith, ir, memref, scf, vector
+from sporec_dialects.tensors import BOOL, I64, DType, compute_dtype
+
+Bindings = Mapping[Variable, Index]
+_BYTE = np.dtype("uint8")
+
+
+def stored_dtype(dtype: DType) -> DType:
+    return _BYTE if dtype == BOOL else dtype
+
+
+class Emitter:
+    """Emits scalar index arithmetic and control flow, reusing values that are in scope."""
+
+    def __init__(self, buffers: Sequence[ir.Value]) -> None:
+        self.buffers = list(buffers)
+        self.known: ChainMap[Any, Any] = ChainMap()
+        self._index_type = ir.IndexType.get()
+
+    @contextmanager
+    def inside(self, block: ir.Block) -> Iterator[None]:
+        self.known = self.known.new_child()
+        with ir.InsertionPoint(block):
+            yield
+        self.known = self.known.parents
+
+    def bind(self, value: ir.Value, extent: int) -> Index:
+        """An index for a run-time value in [0, extent)."""
+        variable = Variable(extent)
+        self.known[variable] = value
+        return Index.of(variable)
+
+    def index(self, index: Index | int) -> ir.Value:
+        if isinstance(index, Index) and not index.terms:
+            index = index.constant
+        if index not in self.known:
+            if isinstance(index, int):
+                value = arith.constant(self._index_type, index)
+            elif index.constant:
+                value = arith.addi(self.index(Index(0, index.terms)), self.index(index.constant))
+            else:
+                *others, (atom, factor) = index.terms.items()
+                value = self._atom(atom)
+                value = value if factor == 1 else arith.muli(value, self.index(factor))
+                value = arith.addi(self.index(Index(0, dict(others))), value) if others else value
+            self.known[index] = value
+        return self.known[index]
+
+    def _atom(self, atom: Atom) -> ir.Value:
+        if isinstance(atom, Variable):
+            return self.known[atom]
+        lift = _lift(atom.dividend, atom.divisor)
+        operands = self.index(atom.dividend + lift * atom.divisor), self.index(atom.divisor)
+        if not isinstance(atom, Quotient):
+            return arith.remui(*operands)
+        return (
+            arith.subi(arith.divui(*operands), self.index(lift)) if lift else arith.divui(*operands)
+        )
+
+    def minimum(self, index: Index, limit: int) -> Index:
+        if index.bounds[0] >= limit:
+            return Index(limit)
+        if index.bounds[1] <= limit:
+            return index
+        return self.bind(arith.minsi(self.index(index), self.index(limit)), limit + 1)
+
+    def holds(self, condition: Within) -> ir.Value:
+        return arith.cmpi(arith.CmpIPredicate.ult, *map(self.index, condition))
+
+    def fold(
+        self,
+        count: Index,
+        initial: Sequence[Lanes],
+        body: Callable[[Index, Sequence[Lanes]], Sequence[Lanes] | None],
+    ) -> Sequence[Lanes]:
+        """A loop of `count` steps that carries vectors."""
+
+        def wrapped(values: Sequence[ir.Value]) -> list[Lanes]:
+            return [Lanes(v, x.dtype, x.width) for v, x in zip(values, initial, strict=True)]
+
+        if count.bounds[1] <= 0:
+            return initial
+        if count.bounds == (1, 1):
+            return body(Index(), initial) or ()
+        loop = scf.ForOp(
+            self.index(0), self.index(count), self.index(1), [x.value for x in initial]
+        )
+        with self.inside(loop.body):
+            step = self.bind(loop.induction_variable, count.bounds[1])
+            scf.YieldOp([x.value for x in body(step, wrapped(loop.inner_iter_args)) or ()])
+        return wrapped(loop.results)
+
+    def loop(self, count: Index, body: Callable[[Index], object]) -> None:
+        def step(index: Index, _: Sequence[Lanes]) -> None:
+            body(index)
+
+        self.fold(count, (), step)
+
+
+def _lift(dividend: Index, divisor: int) -> int:
+    """How many divisors make the dividend non-negative, so that unsigned division rounds down."""
+    return max(0, -(dividend.bounds[0] // divisor))
+
+
+class Vectors:
+    """Evaluates elements for all values of `lane` at once."""
+
+    def __init__(
+        self,
+        emitter: Emitter,
+        bindings: Bindings,
+        lane: Variable,
+        given: Mapping[Element, Lanes] | None = None,
+        mask: Lanes | None = None,
+    ) -> None:
+        self._emitter, self._bindings, self._lane, self._mask = emitter, bindings, lane, mask
+        self._width = lane.extent
+        self._values = dict(given or {})
+
+    def _nested(self, mask: Lanes | None) -> "Vectors":
+        return Vectors(self._emitter, self._bindings, self._lane, self._values, mask)
+
+    def value(self, element: Element) -> Lanes:
+        """In the element's compute dtype."""
+        if element not in self._values:
+            rounded = self._evaluate(element).cast(element.dtype)
+            self._values[element] = rounded.cast(compute_dtype(element.dtype))
+        return self._values[element]
+
+    def _evaluate(self, element: Element) -> Lanes:
+        if isinstance(element, Scalar):
+            return Lanes.constant(element.literal.scalar, element.dtype, self._width)
+        if isinstance(element, Position):
+            return self._indices(element.index.substitute(self._bindings))
+        if isinstance(element, Load):
+            return self._load(element)
+        if isinstance(element, Apply):
+            return element.op.lower(*map(self.value, element.operands))
+        assert isinstance(element, Guarded)
+        conditions = [Within(i.substitute(self._bindings), n) for i, n in element.conditions]
+        return self._guard(element, conditions)
+
+    def _guard(self, element: Guarded, conditions: list[Within]) -> Lanes:
+        """Branches on the conditions that all lanes share, and masks by the others."""
+        shared = [c for c in conditions if c.index_.stride(self._lane) == 0]
+        if shared:
+            holds = self._emitter.holds(shared[0])
+            for condition in shared[1:]:
+                holds = arith.andi(holds, self._emitter.holds(condition))
+            dtype = compute_dtype(element.dtype)
+            branch = scf.IfOp(holds, [vector_type(dtype, self._width)], has_else=True)
+            with self._emitter.inside(branch.then_block):
+                rest = [condition for condition in conditions if condition not in shared]
+                scf.YieldOp([self._nested(self._mask)._guard(element, rest).value])
+            with self._emitter.inside(branch.else_block):
+                scf.YieldOp([self._nested(self._mask).value(element.outside).value])
+            return Lanes(branch.results[0], dtype, self._width)
+        if not conditions:
+            return self.value(element.inside)
+        mask = Lanes.constant(True, BOOL, self._width)
+        for index, limit in conditions:
+            lanes = self._indices(index)
+            mask &= (lanes > -1) & (lanes < limit)
+        inside, outside = (m if self._mask is None else m & self._mask for m in (mask, ~mask))
+        return mask.where(
+            self._nested(inside).value(element.inside), self._nested(outside).value(element.outside)
+        )
+
+    def _indices(self, index: Index) -> Lanes:
+        varying = {a: f for a, f in index.terms.items() if Index(0, {a: 1}).stride(self._lane) != 0}
+        base = arith.index_cast(scalar_type(I64), self._emitter.index(index - Index(0, varying)))
+        total = Lanes.splat(base, I64, self._width)
+        for atom, factor in varying.items():
+            if isinstance(atom, Variable):
+                part = Lanes.constant(np.arange(self._width), I64, self._width)
+            else:
+                lift = _lift(atom.dividend, atom.divisor)
+                part = self._indices(atom.dividend + lift * atom.divisor)
+                if isinstance(atom, Quotient):
+                    part = part.apply(arith.divui, atom.divisor) - lift
+                else:
+                    part = part.apply(arith.remui, atom.divisor)
+            total += part * factor
+        return total
+
+    def _offsets(self, offset: Index) -> Iterator[ir.Value]:
+        for lane in range(self._width):
+            yield self._emitter.index(offset.substitute({self._lane: Index(lane)}))
+
+    def _load(self, load: Load) -> Lanes:
+        buffer, offset = self._emitter.buffers[load.buffer], load.offset.substitute(self._bindings)
+        dtype, stride = stored_dtype(load.dtype), offset.stride(self._lane)
+        type_ = vector_type(dtype, self._width)
+        if self._mask is not None:
+            masked = self._mask.value, Lanes.constant(0, dtype, self._width).value
+            if stride == 1:
+                value = vector.maskedload(type_, buffer, [next(self._offsets(offset))], *masked)
+            else:
+                start = [self._emitter.index(0)]
+                value = vector.gather(type_, buffer, start, self._indices(offset).value, *masked)
+        elif stride == 1:
+            value = vector.load(type_, buffer, [next(self._offsets(offset))])
+        elif stride == 0:
+            value = vector.broadcast(type_, memref.load(buffer, [self._emitter.index(offset)]))
+        else:
+            value = vector.from_elements(
+                type_, [memref.load(buffer, [at]) for at in self._offsets(offset)]
+            )
+        return Lanes(value, dtype, self._width)
+
+    def store(self, buffer: int, offset: Index, lanes: Lanes, dtype: DType) -> None:
+        target, offset = self._emitter.buffers[buffer], offset.substitute(self._bindings)
+        value = lanes.cast(stored_dtype(dtype)).value
+        if offset.stride(self._lane) == 1 or self._width == 1:
+            vector.store(value, target, [next(self._offsets(offset))])
+        else:
+            for lane, at in enumerate(self._offsets(offset)):
+                memref.store(vector.extract(value, [], [lane]), target, [at])
