@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, ParamSpec, TypeVar
 
 from sporec._state import state
+from sporec_dialects import OpError
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -63,4 +64,5 @@ def _locate(error: Exception, site: Site) -> None:
     """Puts the site before a message of this package's that has none."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     if frame.f_code.co_filename.startswith(_PACKAGE) and not _LOCATED.match(str(error)):
-        error.args = (f"{site}: {error}",)
+        # An OpError is worded to follow the name of its op.
+        error.args = (f"{site} {error}" if isinstance(error, OpError) else f"{site}: {error}",)
