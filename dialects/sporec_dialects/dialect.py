@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sporec_dialects.errors import DTypeError, OpError, require
@@ -55,10 +55,12 @@ def _item_types(annotation: Any, count: int) -> Sequence[Any]:
     return items[:1] * count if ... in items else items
 
 
-@functools.cache
-def _fields(kind: Any) -> list[tuple[str, Any, Any]]:
+def _list_fields(kind: Any) -> list[tuple[str, Any, Any]]:
     annotations = typing.get_type_hints(kind)
     return [(f.name, annotations[f.name], f.default) for f in dataclasses.fields(kind)]
+
+
+_fields: Callable[[Any], list[tuple[str, Any, Any]]] = functools.cache(_list_fields)
 
 
 def encode(record: Any) -> dict[str, ir.Attribute]:
@@ -118,10 +120,10 @@ def _declare(dialect: Any, kind: type[Op]) -> None:
 
 
 @functools.cache
-def _dialect(kinds: tuple[type[Op], ...]) -> Any:
+def _dialect(names: tuple[str, ...]) -> Any:
     dialect = types.new_class("Ms", (ext.Dialect,), {"name": "ms"})
-    for kind in kinds:
-        _declare(dialect, kind)
+    for name in names:
+        _declare(dialect, REGISTRY[name])
     return dialect
 
 
@@ -132,5 +134,5 @@ def new_context() -> ir.Context:
     )
     context.enable_multithreading(False)  # the verifiers are Python
     with context:
-        _dialect(tuple(REGISTRY.values())).load()
+        _dialect(tuple(REGISTRY)).load()
     return context

@@ -41,7 +41,7 @@ def _with_own_results(function: Function) -> Function:
     for value in function.results:
         if value in results or not value.operands or isinstance(value.op, View):
             location = value.node.location if value.node else None
-            value = Node(ops.Materialize(), [value], [value.type], location).result  # noqa: PLW2901
+            value = Node(ops.Materialize(), [value], [value.type], location).result
         results[value] = None
     return replace(function, results=list(results))
 
@@ -94,7 +94,7 @@ def _stored(function: Function, nodes: list[Node]) -> set[Value]:
             value in repeated or (len(readers.get(value, ())) > 1 and value not in cheap)
         ):
             stored.add(value)
-        ways = {value} if value in stored else readers[value]
+        ways: set[object] = {value} if value in stored else readers[value]
         if isinstance(node.op, Elementwise):
             again = [False] * len(node.operands)
         else:

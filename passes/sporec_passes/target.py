@@ -12,7 +12,20 @@ from sporec_dialects.tensors import DType, compute_dtype
 
 _ATTRIBUTE = "ms.target"
 _FEATURES = {
-    "x86_64": "sse2 sse4.2 avx avx2 fma f16c bmi bmi2 avx512f avx512vl avx512bw avx512dq".split(),
+    "x86_64": [
+        "sse2",
+        "sse4.2",
+        "avx",
+        "avx2",
+        "fma",
+        "f16c",
+        "bmi",
+        "bmi2",
+        "avx512f",
+        "avx512vl",
+        "avx512bw",
+        "avx512dq",
+    ],
     "aarch64": ["neon"],
 }
 

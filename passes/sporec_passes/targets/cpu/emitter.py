@@ -77,7 +77,8 @@ class Emitter:
         return self.bind(arith.minsi(self.index(index), self.index(limit)), limit + 1)
 
     def holds(self, condition: Within) -> ir.Value:
-        return arith.cmpi(arith.CmpIPredicate.ult, *map(self.index, condition))
+        index, limit = condition
+        return arith.cmpi(arith.CmpIPredicate.ult, self.index(index), self.index(limit))
 
     def fold(
         self,

@@ -24,7 +24,7 @@ def lower_kernel(function: Function, target: Target) -> None:
     sizes = [(type_.size, type_.dtype) for type_ in kernel.buffers]
     sizes.append((schedule.scratch_elements, schedule.scratch_dtype) if schedule else sizes[-1])
     types = [ir.MemRefType.get([size], scalar_type(stored_dtype(dtype))) for size, dtype in sizes]
-    signature = [*types, ir.IndexType.get(), ir.IndexType.get()], []
+    signature = ir.FunctionType.get([*types, ir.IndexType.get(), ir.IndexType.get()], [])
     lowered = func.FuncOp(function.name + SUFFIX, signature, visibility="private")
     lowered.attributes[ITEMS] = to_attribute(schedule.items if schedule else 0, int)
     lowered.attributes[SCRATCH_BYTES] = to_attribute(sizes[-1][0] * sizes[-1][1].itemsize, int)
