@@ -62,9 +62,8 @@ class ResNet50(nn.Cell):
     def __init__(self, weights):
         super().__init__()
         self.stem = ConvNorm(weights, "conv1", "bn1", stride=2)
-        # PyTorch pads the pool by one on every side. After a ReLU, zeros never win the maximum.
-        self.pad = nn.Pad(((0, 0), (0, 0), (1, 1), (1, 1)))
-        self.pool = nn.MaxPool2d(3, 2)
+        # PyTorch pads by one on every side, where "same" would pad only after.
+        self.pool = nn.MaxPool2d(3, 2, pad_mode="pad", padding=1)
         self.blocks = nn.SequentialCell(
             [
                 Bottleneck(weights, f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1)
@@ -77,7 +76,7 @@ class ResNet50(nn.Cell):
         self.head.bias.set_data(ms.Tensor(weights["fc.bias"]))
 
     def construct(self, x):
-        x = self.pool(self.pad(ops.relu(self.stem(x))))
+        x = self.pool(ops.relu(self.stem(x)))
         return self.head(ops.mean(self.blocks(x), (2, 3)))
 
 

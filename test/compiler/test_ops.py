@@ -90,8 +90,11 @@ ROWS = [
     Row(ops.Neg()),
     Row(ops.Mul(), TWO),
     Row(ops.Div(), TWO, FLOATS, interval=(0.5, 3)),
-    Row(ops.FloorDiv(), TWO, (*FLOATS, *EVERY_INTEGER)),
-    Row(ops.Mod(), TWO, (*FLOATS, *EVERY_INTEGER)),
+    # Near a divisor of zero these jump too often for finite differences.
+    Row(ops.FloorDiv(), TWO, (*FLOATS, *EVERY_INTEGER), differentiable=False),
+    Row(ops.Mod(), TWO, (*FLOATS, *EVERY_INTEGER), differentiable=False),
+    Row(ops.FloorDiv(), TWO, (F64,), "positive", interval=(0.5, 3)),
+    Row(ops.Mod(), TWO, (F64,), "positive", interval=(0.5, 3)),
     Row(ops.Pow(), TWO, interval=(0.5, 3), ulps=4),
     Row(ops.Maximum(), TWO, EVERY),
     Row(ops.Minimum(), TWO, EVERY),

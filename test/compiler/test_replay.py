@@ -44,7 +44,8 @@ def test_the_stages_differ(compiled):
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_replay_gives_the_last_stage(compiled, stage):
-    assert ms_opt(compiled.ir(stage), "--ms-to-cpu") == compiled.ir("cpu").strip()
+    with_locations = ["--mlir-print-debuginfo", "--mlir-print-local-scope"]
+    assert ms_opt(compiled.ir(stage), "--ms-to-cpu", *with_locations) == compiled.ir("cpu").strip()
 
 
 @pytest.mark.parametrize("stage", STAGES)
