@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import llvmlite.binding as binding
+import numpy as np
 
-from sporec_dialects import Literal
 from sporec_dialects.mlir import PassManager, func, ir, llvm, rewrite
 from sporec_dialects.tensors import TensorType
+from sporec_passes.cache import cached
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.lower import ITEMS, SCRATCH_BYTES, SUFFIX
 from sporec_runtime import plan
@@ -34,14 +35,13 @@ def _constant_as_bits(op: llvm.ConstantOp, rewriter: Any) -> bool | None:
     type_ = op.result.type
     if not isinstance(type_, ir.VectorType) or not isinstance(type_.element_type, ir.FloatType):
         return True
-    tensor = ir.RankedTensorType.get(type_.shape, type_.element_type)
-    dtype = TensorType.from_mlir(tensor).dtype
-    bits = Literal.splat(op.value.get_splat_value().value, dtype).array().view(f"u{dtype.itemsize}")
+    dtype = TensorType.from_mlir(ir.RankedTensorType.get([], type_.element_type)).dtype
+    value = op.value
+    elements = value.get_splat_value().value if value.is_splat else np.array(value)
+    bits = np.atleast_1d(np.array(elements).astype(dtype)).view(f"u{dtype.itemsize}")
     integers = ir.VectorType.get(type_.shape, ir.IntegerType.get_signless(8 * dtype.itemsize))
     with rewriter.ip, op.location:
-        constant = llvm.ConstantOp(
-            integers, ir.DenseElementsAttr.get(bits.reshape(1), type=integers)
-        )
+        constant = llvm.ConstantOp(integers, ir.DenseElementsAttr.get(bits, type=integers))
         rewriter.replace_op(op, llvm.BitcastOp(type_, llvm.FreezeOp(constant.result).result))
     return None
 
@@ -103,15 +103,17 @@ def _optimized(text: str, machine: binding.TargetMachine) -> binding.ModuleRef:
 
 def assemble(module: ir.Module, target: Target) -> list[plan.Kernel]:
     machine = _machine(target.architecture, target.features)
-    return [
-        plan.Kernel(
-            _symbol(kernel),
-            machine.emit_object(_optimized(_llvm_ir(kernel), machine)),
-            kernel.attributes[ITEMS].value,
-            kernel.attributes[SCRATCH_BYTES].value,
+
+    def assembled(kernel: func.FuncOp) -> plan.Kernel:
+        text = kernel.operation.get_asm(use_local_scope=True, assume_verified=True)
+        code = cached(
+            f"{target.architecture} {target.features} {text}",
+            lambda: machine.emit_object(_optimized(_llvm_ir(kernel), machine)),
         )
-        for kernel in _lowered(module)
-    ]
+        items, scratch_bytes = (kernel.attributes[key].value for key in (ITEMS, SCRATCH_BYTES))
+        return plan.Kernel(_symbol(kernel), code, items, scratch_bytes)
+
+    return [assembled(kernel) for kernel in _lowered(module)]
 
 
 def assembly(module: ir.Module, target: Target) -> str:
