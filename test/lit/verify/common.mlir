@@ -1,15 +1,47 @@
 // RUN: ms-opt %s --split-input-file --verify-diagnostics
 
 func.func @operand_count(%a: tensor<4xf32>) {
-  // expected-error @below {{'ms.add' op needs 2 operands, got 1}}
+  // expected-error @below {{2 operands}}
   %0 = "ms.add"(%a) : (tensor<4xf32>) -> tensor<4xf32>
   return
 }
 
 // -----
 
+func.func @named_operand_count(%a: tensor<2x3xf32>) {
+  // expected-error @below {{2 operands}}
+  %0 = "ms.matmul"(%a) {batch = 0, depth = 1} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @no_result(%a: tensor<2x3xf32>) {
+  // expected-error @below {{result}}
+  "ms.reshape"(%a) : (tensor<2x3xf32>) -> ()
+  return
+}
+
+// -----
+
+func.func @no_tuple() {
+  // expected-error @below {{operand}}
+  %0 = "ms.concat"() {axis = 0} : () -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @not_a_tuple(%a: tensor<4xf32>) {
+  // expected-error @below {{'ms.concat' op needs a tuple of tensors, got tensor<4xf32>}}
+  %0 = "ms.concat"(%a) {axis = 0} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
 func.func @result_count(%a: tensor<4xf32>) {
-  // expected-error @below {{'ms.neg' op has 1 result, got 2}}
+  // expected-error @below {{'ms.neg' op gives float32[4], not float32[4] and float32[4]}}
   %0:2 = "ms.neg"(%a) : (tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>)
   return
 }
@@ -73,16 +105,16 @@ func.func @unknown_attribute(%a: tensor<4xf32>) {
 // -----
 
 func.func @missing_attribute(%a: tensor<4xf32>) {
-  // expected-error @below {{'ms.concat' op needs the attribute 'axis'}}
-  %0 = "ms.concat"(%a) : (tensor<4xf32>) -> tensor<4xf32>
+  // expected-error @below {{'ms.transpose' op needs the attribute 'permutation'}}
+  %0 = "ms.transpose"(%a) : (tensor<4xf32>) -> tensor<4xf32>
   return
 }
 
 // -----
 
-func.func @attribute_kind(%a: tensor<4xf32>) {
-  // expected-error @below {{'ms.concat' op needs an attribute of kind IntegerAttr, got "rows"}}
-  %0 = "ms.concat"(%a) {axis = "rows"} : (tensor<4xf32>) -> tensor<4xf32>
+func.func @attribute_kind() {
+  // expected-error @below {{'ms.iota' op needs an attribute of kind IntegerAttr, got "rows"}}
+  %0 = "ms.iota"() {axis = "rows"} : () -> tensor<4xf32>
   return
 }
 

@@ -80,17 +80,17 @@ func.func @fill_dtype(%a: tensor<4xf32>) {
 
 // -----
 
-func.func @concat_of_nothing() {
+func.func @concat_of_nothing(%a: tuple<>) {
   // expected-error @below {{'ms.concat' op needs at least one operand}}
-  %0 = "ms.concat"() {axis = 0} : () -> tensor<4xf32>
+  %0 = "ms.concat"(%a) {axis = 0} : (tuple<>) -> tensor<4xf32>
   return
 }
 
 // -----
 
-func.func @concat_shapes(%a: tensor<2x3xf32>, %b: tensor<2x4xf32>) {
+func.func @concat_shapes(%a: tuple<tensor<2x3xf32>, tensor<2x4xf32>>) {
   // expected-error @below {{'ms.concat' op needs shapes that differ only at axis 0}}
-  %0 = "ms.concat"(%a, %b) {axis = 0} : (tensor<2x3xf32>, tensor<2x4xf32>) -> tensor<4x3xf32>
+  %0 = "ms.concat"(%a) {axis = 0} : (tuple<tensor<2x3xf32>, tensor<2x4xf32>>) -> tensor<4x3xf32>
   return
 }
 
