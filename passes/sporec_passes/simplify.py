@@ -36,6 +36,8 @@ def _constant(op: Op, operands: list[Value]) -> Value | None:
     literals = [operand.literal for operand in operands if operand.literal]
     if not operands or len(literals) < len(operands):
         return None
+    if isinstance(op, ops.Materialize):  # kernels rely on its layout: a matmul reads the padding
+        return None
     result = op.infer(*(operand.type for operand in operands))
     if all(map(_is_splat, operands)) and isinstance(op, Elementwise | View):
         scalars = [literal.scalar.reshape(1) for literal in literals]
