@@ -10,6 +10,7 @@ import numpy as np
 import sporec_runtime
 from sporec import _trees
 from sporec._graph import compile_graph
+from sporec._sites import public
 from sporec._state import state
 from sporec._tracing import Traced, type_of
 from sporec.common.tensor import Tensor
@@ -29,16 +30,20 @@ class Executable:
     def __call__(self, *inputs: object) -> Any:
         """Takes Tensors or numpy arrays like the examples, and returns Tensors."""
         _refuse_nesting("an executable")
+        return self._traced.run(self._program, self._checked(inputs))
+
+    @public("Executable")
+    def _checked(self, inputs: Sequence[object]) -> list[Any]:
         leaves, structure = _trees.flatten((inputs, {}), _is_input)
         if len(leaves) != len(self._types):
-            raise TypeError(f"the executable takes {len(self._types)} tensor(s), got {len(leaves)}")
+            raise TypeError(f"it takes {len(self._types)} tensor(s), got {len(leaves)}")
         if structure != self._structure:
             raise TypeError("the inputs' nesting and Python values must be those of the examples")
         for number, (leaf, expected) in enumerate(zip(leaves, self._types, strict=True)):
             if (given := type_of(leaf)) != expected:
                 kind = ValueError if given.dtype == expected.dtype else TypeError
                 raise kind(f"input {number} was compiled as {expected}, got {given}")
-        return self._traced.run(self._program, leaves)
+        return leaves
 
     @property
     def stages(self) -> tuple[str, ...]:

@@ -38,8 +38,12 @@ def current_site(op: str) -> Site:
     return Site(frame.f_code.co_filename, frame.f_lineno, op)
 
 
-def public(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
-    """Names a public op in locations and errors. When they nest, the outermost name wins."""
+def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Names a public op in locations and errors. When they nest, the outermost name wins.
+
+    An op with nothing to do may return its operand. Unless the op `assigns`, a Parameter then
+    becomes its current value, so that the result does not follow later assignments.
+    """
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         @functools.wraps(function)
@@ -48,7 +52,8 @@ def public(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
                 return function(*args, **kwargs)
             state.site = site = current_site(name)
             try:
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
+                return result if assigns else frozen(result)
             except (ValueError, TypeError, IndexError) as error:
                 _locate(error, site)
                 raise
@@ -58,6 +63,13 @@ def public(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
         return named
 
     return decorate
+
+
+def frozen(result: _R) -> _R:
+    """A Parameter's current value, and anything else as it is."""
+    # Parameter is built on this module, and so is known here only by its method.
+    freeze = getattr(result, "_frozen", None)
+    return freeze() if freeze else result
 
 
 def _locate(error: Exception, site: Site) -> None:

@@ -47,6 +47,9 @@ class Parameter(Tensor):
         """The current value, which later assignments leave as it is."""
         return Tensor(self)
 
+    def _frozen(self) -> Tensor:
+        return self.value()
+
     def init_data(self) -> Parameter:
         """Returns the parameter, whose data exists from the start."""
         return self

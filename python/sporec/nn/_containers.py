@@ -1,5 +1,6 @@
 """Cells that hold other cells in order."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -19,7 +20,9 @@ class _Sequence(Cell):
             cell.update_parameters_name(f"{name}.")
 
     def append(self, cell: Cell) -> None:
-        self._add(str(len(self)), cell)
+        # A slice keeps its cells' numbers, so the length may be taken.
+        names = map(str, itertools.count(len(self)))
+        self._add(next(name for name in names if name not in self._cells), cell)
 
     def __len__(self) -> int:
         return len(self._cells)

@@ -1,5 +1,6 @@
 """Optimizers: cells that take gradients and update their parameters."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -43,6 +44,9 @@ class Optimizer(Cell):
             raise ValueError(f"{owner} needs at least one parameter")
         if any(isinstance(p, dict) for p in parameters):
             raise NotImplementedError(f"{owner} does not support parameter groups in 'params'")
+        for parameter, count in Counter(parameters).items():
+            if count > 1:
+                raise ValueError(f"{owner} got the parameter {parameter.name!r} more than once")
         if isinstance(learning_rate, Tensor) and learning_rate.ndim == 0:
             learning_rate = float(learning_rate.asnumpy())
         if not isinstance(learning_rate, int | float | np.number):

@@ -9,6 +9,7 @@ from sporec import _guards, context
 from sporec._jit import Graphs
 from sporec._state import state
 from sporec.common.parameter import _UNNAMED, Parameter, ParameterTuple
+from sporec.common.tensor import Tensor
 
 __all__ = ["Cell"]
 
@@ -44,6 +45,9 @@ class Cell:
         if "_cells" not in self.__dict__:
             if isinstance(value, Cell | Parameter | ParameterTuple):
                 raise AttributeError(f"call super().__init__() before setting {name!r} on a Cell")
+        elif name in self._params and name in vars(self) and type(value) is Tensor:
+            self._params[name].set_data(value)  # as in MindSpore, it stays a Parameter
+            return
         elif name != "training" and self.__dict__.get(name, self) is not value:
             _guards.note_edit(self._born)
             self._register(name, value)
@@ -93,6 +97,8 @@ class Cell:
     def training(self, mode: bool) -> None:
         if not isinstance(mode, bool):
             raise TypeError(f"the training mode must be a bool, got {mode!r}")
+        if state.trace:  # the graph is for the mode that the function found, not one that it set
+            state.trace.training.setdefault(self, self._training)
         self.__dict__["_training"] = mode  # not an edit: graphs are kept for both modes
 
     def set_train(self, mode: bool = True) -> Self:

@@ -7,7 +7,7 @@ from sporec.ops._arithmetic import add
 from sporec.ops._operands import tensor
 from sporec.ops._shapes import transpose
 from sporec.ops._windows import Window, channels_last, in_format
-from sporec_dialects import ShapeError
+from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 
 
@@ -16,12 +16,17 @@ def convolve(
     x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int, data_format: str
 ) -> Tensor:
     """The weight has the layout of the image, with output channels for the batch."""
-    x = channels_last(x, data_format)
+    given, x = tensor(x)._type, channels_last(x, data_format)
     order = (2, 3, 1, 0) if data_format == "NCHW" else (1, 2, 3, 0)
     if tensor(weight).ndim != 4 or tuple(weight.shape[a] for a in order[:2]) != window.sizes:
         raise ShapeError(f"needs a 4-dimensional weight of size {window.sizes}, got {weight._type}")
+    channels = weight.shape[order[2]] * positive(groups, "group")
+    if x.shape[3] != channels:
+        raise ShapeError(f"needs {channels} input channels, got {x.shape[3]} in {given}")
+    if x.dtype != weight.dtype:
+        raise DTypeError(f"needs one dtype, got {given} and a weight of {weight._type}")
     low, high = window.padding(x.shape[1:3])
-    op = core.Conv(window.strides, window.dilations, low, high, positive(groups, "group"))
+    op = core.Conv(window.strides, window.dilations, low, high, groups)
     y = apply(op, x, transpose(weight, order))
     if bias is not None:
         if tensor(bias).shape != weight.shape[:1]:

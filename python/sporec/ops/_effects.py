@@ -14,7 +14,7 @@ from sporec_dialects import ops as core
 _T = TypeVar("_T")
 
 
-@public("Assign")
+@public("Assign", assigns=True)
 def assign(variable: Parameter, value: Operand) -> Tensor:
     if not isinstance(variable, Parameter):
         raise DTypeError(f"needs a Parameter to assign to, got {type(variable).__name__}")
@@ -29,12 +29,12 @@ def assign(variable: Parameter, value: Operand) -> Tensor:
     return variable
 
 
-@public("AssignAdd")
+@public("AssignAdd", assigns=True)
 def assign_add(variable: Parameter, value: Operand) -> Tensor:
     return assign(variable, add(variable, value))
 
 
-@public("AssignSub")
+@public("AssignSub", assigns=True)
 def assign_sub(variable: Parameter, value: Operand) -> Tensor:
     return assign(variable, sub(variable, value))
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sporec._sites import frozen
 from sporec.common.dtype import _from_numpy, float16, float32, int32, int64
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
@@ -123,7 +124,7 @@ _METHODS: dict[str, Any] = {
         for name in ("mean", "prod", "all", "any", "argmax", "argmin")
     },
     "__neg__": F.neg,
-    "__pos__": lambda self: self,
+    "__pos__": frozen,
     "__abs__": F.abs,
     "__invert__": _logic.invert,
     "__getitem__": getitem,
