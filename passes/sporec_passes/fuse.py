@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 
 from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.graph import nodes_behind
+from sporec_dialects.notation import Kind
 from sporec_dialects.op import Elementwise, Inlinable, Rearrangement, Reduction, View
 from sporec_dialects.ops.calls import Symbol
 from sporec_passes.layout import unarranged
 
 _CHEAP = 8  # instructions that cost less than storing and loading an element
 _DEEPEST, _LARGEST = 48, 128  # ops in a chain and in a kernel, to bound compile time
+_TANGLES = 3  # ops in a chain that multiply the size of index expressions
 _TINY = 16  # elements of a value that is computed early, so that it holds up no kernel
 _SIBLINGS = 4  # reductions that share one pass
 
@@ -56,6 +58,14 @@ def _is_buffer(value: Value) -> bool:
     return not value.node or bool(value.literal and not value.literal.is_splat)
 
 
+def _tangles(node: Node) -> bool:
+    """Whether the op reads one operand in two places, or has to divide its index."""
+    if isinstance(node.op, ops.Reshape):
+        dimensions = node.op.notation(node.operands[0].type).result
+        return any(len(d) > 1 or any(f.kind is Kind.UNSPLITTABLE for f in d) for d in dimensions)
+    return isinstance(node.op, ops.Concat) and len(set(node.operands)) < len(node.operands)
+
+
 def _stored(function: Function, nodes: list[Node]) -> set[Value]:
     stored = {*function.arguments, *function.results}
     for node in nodes:
@@ -67,7 +77,7 @@ def _stored(function: Function, nodes: list[Node]) -> set[Value]:
     # A cheap value, which reads one tensor of its own size at most, is computed again at each use.
     uses = Counter(operand for node in nodes for operand in set(node.operands))
     recipes: dict[Value, tuple[int, frozenset[Value]]] = {}
-    cheap, depth = set(), Counter[Value]()
+    cheap, depth, tangles = set(), Counter[Value](), Counter[Value]()
     for node in nodes:
         value = node.result
         if value in stored or not isinstance(node.op, Inlinable):
@@ -76,9 +86,10 @@ def _stored(function: Function, nodes: list[Node]) -> set[Value]:
         cost = node.op.cost + sum(part[0] for part in parts)
         reads = frozenset(x for part in parts for x in part[1] if 4 * x.type.size > value.type.size)
         depth[value] = 1 + max((depth[x] for x in node.operands), default=0)
-        if depth[value] > _DEEPEST:
+        tangles[value] = _tangles(node) + max((tangles[x] for x in node.operands), default=0)
+        if depth[value] > _DEEPEST or tangles[value] >= _TANGLES:
             stored.add(value)
-            depth[value] = 0
+            depth[value] = tangles[value] = 0
         elif isinstance(node.op, View) or (cost <= _CHEAP and len(reads) <= 1):
             cheap.add(value)
             recipes[value] = cost, reads

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import sporec_runtime
-from compiler.programs import SCHEDULES, assert_same, compile_function, unfolded
+from compiler.programs import SCHEDULES, assert_same, compile_function, run, unfolded
 from sporec_dialects import Literal, ops
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 16, 17, 33, 70, 400]
@@ -293,3 +293,14 @@ def test_a_small_constant_is_padded_to_whole_vectors_for_a_matmul():
         SCHEDULES["avx2"],
     )
     assert "tensor<1x3x8xf32>" in compiled.ir("fused")
+
+
+@pytest.mark.parametrize("shape", [(6, 35), (8, 64), (301, 1000)])
+def test_a_long_chain_of_shuffles_keeps_its_indices_in_range(shape):
+    def shuffled(x):
+        for _ in range(20):
+            x = x.transpose(1, 0).reshape(*shape)
+        return [x]
+
+    x = np.arange(math.prod(shape), dtype=np.float32).reshape(shape)
+    assert_same(*run(shuffled, x), *shuffled(x))
