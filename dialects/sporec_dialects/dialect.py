@@ -96,6 +96,10 @@ def _tensor_types(values: Sequence[ir.Value], is_packed: bool) -> list[TensorTyp
 def _verify(operation: ir.OpView) -> bool:
     kind = REGISTRY[operation.operation.name]
     try:
+        # This runs before IRDL's own check of the counts.
+        count, given = 1 if kind.arity is None else kind.arity, len(operation.operands)
+        require(given == count, f"needs {count} operands, got {given}")
+        require(len(operation.results) == 1, f"has 1 result, got {len(operation.results)}")
         operands = _tensor_types(operation.operands, kind.arity is None)
         results = _tensor_types(operation.results, kind.has_many_results)
         known = {name for name, _, _ in _fields(kind)} - _FROM_RESULTS.keys()

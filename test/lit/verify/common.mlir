@@ -41,7 +41,7 @@ func.func @not_a_tuple(%a: tensor<4xf32>) {
 // -----
 
 func.func @result_count(%a: tensor<4xf32>) {
-  // expected-error @below {{'ms.neg' op gives float32[4], not float32[4] and float32[4]}}
+  // expected-error @below {{'ms.neg' op has 1 result, got 2}}
   %0:2 = "ms.neg"(%a) : (tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>)
   return
 }
