@@ -147,7 +147,7 @@ def nodes_behind(
     return sorted(found, key=lambda node: node.serial)
 
 
-@dataclass
+@dataclass(eq=False)
 class Function:
     name: str
     arguments: Sequence[Value]
@@ -156,6 +156,14 @@ class Function:
     """The arguments that are weights, with their names."""
     updates: dict[int, int] = field(default_factory=dict)
     """The results that are new values of arguments, with those arguments."""
+
+    @property
+    def argument_types(self) -> list[TensorType]:
+        return [value.type for value in self.arguments]
+
+    @property
+    def result_types(self) -> list[TensorType]:
+        return [value.type for value in self.results]
 
     def nodes(self) -> list[Node]:
         return nodes_behind(self.results)

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
 from sporec_dialects.elements import Apply, Element, Read
 from sporec_dialects.errors import DTypeError, ShapeError
-from sporec_dialects.graph import Node, Value
+from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.index import Indices
 from sporec_dialects.notation import Notation, dimensions
 from sporec_dialects.tensors import NUMBERS, Array, DType, Ints, TensorType, compute_dtype
@@ -86,6 +86,12 @@ class Op:
     def __call__(self, *operands: Value) -> Value:
         types = self.result_types(*(operand.type for operand in operands))
         return self.fold(*operands) or Node(self, operands, types).result
+
+    def results(self, *operands: Value) -> tuple[Value, ...]:
+        """Like a call, for an op with any number of results."""
+        if not self.has_many_results:
+            return (self(*operands),)
+        return Node(self, operands, self.result_types(*(x.type for x in operands))).results
 
 
 class Composite(Op):
@@ -169,6 +175,24 @@ class Reduction(Op):
 
     def term(self, read: Read, index: Indices, inner: Indices, x: Value) -> Element:
         raise NotImplementedError
+
+
+class InPlace(Op):
+    """An op that changes few elements of its first operand, in that operand's own buffer."""
+
+
+class Region(Op):
+    """An op that holds functions. They are closed: what they read from outside is an operand."""
+
+    has_many_results = True
+
+    @property
+    def bodies(self) -> tuple[Function, ...]:
+        return tuple(value for value in vars(self).values() if isinstance(value, Function))
+
+    def with_bodies(self, *bodies: Function) -> Self:
+        names = [name for name, value in vars(self).items() if isinstance(value, Function)]
+        return replace(self, **dict(zip(names, bodies, strict=True)))  # type: ignore[type-var]
 
 
 def listed(types: Sequence[TensorType]) -> str:

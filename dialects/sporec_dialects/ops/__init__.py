@@ -1,13 +1,18 @@
 """The ops of the `ms` dialect, by family."""
 
 from sporec_dialects.ops.arithmetic import *
+from sporec_dialects.ops.branch import *
 from sporec_dialects.ops.calls import *
 from sporec_dialects.ops.convolution import *
+from sporec_dialects.ops.host import *
+from sporec_dialects.ops.indexing import *
 from sporec_dialects.ops.logic import *
+from sporec_dialects.ops.loops import *
 from sporec_dialects.ops.markers import *
 from sporec_dialects.ops.matmul import *
 from sporec_dialects.ops.reductions import *
 from sporec_dialects.ops.sources import *
 from sporec_dialects.ops.transcendental import *
+from sporec_dialects.ops.transforms import *
 from sporec_dialects.ops.views import *
 from sporec_dialects.ops.windows import *
