@@ -7,11 +7,15 @@ import typing
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sporec_dialects.errors import DTypeError, OpError, require
+from sporec_dialects.errors import DTypeError, OpError, ShapeError, require
+from sporec_dialects.graph import Function, Value
 from sporec_dialects.mlir import ext, ir
-from sporec_dialects.op import REGISTRY, Op, listed
+from sporec_dialects.op import REGISTRY, Op, Region, listed
 from sporec_dialects.ops.calls import Symbol
 from sporec_dialects.tensors import Ints, Literal, TensorType
+
+YIELD = "ms.yield"
+_UPSTREAM = ["irdl", "func", "arith", "math", "memref", "scf", "tensor", "vector", "llvm"]
 
 # Fields with these names are part of the result types, and so are not attributes.
 _FROM_RESULTS = {
@@ -45,12 +49,13 @@ def from_attribute(attribute: ir.Attribute, annotation: Any) -> Any:
     if not isinstance(attribute, expected):
         raise DTypeError(f"needs an attribute of kind {expected.__name__}, got {attribute}")
     if expected is ir.ArrayAttr:
-        return tuple(map(from_attribute, attribute, _item_types(annotation, len(attribute))))
+        items = map(from_attribute, attribute, _item_types(annotation, len(attribute)))
+        return getattr(annotation, "_make", tuple)(items)  # a named tuple, or a plain one
     return tuple(attribute) if expected is ir.DenseI64ArrayAttr else attribute.value
 
 
 def _item_types(annotation: Any, count: int) -> Sequence[Any]:
-    items = typing.get_args(annotation)
+    items = typing.get_args(annotation) or tuple(typing.get_type_hints(annotation).values())
     require(... in items or len(items) == count, f"needs an array of {len(items)}, got {count}")
     return items[:1] * count if ... in items else items
 
@@ -63,20 +68,32 @@ def _list_fields(kind: Any) -> list[tuple[str, Any, Any]]:
 _fields: Callable[[Any], list[tuple[str, Any, Any]]] = functools.cache(_list_fields)
 
 
+def body_names(kind: Any) -> list[str]:
+    """The fields that are regions in MLIR."""
+    return [name for name, annotation, _ in _fields(kind) if annotation is Function]
+
+
 def encode(record: Any) -> dict[str, ir.Attribute]:
-    """The attributes for a dataclass, such as an op. Defaults are left out."""
+    """The attributes for a dataclass, such as an op. Defaults and bodies are left out."""
     return {
         name: to_attribute(getattr(record, name), annotation)
         for name, annotation, default in _fields(type(record))
-        if name not in _FROM_RESULTS and getattr(record, name) != default
+        if name not in _FROM_RESULTS
+        and annotation is not Function
+        and getattr(record, name) != default
     }
 
 
-def decode(kind: Any, attributes: Any, results: Sequence[TensorType] = ()) -> Any:
+def decode(
+    kind: Any, attributes: Any, results: Sequence[TensorType] = (), bodies: Sequence[Function] = ()
+) -> Any:
     """The inverse of `encode`."""
     values = {}
+    remaining = iter(bodies)
     for name, annotation, default in _fields(kind):
-        if name in _FROM_RESULTS:
+        if annotation is Function:
+            values[name] = next(remaining)
+        elif name in _FROM_RESULTS:
             values[name] = _FROM_RESULTS[name](results)
         elif name in attributes:
             values[name] = from_attribute(attributes[name], annotation)
@@ -85,12 +102,35 @@ def decode(kind: Any, attributes: Any, results: Sequence[TensorType] = ()) -> An
     return kind(**values)
 
 
-def _tensor_types(values: Sequence[ir.Value], is_packed: bool) -> list[TensorType]:
-    if not is_packed:
-        return [TensorType.from_mlir(value.type) for value in values]
-    packed = values[0].type
-    require(isinstance(packed, ir.TupleType), f"needs a tuple of tensors, got {packed}")
-    return [TensorType.from_mlir(packed.get_type(i)) for i in range(packed.num_types)]
+def unpacked(type_: ir.Type) -> list[ir.Type]:
+    """The members of a tuple, or else the type alone."""
+    if isinstance(type_, ir.TupleType):
+        return [type_.get_type(i) for i in range(type_.num_types)]
+    return [type_]
+
+
+def _tensor_types(
+    values: Sequence[ir.Value], is_packed: bool, may_be_dynamic: bool
+) -> list[TensorType]:
+    found = [value.type for value in values]
+    if is_packed:
+        if not isinstance(found[0], ir.TupleType):
+            require(False, f"needs a tuple of tensors, got {found[0]}")
+        found = unpacked(found[0])
+    return [TensorType.from_mlir(type_, may_be_dynamic) for type_ in found]
+
+
+def _signature(region: ir.Region) -> Function:
+    """A stand-in for a body, which is all that a type rule looks at."""
+    require(len(region.blocks) == 1, "needs regions of one block")
+    block = region.blocks[0]
+    count = len(block.operations)
+    last = block.operations[count - 1].operation if count else None
+    if last is None or last.name != YIELD or len(last.operands) != 1:
+        raise ShapeError(f"needs regions that end in an '{YIELD}' of one tuple")
+    arguments = _tensor_types(block.arguments, is_packed=False, may_be_dynamic=True)
+    results = _tensor_types(last.operands, is_packed=True, may_be_dynamic=True)
+    return Function("body", list(map(Value, arguments)), list(map(Value, results)))
 
 
 def _verify(operation: ir.OpView) -> bool:
@@ -100,12 +140,16 @@ def _verify(operation: ir.OpView) -> bool:
         count, given = 1 if kind.arity is None else kind.arity, len(operation.operands)
         require(given == count, f"needs {count} operands, got {given}")
         require(len(operation.results) == 1, f"has 1 result, got {len(operation.results)}")
-        operands = _tensor_types(operation.operands, kind.arity is None)
-        results = _tensor_types(operation.results, kind.has_many_results)
-        known = {name for name, _, _ in _fields(kind)} - _FROM_RESULTS.keys()
+        names, regions = body_names(kind), operation.operation.regions
+        require(len(regions) == len(names), f"needs {len(names)} regions, got {len(regions)}")
+        is_region = issubclass(kind, Region)
+        operands = _tensor_types(operation.operands, kind.arity is None, is_region)
+        results = _tensor_types(operation.results, kind.has_many_results, is_region)
+        known = {name for name, _, _ in _fields(kind)} - {*_FROM_RESULTS, *names}
         for name in operation.attributes:
             require(name in known or "." in name, f"has no attribute '{name}'")
-        expected = list(decode(kind, operation.attributes, results).result_types(*operands))
+        op = decode(kind, operation.attributes, results, list(map(_signature, regions)))
+        expected = list(op.result_types(*operands))
         if results != expected:
             raise DTypeError(f"gives {listed(expected)}, not {listed(results)}")
     except OpError as error:
@@ -118,9 +162,15 @@ def _declare(dialect: Any, kind: type[Op]) -> None:
     """IRDL states only how many operands there are: each op's type rule is its verifier."""
     count = 1 if kind.arity is None else kind.arity
     fields = {f"in{position}": ext.Operand[Any] for position in range(count)}
-    body = {"__annotations__": fields | {"out": ext.Result[Any]}, "verify_invariants": _verify}
-    keywords = {"name": kind.name.removeprefix("ms."), "traits": [ext.Pure] * kind.pure}
-    types.new_class(kind.__name__, (dialect.Operation,), keywords, lambda own: own.update(body))
+    regions = dict.fromkeys((f"{name}_region" for name in body_names(kind)), ir.Region)
+    annotations = fields | {"out": ext.Result[Any]} | regions
+    traits = [ext.Pure] * kind.pure + [ir.IsIsolatedFromAboveTrait] * bool(regions)
+    _define(dialect, kind.name, traits, __annotations__=annotations, verify_invariants=_verify)
+
+
+def _define(dialect: Any, name: str, traits: list[Any], **members: Any) -> None:
+    keywords = {"name": name.removeprefix("ms."), "traits": traits}
+    types.new_class(name, (dialect.Operation,), keywords, lambda own: own.update(members))
 
 
 @functools.cache
@@ -128,14 +178,14 @@ def _dialect(names: tuple[str, ...]) -> Any:
     dialect = types.new_class("Ms", (ext.Dialect,), {"name": "ms"})
     for name in names:
         _declare(dialect, REGISTRY[name])
+    operand = {"in0": ext.Operand[Any]}
+    _define(dialect, YIELD, [ext.Pure, ir.IsTerminatorTrait], __annotations__=operand)
     return dialect
 
 
 def new_context() -> ir.Context:
     """A context with the `ms` dialect. Contexts never free their types, so keep none for long."""
-    context = ir.Context(
-        load_on_create_dialects=["irdl", "func", "arith", "math", "memref", "scf", "vector", "llvm"]
-    )
+    context = ir.Context(load_on_create_dialects=_UPSTREAM)
     context.enable_multithreading(False)  # the verifiers are Python
     with context:
         _dialect(tuple(REGISTRY)).load()

@@ -168,6 +168,28 @@ class Function:
     def nodes(self) -> list[Node]:
         return nodes_behind(self.results)
 
+    def inline(self, operands: Sequence[Value]) -> list[Value]:
+        """The results of copies of the nodes, with `operands` in place of the arguments."""
+        new = dict(zip(self.arguments, operands, strict=True))
+        for node in self.nodes():
+            new.update(zip(node.results, node.copy([new[x] for x in node.operands]), strict=True))
+        return [new[result] for result in self.results]
+
+    def map_bodies(self, transform: Callable[[Function], Function]) -> Function:
+        """Transforms every body within, innermost first. Each must keep its signature."""
+        from sporec_dialects.op import Region  # which is built on this module
+
+        def rule(node: Node, operands: list[Value]) -> Sequence[Value]:
+            if not isinstance(node.op, Region):
+                return node.copy(operands)
+            bodies = [transform(body.map_bodies(transform)) for body in node.op.bodies]
+            return Node(
+                node.op.with_bodies(*bodies), operands, [r.type for r in node.results]
+            ).results
+
+        has_bodies = any(isinstance(node.op, Region) for node in self.nodes())
+        return self.rebuild(rule) if has_bodies else self
+
     def rebuild(self, rule: Callable[[Node, list[Value]], Value | Sequence[Value]]) -> Function:
         """Replaces each node with `rule(node, new operands)`, built at the node's location."""
         new = {argument: argument for argument in self.arguments}

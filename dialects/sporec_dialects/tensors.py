@@ -34,6 +34,7 @@ FLOATS = frozenset({F16, BF16, F32, F64})
 NUMBERS = DTYPES - {BOOL}
 INTEGERS = NUMBERS - FLOATS
 
+_UNKNOWN = -1  # a size that MLIR spells `?`; only the sequences of scans have one
 MAX_RANK = 32
 MAX_ELEMENTS = 2**56  # byte offsets must fit in 64 bits
 
@@ -76,16 +77,21 @@ class TensorType(NamedTuple):
         return self
 
     def to_mlir(self) -> ir.Type:
-        return ir.RankedTensorType.get(self.shape, element_type(self.dtype))
+        unknown = ir.ShapedType.get_dynamic_size()
+        shape = [unknown if size == _UNKNOWN else size for size in self.shape]
+        return ir.RankedTensorType.get(shape, element_type(self.dtype))
 
     @staticmethod
-    def from_mlir(mlir_type: ir.Type) -> "TensorType":
-        if not isinstance(mlir_type, ir.RankedTensorType) or not mlir_type.has_static_shape:
+    def from_mlir(mlir_type: ir.Type, may_be_dynamic: bool = False) -> "TensorType":
+        is_ranked = isinstance(mlir_type, ir.RankedTensorType)
+        if not is_ranked or not (may_be_dynamic or mlir_type.has_static_shape):
             raise DTypeError(f"needs tensors of static shape, got {mlir_type}")
         dtype = _DTYPES_BY_SPELLING.get(str(mlir_type.element_type))
         if dtype is None:
             raise DTypeError(f"does not support the element type {mlir_type.element_type}")
-        return TensorType(tuple(mlir_type.shape), dtype).checked()
+        shape = tuple(max(size, _UNKNOWN) for size in mlir_type.shape)
+        TensorType(tuple(map(abs, shape)), dtype).checked()
+        return TensorType(shape, dtype)
 
 
 class Literal(NamedTuple):
