@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from sporec_dialects.index import Index, Indices
+from sporec_dialects.index import Index, Indices, Variable
 from sporec_dialects.tensors import DType, Literal
 
 if TYPE_CHECKING:
@@ -57,6 +57,15 @@ class Guarded(Element):
     conditions: tuple[Within, ...]
     inside: Element
     outside: Element
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Element):
+    """`inside`, with `variable` set to the integer `position`; zero if that is out of its range."""
+
+    position: Element
+    variable: Variable
+    inside: Element
 
 
 Read = Callable[["Value", Indices], Element]

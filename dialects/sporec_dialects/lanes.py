@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sporec_dialects.mlir import arith, ir, math, vector
+from sporec_dialects.mlir import arith, ir, math, scf, vector
 from sporec_dialects.tensors import BF16, BOOL, F16, F32, F64, FLOATS, I32, I64, DType, element_type
 
 U16, U32, U64 = np.dtype("uint16"), np.dtype("uint32"), np.dtype("uint64")
@@ -134,6 +134,16 @@ class Lanes:
     def where(self, if_true: Lanes, if_false: Lanes | float) -> Lanes:
         value = arith.select(self.value, if_true.value, if_true.like(if_false).value)
         return Lanes(value, if_true.dtype, self.width)
+
+    def rarely(self, if_true: Callable[[], Lanes], if_false: Lanes) -> Lanes:
+        """Like `where`, but computes `if_true` only when some lane needs it."""
+        is_needed = vector.reduction(scalar_type(BOOL), vector.CombiningKind.OR, self.value)
+        branch = scf.IfOp(is_needed, [if_false.value.type], has_else=True)
+        with ir.InsertionPoint(branch.then_block):
+            scf.YieldOp([self.where(if_true(), if_false).value])
+        with ir.InsertionPoint(branch.else_block):
+            scf.YieldOp([if_false.value])
+        return Lanes(branch.results[0], if_false.dtype, self.width)
 
     def cast(self, dtype: DType) -> Lanes:
         """The conversion that `ms.cast` describes. Half precision goes by way of f32."""

@@ -10,6 +10,7 @@ class Kind(Enum):
     PARALLEL = auto()  # parts of it give the same parts of the result
     REDUCED = auto()  # parts of it give partial results, which `Factor.combiner` joins
     WINDOWED = auto()  # a window's position or tap: parts of it overlap
+    INDEXED = auto()  # data says which parts of it are read or written
     UNSPLITTABLE = auto()
 
 

@@ -1,4 +1,4 @@
-"""Vector exp, log and erf for f32. LLVM would call libm once a lane, which f64 still does.
+"""Vector exp, log, erf, sin and cos for f32. LLVM would call libm once a lane, as f64 still does.
 
 The coefficients, lowest power first, are minimax fits on the stated ranges.
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import math
-from sporec_dialects.tensors import F32, I32
+from sporec_dialects.tensors import F32, F64, I32, I64
 
 # (exp(r) - 1 - r) / r**2 for |r| <= ln(2) / 2
 _EXP = (0.5, 0.16666543, 0.041666284, 0.00836657, 0.0013946422)
@@ -19,10 +19,14 @@ _LOG = (0.66666776, 0.39977443, 0.298746)
 _ERF = (0.12837917, -0.37612626, 0.112836, -0.026854444, 0.005189535, -0.0008020841, 7.889119e-5)
 # log(erfc(1 + t)) for 0 <= t <= 3
 _ERFC = (-1.8496056, -2.638966, -0.84312755, -0.041458644, 0.009810682, -0.0017605155, 1.6668101e-4)
+# sin(r) / r in r**2, for |r| <= pi / 2
+_SIN = (1, -0.1666666663, 0.008333331109, -0.0001984086821, 2.752538432e-6, -2.388890739e-8)
 
 # The high part has few bits, so that its product with an exponent is exact.
 _LN2_HIGH = 0.693359375
 _LN2_LOW = pymath.log(2) - _LN2_HIGH
+_PI_HIGH, _PI_LOW = 3.1415926553308964, -1.7411031391008332e-9
+_LARGEST_ANGLE = 2.0**20  # beyond it, the two parts of pi are too few
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 
 
@@ -84,3 +88,26 @@ def erf(x: Lanes) -> Lanes:
     near = x.multiply_add(_horner(x * x, _ERF), x)
     far = x.like(1) - exp(_horner((size > 4).where(x.like(4), size) - 1, _ERFC))
     return (size < 1).where(near, far.apply(math.copysign, x))
+
+
+def _wave(x: Lanes, phase: float) -> Lanes:
+    """sin(x + phase * pi). It works in f64, since taking whole turns off x cancels its digits."""
+    wide, rounder = x.cast(F64), _ROUNDER * 2**29
+    shifted = wide.multiply_add(1 / pymath.pi, phase) + rounder
+    half_turns = shifted - rounder - phase
+    r = half_turns.multiply_add(-_PI_HIGH, wide) - half_turns * _PI_LOW
+    sine = r * _horner(r * r, _SIN)
+    return (sine.bitcast(I64) ^ (shifted.bitcast(I64) << 63)).bitcast(F64).cast(F32)
+
+
+def sin(x: Lanes) -> Lanes:
+    if x.dtype != F32:
+        return x.apply(math.sin)
+    near = x.equals(0).where(x, _wave(x, 0))
+    return (abs(x) > _LARGEST_ANGLE).rarely(lambda: x.apply(math.sin), near)
+
+
+def cos(x: Lanes) -> Lanes:
+    if x.dtype != F32:
+        return x.apply(math.cos)
+    return (abs(x) > _LARGEST_ANGLE).rarely(lambda: x.apply(math.cos), _wave(x, 0.5))

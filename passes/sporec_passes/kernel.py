@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from sporec_dialects import Function, Value, ops
-from sporec_dialects.elements import Apply, Element, Guarded, Load, Position
+from sporec_dialects.elements import Apply, Element, Guarded, Load, Lookup, Position
 from sporec_dialects.index import Index, Indices, Variable, flatten
-from sporec_dialects.op import Inlinable, Rearrangement
+from sporec_dialects.op import Inlinable, InPlace, Rearrangement
 
 
 @dataclass(frozen=True, eq=False)
 class Computed(Element):
-    """An element of a reduction or matmul, which the kernel's schedule supplies."""
+    """An element of a reduction, matmul or scatter, which the kernel's schedule supplies."""
 
     value: Value
 
@@ -38,6 +38,8 @@ def walk(elements: Iterable[Element]) -> Iterator[Element]:
                 pending += element.operands
             elif isinstance(element, Guarded):
                 pending += [element.inside, element.outside]
+            elif isinstance(element, Lookup):
+                pending += [element.position, element.inside]
 
 
 def offsets_in(elements: Iterable[Element]) -> list[Index]:
@@ -96,6 +98,8 @@ class Kernel:
 
     def may_overwrite(self, argument: int, result: int) -> bool:
         """Whether each element of the argument is read only on the way to the same one's store."""
+        if isinstance(self.function.results[result].op, InPlace):
+            return self.function.results[result].operands[0] is self.function.arguments[argument]
         offset = self.stores[result].offset
         return all(
             element.offset == offset

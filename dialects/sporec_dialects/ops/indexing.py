@@ -1,8 +1,36 @@
 """Reading and writing at positions that are data."""
 
+import json
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sporec_dialects.elements import Element, Lookup, Read, Scalar
 from sporec_dialects.errors import DTypeError, require
-from sporec_dialects.op import Composite, InPlace, Op, check_dtypes
-from sporec_dialects.tensors import DTYPES, I64, Array, TensorType
+from sporec_dialects.graph import Function, Value
+from sporec_dialects.index import Index, Indices, Variable
+from sporec_dialects.lanes import U64
+from sporec_dialects.notation import Kind, Notation, dimensions
+from sporec_dialects.op import Composite, Inlinable, InPlace, Monoid, check_dtypes
+from sporec_dialects.ops.branch import If
+from sporec_dialects.ops.host import HostCall
+from sporec_dialects.ops.reductions import Reduce
+from sporec_dialects.ops.sources import Constant, Iota
+from sporec_dialects.tensors import (
+    BOOL,
+    DTYPES,
+    F32,
+    I64,
+    Array,
+    DType,
+    Literal,
+    TensorType,
+    compute_dtype,
+)
+
+_COMBINING = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+_OF_BOOLS = {"sum": "max", "prod": "min"}
 
 
 def _selected(batch: int, x: TensorType, indices: TensorType) -> TensorType:
@@ -13,38 +41,196 @@ def _selected(batch: int, x: TensorType, indices: TensorType) -> TensorType:
     return x._replace(shape=indices.shape + x.shape[batch + 1 :])
 
 
-class Gather(Op, name="gather"):
+def _rows(batch: int, x: Array, indices: Array) -> tuple[Array, Array]:
+    """Which indices are in range, and the rows that those name once the batch is flattened."""
+    size, leading = x.shape[batch], x.shape[:batch]
+    starts = np.arange(math.prod(leading)).reshape(leading + (1,) * (indices.ndim - batch)) * size
+    is_valid = np.asarray((indices >= 0) & (indices < size))
+    return is_valid, np.asarray(starts + indices)[is_valid]
+
+
+def _table(batch: int, x: Array) -> Array:
+    return x.reshape(math.prod(x.shape[: batch + 1]), *x.shape[batch + 1 :])
+
+
+def _notation(batch: int, x: TensorType, indices: TensorType, kind: Kind) -> Notation:
+    """Of a gather, where `kind` is that of the indices' own axes."""
+    leading, row = dimensions(x.shape[:batch]), dimensions(x.shape[batch + 1 :])
+    indexed, at = (
+        dimensions([x.shape[batch]], Kind.INDEXED),
+        dimensions(indices.shape[batch:], kind),
+    )
+    return Notation((leading + indexed + row, leading + at), leading + at + row)
+
+
+def _all_mapped(size: int, operands: Sequence[Value], mapped: Sequence[bool]) -> list[Value]:
+    return [
+        x if is_mapped else x.broadcast(range(1, x.type.rank + 1), (size, *x.shape))
+        for x, is_mapped in zip(operands, mapped, strict=True)
+    ]
+
+
+class Gather(Inlinable, name="gather"):
     """[*batch, n, *row] at the indices [*batch, *at] is [*batch, *at, *row].
 
     `batch` counts axes. An index outside [0, n) gives zeros.
     """
 
     batch: int = 0
+    cost = 4
 
     def infer(self, x: TensorType, indices: TensorType) -> TensorType:
         return _selected(self.batch, x, indices)
 
     def evaluate(self, x: Array, indices: Array) -> Array:
-        raise NotImplementedError
+        is_valid, rows = _rows(self.batch, x, indices)
+        result = np.zeros(indices.shape + x.shape[self.batch + 1 :], x.dtype)
+        result[is_valid] = _table(self.batch, x)[rows]
+        return result
+
+    def notation(self, x: TensorType, indices: TensorType) -> Notation:
+        return _notation(self.batch, x, indices, Kind.PARALLEL)
+
+    def element(self, read: Read, index: Indices, result: Value) -> Element:
+        x, indices = result.operands
+        if not x.type.size:
+            return Scalar(x.dtype, Literal.splat(0, x.dtype))
+        rank, chosen = indices.type.rank, Variable(x.shape[self.batch])
+        inside = read(x, (*index[: self.batch], Index.of(chosen), *index[rank:]))
+        return Lookup(x.dtype, read(indices, index[:rank]), chosen, inside)
+
+    def adjoint(self, position: int, cotangent: Value, x: Value, indices: Value) -> Value:
+        wide = cotangent.cast(compute_dtype(x.dtype))  # a row may be read thousands of times
+        zeros = Constant(Literal.splat(0, wide.dtype, x.shape))()
+        return Scatter("sum", self.batch)(zeros, indices, wide).cast(x.dtype)
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        if mapped[0]:
+            return [Gather(self.batch + 1)(*_all_mapped(size, operands, mapped))]
+        # The examples share the table, so theirs is one more of the indices' own axes.
+        (x, indices), b = operands, self.batch
+        rows = self(x, indices.transpose(*range(1, b + 1), 0, *range(b + 1, indices.type.rank)))
+        return [rows.transpose(b, *range(b), *range(b + 1, rows.type.rank))]
+
+    def fold(self, x: Value, indices: Value) -> Value | None:
+        if x.type.size and not x.is_splat_of(0):
+            return None
+        return Constant(Literal.splat(0, x.dtype, self.infer(x.type, indices.type).shape))()
 
 
 class Scatter(InPlace, name="scatter"):
     """Combines `updates`, in order, into the rows that `Gather` would read.
 
-    `kind` is "set", "sum", "prod", "max" or "min". An index outside [0, n) is skipped.
+    `kind` is "set", "sum", "prod", "max" or "min". An index outside [0, n) is skipped. Half
+    precision is rounded after each update. Tied extremes share the gradient.
     """
 
     kind: str
     batch: int = 0
 
+    def combiner(self, dtype: DType) -> Monoid | None:
+        """What joins an element and its update; None if the update replaces it."""
+        kind = _OF_BOOLS.get(self.kind, self.kind) if dtype == BOOL else self.kind
+        return None if kind == "set" else Reduce(kind, ()).combiner
+
     def infer(self, x: TensorType, indices: TensorType, updates: TensorType) -> TensorType:
+        known = ("set", *_COMBINING)
+        require(self.kind in known, f"knows {', '.join(known)}, got {self.kind!r}")
         check_dtypes(DTYPES, x, updates)
         expected = _selected(self.batch, x, indices)
         require(updates == expected, f"needs updates of {expected}, got {updates}")
         return x
 
     def evaluate(self, x: Array, indices: Array, updates: Array) -> Array:
-        raise NotImplementedError
+        is_valid, rows = _rows(self.batch, x, indices)
+        table, updates = _table(self.batch, x).copy(), updates[is_valid]
+        if self.kind == "set":  # numpy does not promise which of two writers wins
+            rows, last = np.unique(rows[::-1], return_index=True)
+            table[rows] = updates[::-1][last]
+        else:
+            _COMBINING[self.kind].at(table, rows, updates)
+        return table.reshape(x.shape)
+
+    def run(self, *operands: Array) -> Array:
+        """Does not widen half precision, since each update is rounded."""
+        self.infer(*(TensorType(x.shape, x.dtype) for x in operands))
+        with np.errstate(all="ignore"):
+            return self.evaluate(*map(np.asarray, operands))
+
+    def notation(self, x: TensorType, indices: TensorType, updates: TensorType) -> Notation:
+        (table, at), rows = _notation(self.batch, x, indices, Kind.UNSPLITTABLE)
+        return Notation((table, at, rows), table)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        x, indices, updates = result.operands
+        if self.kind in ("max", "min"):
+            return self._extremum_jvp(position, tangent, result)
+        if position == 0:
+            return self._kept(tangent, indices, updates)
+        if self.kind == "prod":
+            return self._summed(x.like(0), indices, tangent * self._other_factors(result))
+        return self(x.like(0), indices, tangent)
+
+    def adjoint(self, position: int, cotangent: Value, *operands: Value) -> Value:
+        x, indices, updates = operands
+        if position == 0:
+            return self._kept(cotangent, indices, updates)
+        rows = Gather(self.batch)(cotangent, indices)
+        return self._is_last(x, indices, updates).where(rows, 0) if self.kind == "set" else rows
+
+    def _summed(self, x: Value, indices: Value, updates: Value) -> Value:
+        return Scatter("sum", self.batch)(x, indices, updates)
+
+    def _kept(self, change: Value, indices: Value, updates: Value) -> Value:
+        """How much of a change to the first operand reaches the result."""
+        if self.kind == "sum":
+            return change
+        return self(change, indices, updates.like(0) if self.kind == "set" else updates)
+
+    def _is_last(self, x: Value, indices: Value, updates: Value) -> Value:
+        """Whether no later update goes to the same row."""
+        turns = Iota(0, (indices.type.size,), I64)().reshape(*indices.shape)
+        nobody = Constant(Literal.splat(-1, I64, x.shape[: self.batch + 1]))()
+        winners = Gather(self.batch)(self(nobody, indices, turns), indices)
+        return winners.equals(turns).broadcast(range(indices.type.rank), updates.shape)
+
+    def _other_factors(self, result: Value) -> Value:
+        """For each update, the product of all else that meets in its element."""
+        x, indices, updates = result.operands
+
+        def met(table: Value) -> Value:
+            return Gather(self.batch)(table, indices)
+
+        is_zero, one = updates.equals(0), updates.like(1)
+        nonzero = is_zero.where(one, updates)
+        zeros = met(self._summed(x.like(0), indices, is_zero.cast(x.dtype)))
+        # A second zero stays in the product as itself, for the sake of second derivatives.
+        partner = met(self._summed(x.like(0), indices, is_zero.where(updates, 0))) - updates
+        other_zeros = zeros.equals(1).where(one, zeros.equals(2).where(partner, 0))
+        return is_zero.where(met(self(x, indices, nonzero)) * other_zeros, met(result) / nonzero)
+
+    def _extremum_jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        x, indices, updates = result.operands
+
+        def if_wins(own: Value, best: Value, share: Value) -> Value:
+            return (own < best if self.kind == "max" else own > best).where(share.like(0), share)
+
+        best = Gather(self.batch)(result, indices)
+        old, new = if_wins(x, result, x.like(1)), if_wins(updates, best, updates.like(1))
+        ties = self._summed(old.cast(F32), indices, new.cast(F32)).cast(x.dtype)
+        if position == 0:
+            return if_wins(x, result, tangent) / ties
+        return self._summed(x.like(0), indices, if_wins(updates, best, tangent)) / ties
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [Scatter(self.kind, self.batch + 1)(*_all_mapped(size, operands, mapped))]
+
+    def fold(self, x: Value, indices: Value, updates: Value) -> Value | None:
+        return None if x.type.size and updates.type.size else x
 
 
 class InRange(Composite, name="in_range"):
@@ -58,7 +244,56 @@ class InRange(Composite, name="in_range"):
 
     def infer(self, indices: TensorType) -> TensorType:
         check_dtypes(frozenset({I64}), indices)
+        require(0 <= self.size < 2**62, f"needs the size of an axis, got {self.size}")
         return indices
 
+    def _message(self) -> tuple[str, str]:
+        """What stands before and after the index."""
+        return f"{self.where}: index ", f" is out of bounds for an axis of size {self.size}"
+
+    def _offender(self, indices: Array) -> int | None:
+        """Shifted by `size` and read as unsigned, a bad index exceeds every good one."""
+        shifted = (indices.reshape(-1) + self.size).view(U64)
+        if not indices.size or shifted.max() < 2 * self.size:
+            return None
+        return int(indices.flat[shifted.argmax()])
+
     def evaluate(self, indices: Array) -> Array:
-        raise NotImplementedError
+        if (offender := self._offender(indices)) is not None:
+            raise IndexError(str(offender).join(self._message()))
+        return np.where(indices < 0, indices + self.size, indices)
+
+    def notation(self, indices: TensorType) -> Notation:
+        shared = dimensions(indices.shape)
+        return Notation((shared,), shared)
+
+    def decompose(self, indices: Value) -> Value:
+        if folded := self.fold(indices):
+            return folded
+        worst = Reduce("max", tuple(range(indices.type.rank)))((indices + self.size).cast(U64))
+        offender = worst.cast(I64) - self.size
+        check = If(self._branch(raises=False), self._branch(raises=True))
+        (zero,) = check.results(worst < 2 * self.size, offender)
+        # Adding the zero makes whatever reads the indices wait for the check.
+        return (indices < 0).where(indices + self.size, indices) + zero.broadcast((), indices.shape)
+
+    def _branch(self, raises: bool) -> Function:
+        offender = Value(TensorType((), I64))
+        zero = offender.like(0)
+        if raises:
+            before, after = self._message()
+            payload = json.dumps({"error": "IndexError", "parts": [before, None, after]})
+            (zero,) = HostCall("raise", payload, (zero.type,)).results(zero, offender)
+        return Function("out_of_range" if raises else "in_range", [offender], [zero])
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [self(*operands)]
+
+    def fold(self, indices: Value) -> Value | None:
+        if not indices.type.size or (isinstance(indices.op, InRange) and indices.op == self):
+            return indices
+        if indices.literal and self._offender(array := indices.literal.array()) is None:
+            return Constant(Literal.of(self.evaluate(array)))()
+        return None

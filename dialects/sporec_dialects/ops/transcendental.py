@@ -110,3 +110,25 @@ class Erf(_Function, name="erf"):
     def jvp(self, position: int, tangent: Value, result: Value) -> Value:
         (x,) = result.operands
         return tangent * (Exp()(-(x * x)) * (2 / pymath.sqrt(pymath.pi)))
+
+
+class Sin(_Function, name="sin"):
+    def evaluate(self, x: Array) -> Array:
+        return np.sin(x)
+
+    def lower(self, x: Lanes) -> Lanes:
+        return polynomials.sin(x)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return tangent * Cos()(*result.operands)
+
+
+class Cos(_Function, name="cos"):
+    def evaluate(self, x: Array) -> Array:
+        return np.cos(x)
+
+    def lower(self, x: Lanes) -> Lanes:
+        return polynomials.cos(x)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return tangent * -Sin()(*result.operands)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sporec_dialects.elements import Apply, Element, Guarded, Load, Position, Scalar, Within
+from sporec_dialects.elements import Apply, Element, Guarded, Load, Lookup, Position, Scalar, Within
 from sporec_dialects.index import Atom, Index, Quotient, Variable
-from sporec_dialects.lanes import Lanes, scalar_type, vector_type
+from sporec_dialects.lanes import U64, Lanes, scalar_type, vector_type
 from sporec_dialects.mlir import arith, ir, memref, scf, vector
 from sporec_dialects.tensors import BOOL, I64, DType, compute_dtype
+from sporec_passes.kernel import indices_in
 
 Bindings = Mapping[Variable, Index]
 _BYTE = np.dtype("uint8")
@@ -68,6 +69,11 @@ class Emitter:
         return (
             arith.subi(arith.divui(*operands), self.index(lift)) if lift else arith.divui(*operands)
         )
+
+    def bind_lane(self, lanes: Lanes, lane: int, extent: int) -> Index:
+        """An index for one of some integers in [0, extent)."""
+        scalar = vector.extract(lanes.value, [], [lane])
+        return self.bind(arith.index_cast(self._index_type, scalar), extent)
 
     def minimum(self, index: Index, limit: int) -> Index:
         if index.bounds[0] >= limit:
@@ -129,9 +135,18 @@ class Vectors:
         self._emitter, self._bindings, self._lane, self._mask = emitter, bindings, lane, mask
         self._width = lane.extent
         self._values = dict(given or {})
+        self._looked_up: Mapping[Variable, Lanes] = {}  # the variables that differ by lane
 
     def _nested(self, mask: Lanes | None) -> "Vectors":
-        return Vectors(self._emitter, self._bindings, self._lane, self._values, mask)
+        nested = Vectors(self._emitter, self._bindings, self._lane, self._values, mask)
+        nested._looked_up = self._looked_up
+        return nested
+
+    def _stride(self, index: Index) -> int | None:
+        """The distance from lane to lane; None if that varies."""
+        if self._looked_up and any(v in self._looked_up for v in index.variables()):
+            return None
+        return index.stride(self._lane)
 
     def value(self, element: Element) -> Lanes:
         """In the element's compute dtype."""
@@ -149,13 +164,32 @@ class Vectors:
             return self._load(element)
         if isinstance(element, Apply):
             return element.op.lower(*map(self.value, element.operands))
+        if isinstance(element, Lookup):
+            return self._look_up(element)
         assert isinstance(element, Guarded)
         conditions = [Within(i.substitute(self._bindings), n) for i, n in element.conditions]
         return self._guard(element, conditions)
 
+    def _look_up(self, lookup: Lookup) -> Lanes:
+        """Reads at 0 in place of a position that is out of range, and discards what it finds."""
+        indices = (index.substitute(self._bindings) for index in indices_in([lookup.position]))
+        # Under a mask no lane may be active, and then even a shared position may not be read.
+        is_shared = self._mask is None and all(self._stride(index) == 0 for index in indices)
+        reader = Vectors(self._emitter, self._bindings, Variable(1)) if is_shared else self
+        position, variable = reader.value(lookup.position), lookup.variable
+        is_valid = position.cast(U64) < variable.extent
+        position, nested = is_valid.where(position, 0), self._nested(self._mask)
+        if is_shared:
+            chosen = self._emitter.bind_lane(position, 0, variable.extent)
+            nested._bindings = {**self._bindings, variable: chosen}
+            is_valid = Lanes.splat(vector.extract(is_valid.value, [], [0]), BOOL, self._width)
+        else:
+            nested._looked_up = {**self._looked_up, variable: position}
+        return is_valid.where(nested.value(lookup.inside), 0)
+
     def _guard(self, element: Guarded, conditions: list[Within]) -> Lanes:
         """Branches on the conditions that all lanes share, and masks by the others."""
-        shared = [c for c in conditions if c.index_.stride(self._lane) == 0]
+        shared = [c for c in conditions if self._stride(c.index_) == 0]
         if shared:
             holds = self._emitter.holds(shared[0])
             for condition in shared[1:]:
@@ -180,12 +214,14 @@ class Vectors:
         )
 
     def _indices(self, index: Index) -> Lanes:
-        varying = {a: f for a, f in index.terms.items() if Index(0, {a: 1}).stride(self._lane) != 0}
+        varying = {a: f for a, f in index.terms.items() if self._stride(Index(0, {a: 1})) != 0}
         base = arith.index_cast(scalar_type(I64), self._emitter.index(index - Index(0, varying)))
         total = Lanes.splat(base, I64, self._width)
         for atom, factor in varying.items():
-            if isinstance(atom, Variable):
+            if atom is self._lane:
                 part = Lanes.constant(np.arange(self._width), I64, self._width)
+            elif isinstance(atom, Variable):
+                part = self._looked_up[atom]
             else:
                 lift = _lift(atom.dividend, atom.divisor)
                 part = self._indices(atom.dividend + lift * atom.divisor)
@@ -198,11 +234,16 @@ class Vectors:
 
     def _offsets(self, offset: Index) -> Iterator[ir.Value]:
         for lane in range(self._width):
-            yield self._emitter.index(offset.substitute({self._lane: Index(lane)}))
+            chosen = {
+                variable: self._emitter.bind_lane(positions, lane, variable.extent)
+                for variable, positions in self._looked_up.items()
+                if variable in offset.variables()
+            }
+            yield self._emitter.index(offset.substitute({self._lane: Index(lane), **chosen}))
 
     def _load(self, load: Load) -> Lanes:
         buffer, offset = self._emitter.buffers[load.buffer], load.offset.substitute(self._bindings)
-        dtype, stride = stored_dtype(load.dtype), offset.stride(self._lane)
+        dtype, stride = stored_dtype(load.dtype), self._stride(offset)
         type_ = vector_type(dtype, self._width)
         if self._mask is not None:
             masked = self._mask.value, Lanes.constant(0, dtype, self._width).value

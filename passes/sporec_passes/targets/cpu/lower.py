@@ -9,18 +9,25 @@ from sporec_passes.target import Target
 from sporec_passes.targets.cpu.emitter import Emitter, stored_dtype
 from sporec_passes.targets.cpu.matmul import MatMulSchedule
 from sporec_passes.targets.cpu.pointwise import PointwiseSchedule
+from sporec_passes.targets.cpu.scatter import ScatterSchedule
 
 SUFFIX, ITEMS, SCRATCH_BYTES = "_cpu", "ms.items", "ms.scratch_bytes"
+
+
+def _schedule(
+    kernel: Kernel, target: Target
+) -> MatMulSchedule | ScatterSchedule | PointwiseSchedule:
+    if any(isinstance(value.op, ops.MatMul) for value in kernel.computed):
+        return MatMulSchedule(kernel, target)
+    if any(isinstance(value.op, ops.Scatter) for value in kernel.computed):
+        return ScatterSchedule(kernel, target)
+    return PointwiseSchedule(kernel, target)
 
 
 def lower_kernel(function: Function, target: Target) -> None:
     """Builds `(buffers..., scratch, begin, end)` at the current insertion point."""
     kernel = Kernel(function)
-    is_matmul = any(isinstance(value.op, ops.MatMul) for value in kernel.computed)
-    is_empty = not function.results[0].type.size
-    schedule = (
-        None if is_empty else (MatMulSchedule if is_matmul else PointwiseSchedule)(kernel, target)
-    )
+    schedule = _schedule(kernel, target) if function.results[0].type.size else None
     sizes = [(type_.size, type_.dtype) for type_ in kernel.buffers]
     sizes.append((schedule.scratch_elements, schedule.scratch_dtype) if schedule else sizes[-1])
     types = [ir.MemRefType.get([size], scalar_type(stored_dtype(dtype))) for size, dtype in sizes]

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from sporec_dialects import ops
-from sporec_dialects.elements import Apply, Element, Guarded, Load
+from sporec_dialects.elements import Apply, Element, Load
 from sporec_dialects.index import Index, Variable, flatten, unflatten
 from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import arith, scf
@@ -47,7 +47,6 @@ def _replaced(element: Element, done: dict[Element, Element]) -> Element:
     if element not in done and isinstance(element, Apply):
         operands = tuple(_replaced(operand, done) for operand in element.operands)
         done[element] = Apply(element.dtype, element.op, operands)
-    assert element not in done or not isinstance(element, Guarded)
     return done.get(element, element)
 
 

@@ -24,7 +24,7 @@ from sporec_passes.targets.cpu.loops import (
     vector_cost,
 )
 
-_ITEM_ELEMENTS = 8192  # enough work to be worth handing to a thread
+ITEM_ELEMENTS = 8192  # enough work to be worth handing to a thread
 
 
 class PointwiseSchedule:
@@ -65,7 +65,7 @@ class PointwiseSchedule:
             self._width *= 4 if len(terms) == 1 else 2  # independent sums hide the adder's latency
         self._blocking = Blocking.of_size(
             [axis.variable for axis in self._outer],
-            max(_ITEM_ELEMENTS // max(depth, 1), 1),
+            max(ITEM_ELEMENTS // max(depth, 1), 1),
             {self._along: self._width} if self._along else {},
         )
         self.items = self._blocking.count
