@@ -11,7 +11,7 @@ SPREAD = np.arange(0, 2**32, 20011, dtype=np.uint64).astype(np.uint32).view(np.f
 
 
 @pytest.mark.parametrize(
-    "op", [ops.Exp, ops.Expm1, ops.Log, ops.Log1p, ops.Sigmoid, ops.Tanh, ops.Erf]
+    "op", [ops.Exp, ops.Expm1, ops.Log, ops.Log1p, ops.Sigmoid, ops.Tanh, ops.Erf, ops.Sin, ops.Cos]
 )
 def test_within_four_ulp(op):
     x = np.concatenate([SPECIAL, SPREAD])
@@ -23,3 +23,16 @@ def test_within_four_ulp(op):
     np.testing.assert_array_equal(actual[~finite], rounded[~finite])
     errors = abs(actual[finite] - exact[finite]) / np.spacing(abs(rounded[finite]))
     assert errors.max() <= 4
+
+
+@pytest.mark.parametrize("op", [ops.Sin, ops.Cos])
+def test_waves_are_within_one_ulp_at_their_zeros_and_peaks(op):
+    """The floats nearest to the multiples of pi / 2, on past the end of the polynomial's range."""
+    x = (np.arange(700_000) * (np.pi / 2)).astype(np.float32)
+    actual, exact = run_op(op(), x), op().run(x.astype(np.float64))
+    assert (abs(actual - exact) <= np.spacing(abs(exact).astype(np.float32))).all()
+    assert abs(actual).max() <= 1
+
+
+def test_sine_keeps_the_sign_of_zero():
+    assert np.signbit(run_op(ops.Sin(), SPECIAL[:2])).tolist() == [False, True]

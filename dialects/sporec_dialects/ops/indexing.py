@@ -114,11 +114,6 @@ class Gather(Inlinable, name="gather"):
         rows = self(x, indices.transpose(*range(1, b + 1), 0, *range(b + 1, indices.type.rank)))
         return [rows.transpose(b, *range(b), *range(b + 1, rows.type.rank))]
 
-    def fold(self, x: Value, indices: Value) -> Value | None:
-        if x.type.size and not x.is_splat_of(0):
-            return None
-        return Constant(Literal.splat(0, x.dtype, self.infer(x.type, indices.type).shape))()
-
 
 class Scatter(InPlace, name="scatter"):
     """Combines `updates`, in order, into the rows that `Gather` would read.
