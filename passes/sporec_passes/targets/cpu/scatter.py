@@ -19,7 +19,9 @@ from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
 from sporec_passes.targets.cpu.loops import Axis, Blocking, emit_block, nest
 from sporec_passes.targets.cpu.pointwise import ITEM_ELEMENTS
 
-_NARROWEST_BYTES = 128  # of a block of columns: two cache lines, which are fetched together
+# Of a block of columns. Prefetchers run on to the end of a page, so threads that shared one would
+# take its cache lines from each other.
+_NARROWEST_BYTES = 4096
 
 
 class ScatterSchedule:
@@ -46,7 +48,7 @@ class ScatterSchedule:
         share = -(-math.prod(variable.extent for variable in owned) // target.threads)
         worthwhile = ITEM_ELEMENTS // max(math.prod(indices.shape[op.batch :]), 1)
         columns = min(math.prod(variable.extent for variable in row), narrowest)
-        units = {row[-1]: narrowest} if row else {}
+        units = {row[-1]: self._width} if row else {}
         self._blocking = Blocking.of_size(owned, max(share, worthwhile, columns), units)
         self.items = self._blocking.count
 
