@@ -1,10 +1,12 @@
 """Pooling layers."""
 
+from typing import Any
+
 from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.nn.cell import Cell
-from sporec.ops._arguments import Sizes, choice, refuse
-from sporec.ops._pooling import avg_pool, max_pool
+from sporec.ops._arguments import Sizes, choice
+from sporec.ops._pooling import avg_pool, max_pool, max_pool_with_argmax
 from sporec.ops._windows import Window
 from sporec_dialects import ShapeError
 
@@ -32,15 +34,15 @@ class MaxPool2d(_Pool):
         ceil_mode: bool = False,
         data_format: str = "NCHW",
     ) -> None:
-        refuse("MaxPool2d", return_indices=return_indices)
         window = Window.of(kernel_size, stride, pad_mode, padding, dilation)
         super().__init__(
             window, data_format, dilation=window.dilations != (1, 1), ceil_mode=ceil_mode
         )
-        self.ceil_mode = ceil_mode
+        self.ceil_mode, self.return_indices = ceil_mode, return_indices
 
-    def construct(self, x: Tensor) -> Tensor:
-        return max_pool(x, self._window, self.format, self.ceil_mode)
+    def construct(self, x: Tensor) -> Any:
+        pool = max_pool_with_argmax if self.return_indices else max_pool
+        return pool(x, self._window, self.format, self.ceil_mode)
 
 
 class AvgPool2d(_Pool):

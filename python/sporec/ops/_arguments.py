@@ -18,6 +18,8 @@ def integer(value: Any, name: str) -> int:
 
 
 def integers(value: Any, name: str) -> Ints:
+    if getattr(value, "ndim", 0) == 1:  # a tensor or an array
+        value = value.tolist()
     return tuple(integer(v, name) for v in (value if isinstance(value, tuple | list) else [value]))
 
 

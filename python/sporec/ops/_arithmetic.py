@@ -1,11 +1,15 @@
 """Elementwise arithmetic and functions."""
 
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
 from sporec._tape import apply, public
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import choice
 from sporec.ops._logic import less, logical_and, not_equal, where
 from sporec.ops._operands import Operand, convert, dtype_of, elementwise, floating, promoted, tensor
-from sporec_dialects import Op, ShapeError
+from sporec_dialects import DTypeError, Op, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import BOOL, FLOATS
 
@@ -37,6 +41,29 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
 @public("FloorMod")
 def remainder(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Mod(), input, other)
+
+
+@public("Mod")
+def fmod(input: Operand, other: Operand) -> Tensor:
+    """The remainder with the sign of `input`, where `remainder` has that of `other`."""
+    dtype = promoted(input, other)
+    a, b = convert(input, dtype), convert(other, dtype)
+    signs_differ = not_equal(less(a, 0), less(b, 0))
+    if dtype in FLOATS:  # correcting afterwards would round twice
+        return remainder(a, where(signs_differ, neg(b), b))
+    floored = remainder(a, b)
+    return where(logical_and(signs_differ, not_equal(floored, 0)), sub(floored, b), floored)
+
+
+@public("AddN")
+def addn(x: Sequence[Tensor]) -> Tensor:
+    if not isinstance(x, tuple | list) or not x:
+        raise DTypeError("needs a tuple or list of at least one Tensor")
+    for term in x:
+        if tensor(term)._type != x[0]._type:
+            error = ShapeError if dtype_of(term) == dtype_of(x[0]) else DTypeError
+            raise error(f"needs tensors of one shape and dtype, got {x[0]._type} and {term._type}")
+    return reduce(add, x)
 
 
 @public("Maximum")
@@ -117,6 +144,16 @@ def tanh(input: Tensor) -> Tensor:
     return _function(core.Tanh(), input)
 
 
+@public("Sin")
+def sin(input: Tensor) -> Tensor:
+    return _function(core.Sin(), input)
+
+
+@public("Cos")
+def cos(input: Tensor) -> Tensor:
+    return _function(core.Cos(), input)
+
+
 @public("Erf")
 def erf(input: Tensor) -> Tensor:
     return _function(core.Erf(), input)
@@ -160,3 +197,19 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     if min is not None:
         input = where(less(input, min), min, input)
     return input if max is None else where(less(max, input), max, input)
+
+
+@public("ClipByValue")
+def clip_by_value(
+    x: Any, clip_value_min: Operand | None = None, clip_value_max: Operand | None = None
+) -> Any:
+    """Unlike `clamp`, it keeps the dtype, and halves the gradient of an element at a bound."""
+    if clip_value_min is None and clip_value_max is None:
+        raise ShapeError("needs at least one of 'clip_value_min' and 'clip_value_max'")
+    if isinstance(x, tuple | list):
+        clipped = [clip_by_value(part, clip_value_min, clip_value_max) for part in x]
+        return clipped if isinstance(x, list) else tuple(clipped)
+    dtype = dtype_of(x)
+    if clip_value_min is not None:
+        x = maximum(x, clip_value_min)
+    return convert(x if clip_value_max is None else minimum(x, clip_value_max), dtype)

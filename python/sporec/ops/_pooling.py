@@ -1,16 +1,20 @@
 """Pooling."""
 
+from typing import Any
+
 import numpy as np
 
 from sporec._tape import apply, public
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, positive, refuse
-from sporec.ops._arithmetic import div
-from sporec.ops._operands import Operand, convert, dtype_of, widened
+from sporec.ops._arguments import Sizes, positive
+from sporec.ops._arithmetic import add, div, mul
+from sporec.ops._logic import equal, isnan, logical_or, where
+from sporec.ops._operands import Operand, convert, dtype_of, spread, widened
+from sporec.ops._shapes import reshape
 from sporec.ops._windows import Window, channels_last, in_format
 from sporec_dialects import Literal, ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import DType, Ints
+from sporec_dialects.tensors import I32, I64, DType, Ints
 
 
 def _padding(window: Window, x: Tensor, ceil_mode: bool) -> tuple[Ints, Ints]:
@@ -26,6 +30,32 @@ def max_pool(x: Tensor, window: Window, data_format: str, ceil_mode: bool = Fals
     low, high = _padding(window, x, ceil_mode)
     y = apply(core.MaxPool(window.strides, window.dilations, low, high, window.sizes), x)
     return in_format(y, data_format)
+
+
+@public("MaxPoolWithArgmax")
+def max_pool_with_argmax(
+    x: Tensor, window: Window, data_format: str, ceil_mode: bool = False, per_sample: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Also where each maximum first is: h * W + w, or `per_sample` (c * H + h) * W + w."""
+    pooled, x = max_pool(x, window, data_format, ceil_mode), channels_last(x, data_format)
+    low, high = _padding(window, x, ceil_mode)
+    windows = core.Windows(window.sizes, window.strides, window.dilations)
+
+    def seen(image: Tensor, fill: int) -> Tensor:
+        pad = core.Pad((0, *low, 0), (0, *high, 0), (0,) * 4, Literal.splat(fill, dtype_of(image)))
+        return apply(windows, apply(pad, image))
+
+    # Padding has a position past the last, so that it loses any tie.
+    area = x.shape[1] * x.shape[2]
+    flat = apply(core.Iota(0, (area,), I32 if area < 2**31 else I64))
+    positions = seen(spread(reshape(flat, x.shape[1:3]), (1, 2), x.shape), area)
+    values = seen(x, 0)
+    largest = spread(channels_last(pooled, data_format), (0, 1, 2, 5), values.shape)
+    wins = logical_or(equal(values, largest), isnan(values))
+    first = convert(apply(core.Reduce("min", windows.tap_axes), where(wins, positions, area)), I64)
+    if per_sample:
+        first = add(first, mul(apply(core.Iota(3, first.shape, I64)), area))
+    return pooled, in_format(first, data_format)
 
 
 def _counts(window: Window, first: Ints, end: Ints, positions: Ints, dtype: DType) -> Operand:
@@ -75,10 +105,10 @@ def max_pool2d(
     dilation: Sizes = 1,
     return_indices: bool = False,
     ceil_mode: bool = False,
-) -> Tensor:
-    refuse("max_pool2d", return_indices=return_indices)
+) -> Any:
     stride = kernel_size if stride is None else stride
-    return max_pool(x, Window.of(kernel_size, stride, "pad", padding, dilation), "NCHW", ceil_mode)
+    pool = max_pool_with_argmax if return_indices else max_pool
+    return pool(x, Window.of(kernel_size, stride, "pad", padding, dilation), "NCHW", ceil_mode)
 
 
 @public("AvgPool")

@@ -1,0 +1,148 @@
+"""Ops that write at positions that are data. Repeated positions take their updates in order."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sporec._tape import apply, full, public
+from sporec.common.tensor import Tensor
+from sporec.ops._arguments import Sizes, axis_of, choice, integers
+from sporec.ops._arithmetic import div, neg
+from sporec.ops._gathers import reached, rows_of
+from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted, tensor
+from sporec.ops._regions import in_range, merged, moved, put, window, with_window
+from sporec.ops._shapes import reshape
+from sporec_dialects import DTypeError, ShapeError
+from sporec_dialects import ops as core
+from sporec_dialects.tensors import F64, FLOATS, I64, Ints
+
+_Scatter = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+def _stored(updates: Tensor, x: Tensor, shape: Ints) -> Tensor:
+    """The updates in the dtype of x, which must be able to hold them."""
+    if promoted(x, tensor(updates)) != dtype_of(x):
+        raise DTypeError(f"cannot store updates of {updates._type} in {x._type}")
+    if updates.shape != shape:
+        raise ShapeError(f"needs updates of shape {list(shape)}, got {updates._type}")
+    return convert(updates, dtype_of(x))
+
+
+def _combined(kind: str, table: Tensor, rows: Tensor, updates: Tensor) -> Tensor:
+    updates = _stored(updates, table, rows.shape + table.shape[1:])
+    if kind == "sub":
+        return put("sum", table, 0, rows, neg(updates))
+    if kind != "div":
+        return put(kind, table, 0, rows, updates)
+    # Dividing in turn is dividing by the product, which a wide type keeps from overflowing.
+    dtype = dtype_of(table)
+    wide = F64 if dtype in FLOATS else dtype if dtype == np.uint64 else I64
+    divisors = put("prod", full(1, wide, table.shape), 0, rows, convert(updates, wide))
+    return convert(div(table, divisors, rounding_mode=None if wide == F64 else "trunc"), dtype)
+
+
+def _at_rows(kind: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    if not tensor(x).ndim:
+        raise ShapeError(f"needs a tensor with rows, got {x._type}")
+    return _combined(kind, x, in_range(indices, x.shape[0]), updates)
+
+
+def _at_coordinates(kind: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    rows = rows_of(tensor(x).shape, indices)
+    return reshape(_combined(kind, merged(x, 0, indices.shape[-1]), rows, updates), x.shape)
+
+
+def _pure(name: str, kind: str) -> _Scatter:
+    @public(name)
+    def tensor_scatter(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+        return _at_coordinates(kind, input_x, indices, updates)
+
+    return tensor_scatter
+
+
+def _in_place(
+    name: str, kind: str, combine: Callable[[str, Tensor, Tensor, Tensor], Tensor]
+) -> Callable[..., Tensor]:
+    @public(name, assigns=True)
+    def scatter(
+        input_x: Tensor, indices: Tensor, updates: Tensor, use_locking: bool = False
+    ) -> Tensor:
+        """Updates are applied in order, so `use_locking` cannot change a result."""
+        result = combine(kind, input_x, indices, updates)
+        input_x._assign(result)
+        return input_x
+
+    return scatter
+
+
+tensor_scatter_update = _pure("TensorScatterUpdate", "set")
+tensor_scatter_add = _pure("TensorScatterAdd", "sum")
+tensor_scatter_sub = _pure("TensorScatterSub", "sub")
+tensor_scatter_mul = _pure("TensorScatterMul", "prod")
+tensor_scatter_div = _pure("TensorScatterDiv", "div")
+tensor_scatter_min = _pure("TensorScatterMin", "min")
+tensor_scatter_max = _pure("TensorScatterMax", "max")
+
+scatter_update = _in_place("ScatterUpdate", "set", _at_rows)
+scatter_add = _in_place("ScatterAdd", "sum", _at_rows)
+scatter_sub = _in_place("ScatterSub", "sub", _at_rows)
+scatter_mul = _in_place("ScatterMul", "prod", _at_rows)
+scatter_div = _in_place("ScatterDiv", "div", _at_rows)
+scatter_min = _in_place("ScatterMin", "min", _at_rows)
+scatter_max = _in_place("ScatterMax", "max", _at_rows)
+
+scatter_nd_update = _in_place("ScatterNdUpdate", "set", _at_coordinates)
+scatter_nd_add = _in_place("ScatterNdAdd", "sum", _at_coordinates)
+scatter_nd_sub = _in_place("ScatterNdSub", "sub", _at_coordinates)
+scatter_nd_mul = _in_place("ScatterNdMul", "prod", _at_coordinates)
+scatter_nd_div = _in_place("ScatterNdDiv", "div", _at_coordinates)
+scatter_nd_min = _in_place("ScatterNdMin", "min", _at_coordinates)
+scatter_nd_max = _in_place("ScatterNdMax", "max", _at_coordinates)
+
+
+@public("ScatterNd")
+def scatter_nd(indices: Tensor, updates: Tensor, shape: Sizes) -> Tensor:
+    zeros = full(0, dtype_of(updates), integers(shape, "shape"))
+    return _at_coordinates("sum", zeros, indices, updates)
+
+
+@public("TensorScatterElements")
+def tensor_scatter_elements(
+    input_x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none"
+) -> Tensor:
+    choice(reduction, "reduction", ("none", "add"))
+    axis, last = axis_of(axis, tensor(input_x).ndim), input_x.ndim - 1
+    ranges = reached(input_x, axis, indices)
+    operands = (
+        window(input_x, ranges),
+        in_range(indices, input_x.shape[axis]),
+        _stored(updates, input_x, indices.shape),
+    )
+    op = core.Scatter("sum" if reduction == "add" else "set", last)
+    lines = apply(op, *(moved(x, axis, last) for x in operands))
+    return with_window(input_x, ranges, moved(lines, last, axis))
+
+
+@public("Scatter")
+def scatter(input: Tensor, axis: int, index: Tensor, src: Operand) -> Tensor:
+    if not isinstance(src, Tensor):
+        src = fitted(src, dtype_of(input), tensor(index).shape)
+    return tensor_scatter_elements(input, index, src, axis)
+
+
+@public("IndexAdd", assigns=True)
+def index_add(
+    x: Tensor,
+    indices: Tensor,
+    y: Tensor,
+    axis: int,
+    use_lock: bool = True,
+    check_index_bound: bool = True,
+) -> Tensor:
+    """Updates x in place. As on MindSpore's CPU, the indices are checked whatever the flags."""
+    axis = axis_of(axis, tensor(x).ndim)
+    if tensor(indices).ndim != 1:
+        raise ShapeError(f"needs indices of one dimension, got {indices._type}")
+    y = _stored(y, x, (*x.shape[:axis], indices.size, *x.shape[axis + 1 :]))
+    x._assign(put("sum", x, axis, in_range(indices, x.shape[axis]), y))
+    return x
