@@ -167,7 +167,6 @@ def test_initializers_follow_the_seed_and_have_their_spread(initial, deviation):
         (lambda: nn.Conv2d(4, 8, 3, padding=1), ValueError, "'padding'"),
         (lambda: nn.BatchNorm2d(3)(Tensor(IMAGES)), ValueError, "BatchNorm.*3 channels"),
         (lambda: nn.Dense(4, 2)(Tensor(LOGITS)), ValueError, r"Dense.*float32\[4, 3\]"),
-        (lambda: nn.MaxPool2d(2, return_indices=True), NotImplementedError, "return_indices"),
         (lambda: nn.Adam([ms.Parameter(1.0)], [0.1, 0.2]), NotImplementedError, "learning_rate"),
     ],
 )

@@ -194,5 +194,5 @@ def test_errors_name_the_op_and_the_line(call, error, message):
 def test_bad_indices_are_refused():
     with pytest.raises(IndexError, match="out of bounds"):
         Tensor(X)[2]
-    with pytest.raises(NotImplementedError, match="list"):
-        Tensor(X)[[0, 1]]
+    with pytest.raises(IndexError, match="out of bounds"):
+        Tensor(X)[[0, 2]]

@@ -11,11 +11,20 @@ from sporec.ops._logic import less, logical_and, not_equal, where
 from sporec.ops._operands import Operand, convert, dtype_of, elementwise, floating, promoted, tensor
 from sporec_dialects import DTypeError, Op, ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import BOOL, FLOATS
+from sporec_dialects.tensors import BOOL, FLOATS, I32, INTEGERS, DType
 
 
 def _function(op: Op, x: Tensor) -> Tensor:
     return apply(op, convert(x, floating(dtype_of(x))))
+
+
+def _scaled_dtype(a: Operand, b: Operand) -> DType:
+    """In MindSpore's Mul and Div only, a scalar tensor does not widen a tensor of its kind."""
+    dtype = promoted(a, b)
+    shaped = [dtype_of(x) for x in (a, b) if isinstance(x, Tensor) and x.ndim]
+    if len(shaped) == 1 and any({dtype, *shaped} <= kind for kind in (FLOATS, INTEGERS)):
+        return shaped[0]
+    return dtype
 
 
 @public("Add")
@@ -25,16 +34,19 @@ def add(input: Operand, other: Operand) -> Tensor:
 
 @public("Mul")
 def mul(input: Operand, other: Operand) -> Tensor:
-    return elementwise(core.And() if promoted(input, other) == BOOL else core.Mul(), input, other)
+    op = core.And() if promoted(input, other) == BOOL else core.Mul()
+    return convert(elementwise(op, input, other), _scaled_dtype(input, other))
 
 
 @public("Sub")
 def sub(input: Operand, other: Operand) -> Tensor:
-    return elementwise(core.Sub(), input, other)
+    return elementwise(core.Xor() if promoted(input, other) == BOOL else core.Sub(), input, other)
 
 
 @public("FloorDiv")
 def floor_divide(input: Operand, other: Operand) -> Tensor:
+    if promoted(input, other) == BOOL:
+        return convert(elementwise(core.FloorDiv(), input, other, dtype=I32), BOOL)
     return elementwise(core.FloorDiv(), input, other)
 
 
@@ -81,7 +93,8 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
     choice(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
     dtype = promoted(input, other)
     if rounding_mode is None:
-        return elementwise(core.Div(), input, other, dtype=floating(dtype))
+        quotient = elementwise(core.Div(), input, other, dtype=floating(dtype))
+        return convert(quotient, floating(_scaled_dtype(input, other)))
     if rounding_mode == "floor":
         return floor_divide(input, other)
     if dtype in FLOATS:

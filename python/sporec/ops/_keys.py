@@ -15,8 +15,6 @@ from sporec_dialects.tensors import BOOL, FLOATS, I64, DType, Ints
 # A Tensor is a mask of one axis, or int64 indices that are in range.
 Item = int | range | Run | Tensor
 
-_MAX_LISTED_AXES = 31  # a longer list is always an array of indices
-
 
 class Key(NamedTuple):
     """Items for the axes of `shape`.
@@ -43,8 +41,8 @@ def _is_int(item: object) -> bool:
 
 
 def _listed(key: Any) -> list[Any]:
-    """As in MindSpore, a short list that holds more than numbers is read as a tuple."""
-    if isinstance(key, list) and len(key) <= _MAX_LISTED_AXES:
+    """As in MindSpore, a list that holds more than numbers is read as a tuple."""
+    if isinstance(key, list):
         is_array = all(isinstance(item, int | float | np.generic) for item in key)
         return [key] if is_array else key
     return list(key) if isinstance(key, tuple) else [key]

@@ -42,7 +42,7 @@ def strided_slice(
         if is_ellipsis or is_new:
             key.append(... if is_ellipsis else None)
         elif shrinks:
-            key.append(start)
+            key.append(0 if no_start else start)
         else:
             key.append(builtins.slice(None if no_start else start, None if no_stop else stop, step))
     return getitem(tensor(input_x), tuple(key))

@@ -3,9 +3,10 @@
 from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
-from sporec.ops._operands import Operand, promoted, tensor
+from sporec.ops._operands import Operand, elementwise, promoted, tensor
 from sporec.ops._primitive import Plain, Primitive
 from sporec_dialects import ShapeError
+from sporec_dialects import ops as core
 from sporec_dialects.tensors import FLOATS
 
 
@@ -108,7 +109,9 @@ class IsNan(Plain, function=F.isnan): ...
 class RealDiv(Primitive):
     @public("RealDiv")
     def __call__(self, x: Operand, y: Operand) -> Tensor:
-        return F.div(x, y, rounding_mode=None if promoted(x, y) in FLOATS else "trunc")
+        if promoted(x, y) in FLOATS:
+            return elementwise(core.Div(), x, y)
+        return F.div(x, y, rounding_mode="trunc")
 
 
 class BatchMatMul(Primitive):
