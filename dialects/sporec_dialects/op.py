@@ -18,6 +18,7 @@ from sporec_dialects.errors import DTypeError, ShapeError
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.index import Indices
 from sporec_dialects.notation import Notation, dimensions
+from sporec_dialects.rules import Batching, Changes, Derivatives
 from sporec_dialects.tensors import NUMBERS, Array, DType, Ints, TensorType, compute_dtype
 
 if TYPE_CHECKING:
@@ -69,6 +70,39 @@ class Op:
         """For an op that is linear in that operand, the transposed map."""
         raise NotImplementedError(f"{self.name} is not linear")
 
+    def varies_with(self, position: int) -> bool:
+        """False if no derivative passes through that operand, even though it is a float."""
+        return True
+
+    def push(
+        self, rules: Derivatives, node: Node, tangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        """The `wanted` results' tangents. An op with one result need only state its `jvp`."""
+        parts = [self.jvp(at, t, node.result) for at, t in enumerate(tangents) if t]
+        found = [part for part in parts if part]
+        return [sum(found[1:], found[0]) if found else None]
+
+    def pull(
+        self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        """The `wanted` operands' cotangents. An op with one result need only state its `jvp`."""
+        (seed,) = cotangents
+        assert seed
+        return [rules.transposed(node, at, seed) if w else None for at, w in enumerate(wanted)]
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value] | None:
+        """The results for `size` examples, which lie along the `mapped` operands' first axis.
+
+        Only an op whose attributes name axes needs this: for the others vmap reads the notation.
+        """
+        return None
+
+    def widened(self, size: int, mapped: Sequence[bool], shape: Ints) -> Op:
+        """The op once vmap has multiplied a factor by `size`, so that the result has `shape`."""
+        return replace(self, shape=shape) if "shape" in vars(self) else self  # type: ignore[type-var]
+
     def fold(self, *operands: Any, **_: Any) -> Value | None:
         """A simpler value that has the same bits, if there is one."""
         return None
@@ -98,6 +132,14 @@ class Composite(Op):
     """An op that passes see whole, and that backends see as other ops."""
 
     def decompose(self, *operands: Any, **_: Any) -> Value:
+        raise NotImplementedError
+
+
+class Steering(Op):
+    """An op that tells the transforms something, and that goes once they are expanded."""
+
+    def plain(self, *operands: Any, **_: Any) -> Sequence[Value]:
+        """The results without the op."""
         raise NotImplementedError
 
 
@@ -192,7 +234,20 @@ class Region(Op):
 
     def with_bodies(self, *bodies: Function) -> Self:
         names = [name for name, value in vars(self).items() if isinstance(value, Function)]
-        return replace(self, **dict(zip(names, bodies, strict=True)))  # type: ignore[type-var]
+        return replace(self, **dict(zip(names, bodies, strict=True)))
+
+    def map_over(
+        self,
+        rules: Batching,
+        operands: Sequence[Value],
+        mapped: Sequence[bool],
+        gives: Sequence[bool],
+    ) -> Sequence[Value] | None:
+        """Like `batched`, but only the results that `gives` marks are mapped.
+
+        None if the examples may take different paths, and so must run one by one.
+        """
+        return None
 
 
 def listed(types: Sequence[TensorType]) -> str:

@@ -1,30 +1,51 @@
-"""Expands `ms.grad`: each op's JVP, transposed."""
+"""Expands `ms.grad`, `ms.jvp` and `ms.vmap`, which may be nested in any way.
 
-from collections.abc import Sequence
+Each refers to earlier values of its own body. So in program order, with inner bodies first, a
+transform meets only ordinary ops, and those that steer it.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sporec_dialects import Function, IRError, Node, Value, ops
+from sporec_dialects.bodies import split
 from sporec_dialects.graph import nodes_behind
-from sporec_dialects.mlir import ir
-from sporec_dialects.tensors import FLOATS
+from sporec_dialects.op import Region, Steering
+from sporec_dialects.regions import Caller
+from sporec_passes.derivatives import Sweeps
+from sporec_passes.merging import merge
+from sporec_passes.prune import prune
+from sporec_passes.vmap import expand_vmap
 
-Cotangents = dict[Value, Value]
+_TRANSFORMS = (ops.Grad, ops.Jvp, ops.Vmap)
 
 
 def autodiff(function: Function) -> Function:
-    def expand(node: Node, operands: list[Value]) -> Sequence[Value]:
-        if not isinstance(node.op, ops.Grad):
-            return node.copy(operands)
-        count = node.op.outputs
-        variables = operands[2 * count :]
-        if any(v.node and not isinstance(v.op, ops.Watch) for v in variables):
-            raise IRError(node.location, "a variable must be an argument or an 'ms.watch'")
-        return _gradients(operands[:count], operands[count : 2 * count], variables)
+    """Leaves no transform, and none of the ops that steer them."""
+    if not any(
+        isinstance(n.op, (*_TRANSFORMS, Steering, ops.Example)) for n in _all_nodes(function)
+    ):
+        return function
+    function = prune(_plain(_expanded(function)))
+    for node in _all_nodes(function):
+        if isinstance(node.op, ops.Example):
+            raise IRError(node.location, "an example is used outside its 'ms.vmap'")
+    return function
 
-    def unwatch(node: Node, operands: list[Value]) -> Sequence[Value]:
-        return operands if isinstance(node.op, ops.Watch) else node.copy(operands)
 
-    return function.rebuild(expand).rebuild(unwatch)
+def vmap(function: Function) -> Function:
+    """Expands each `ms.vmap`, and only the derivatives that it covers."""
+
+    def expanded(body: Function) -> Function:
+        maps = [node.results[0] for node in body.nodes() if isinstance(node.op, ops.Vmap)]
+        covered, sweeps = set(nodes_behind(maps)), Sweeps()
+        return body.rebuild(
+            lambda node, operands: (
+                _expand(node, operands, sweeps) if node in covered else node.copy(operands)
+            )
+        )
+
+    return prune(expanded(function.map_bodies(expanded)))
 
 
 def with_gradients(function: Function, positions: Sequence[int]) -> Function:
@@ -36,46 +57,56 @@ def with_gradients(function: Function, positions: Sequence[int]) -> Function:
     return replace(function, results=[*function.results, *grad.results])
 
 
-def _accumulate(cotangents: Cotangents, value: Value, part: Value) -> None:
-    cotangents[value] = cotangents[value] + part if value in cotangents else part
+def _all_nodes(function: Function) -> Iterator[Node]:
+    for node in function.nodes():
+        yield node
+        for body in node.op.bodies if isinstance(node.op, Region) else ():
+            yield from _all_nodes(body)
 
 
-def _gradients(outputs: list[Value], seeds: list[Value], variables: list[Value]) -> list[Value]:
-    moving = {variable for variable in variables if variable.dtype in FLOATS}
-    nodes = nodes_behind(outputs)
-    for node in nodes:
-        if not moving.isdisjoint(node.operands):
-            moving.update(result for result in node.results if result.dtype in FLOATS)
-    cotangents: Cotangents = {}
-    for output, seed in zip(outputs, seeds, strict=True):
-        if output in moving:
-            _accumulate(cotangents, output, seed)
-    for node in reversed(nodes):
-        if node.result in cotangents:
-            with ir.Location.name("grad", node.location):
-                for position, operand in enumerate(node.operands):
-                    if operand in moving and (
-                        part := _pull(node, position, cotangents[node.result])
-                    ):
-                        _accumulate(cotangents, operand, part)
-    return [cotangents.get(variable) or variable.like(0) for variable in variables]
+def _expanded(function: Function) -> Function:
+    sweeps = Sweeps()
+    return function.rebuild(lambda node, operands: _expand(node, operands, sweeps))
 
 
-def _pull(node: Node, position: int, cotangent: Value) -> Value | None:
-    """Builds the JVP on a stand-in tangent, then runs its linear ops backward."""
-    tangent = Value(node.operands[position].type)
-    moved = node.op.jvp(position, tangent, node.result)
-    if moved is None:
-        return None
-    steps = nodes_behind([moved], lambda v: v.node is not None and v.node.serial <= node.serial)
-    linear = {tangent}
-    for step in steps:
-        if not linear.isdisjoint(step.operands):
-            linear.add(step.result)
-    cotangents = {moved: cotangent}
-    for step in reversed(steps):
-        for at, operand in enumerate(step.operands):
-            if operand in linear:
-                part = step.op.adjoint(at, cotangents[step.result], *step.operands)
-                _accumulate(cotangents, operand, part)
-    return cotangents.get(tangent)
+def _expand(node: Node, operands: list[Value], sweeps: Sweeps) -> Sequence[Value]:
+    match op := node.op:
+        case ops.Grad():
+            outputs, seeds, variables = split(operands, op.outputs, op.outputs)
+            return sweeps.cotangents(outputs, seeds, _checked(node, variables))
+        case ops.Jvp():
+            count = (len(operands) - op.outputs) // 2
+            outputs, variables, seeds = split(operands, op.outputs, count)
+            return sweeps.tangents(outputs, _checked(node, variables), seeds)
+        case ops.Vmap():
+            return expand_vmap(node, operands)
+        case Caller():
+            # A pullback finds its trail in the op that ran anyway. Pruning drops the rest.
+            op = op.with_bodies(*map(_expanded, op.bodies))
+            op, operands = op.hoisted(*operands) or (op, operands)
+            return op.with_trail(*operands)
+        case Region():
+            return op.with_bodies(*map(_expanded, op.bodies)).results(*operands)
+    return node.copy(operands)
+
+
+def _checked(node: Node, variables: list[Value]) -> list[Value]:
+    if any(v.node and not isinstance(v.op, ops.Watch) for v in variables):
+        raise IRError(node.location, "a variable must be an argument or an 'ms.watch'")
+    return variables
+
+
+def _plain(function: Function) -> Function:
+    def rule(node: Node, operands: list[Value]) -> Sequence[Value]:
+        op = node.op
+        if isinstance(op, Caller):
+            op = op.with_bodies(*map(_plain, op.bodies))
+        if isinstance(op, Steering):
+            return op.plain(*operands)
+        return Node(op, operands, [result.type for result in node.results]).results
+
+    function = function.rebuild(rule)
+    if not any(isinstance(node.op, Region) for node in function.nodes()):
+        return function
+    # Several pullbacks of one loop record the same steps. Pruned, they would no longer be equal.
+    return merge(function, lambda op: isinstance(op, Region))

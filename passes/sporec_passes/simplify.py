@@ -1,31 +1,66 @@
 """Applies the ops' folds, computes small constants, and drops repeated and unused ops."""
 
+import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sporec_dialects import Function, Literal, Node, Op, Value, ops
+from sporec_dialects.bodies import replayed
 from sporec_dialects.op import Elementwise, View
+from sporec_dialects.regions import Caller
+from sporec_passes.merging import merge
+from sporec_passes.prune import prune
 
 _LARGEST_FOLDED = 256  # elements
 
 
 def simplify(function: Function) -> Function:
-    return merge_duplicates(function.rebuild(lambda node, operands: _build(node.op, operands)))
+    return prune(_simplified(function, function.arguments))
 
 
 def merge_duplicates(function: Function) -> Function:
-    seen: dict[object, Sequence[Value]] = {}
-
-    def merge(node: Node, operands: list[Value]) -> Sequence[Value]:
-        key = (node.op, *operands) if node.op.pure else node
-        if key not in seen:
-            seen[key] = node.copy(operands)
-        return seen[key]
-
-    return function.rebuild(merge)
+    return merge(function.map_bodies(merge))
 
 
-def _build(op: Op, operands: list[Value]) -> Value:
-    return _constant(op, operands) or _before_broadcast(op, operands) or op(*operands)
+def _simplified(body: Function, stand_ins: Sequence[Value]) -> Function:
+    """The body with other values in place of its arguments, which it still takes."""
+    if any(isinstance(node.op, Caller) for node in body.nodes()):
+        body = merge(body)  # so that equal captures are one value
+    return merge(replace(body, results=replayed(body, stand_ins, _build)))
+
+
+def _build(node: Node, operands: list[Value]) -> Sequence[Value]:
+    op = node.op
+    if isinstance(op, Caller):
+        return _caller(op, operands)
+    if op.has_many_results:
+        return node.copy(operands)
+    return [_constant(op, operands) or _before_broadcast(op, operands) or op(*operands)]
+
+
+def _caller(op: Caller, operands: list[Value]) -> Sequence[Value]:
+    """Leaves the operands and results that it makes unused to `prune`."""
+    if chosen := op.chosen(*operands):
+        return replayed(chosen, operands[op.controls :], _build)
+    while True:
+        op = op.with_bodies(*(_simplified(b, _stand_ins(op, b, operands)) for b in op.bodies))
+        if not (hoisted := op.hoisted(*operands)):
+            break
+        op, operands = hoisted
+    pairs = zip(op.shortcuts(*operands), op.results(*operands), strict=True)
+    return [known or result for known, result in pairs]
+
+
+def _stand_ins(op: Caller, body: Function, operands: Sequence[Value]) -> list[Value]:
+    """The arguments, but a new constant for a captured one, and the first of equal captures."""
+    first, found = op.first_captured, {}
+    captured = operands[op.controls + first :]
+    for argument, x in zip(body.arguments[first:], captured, strict=True):
+        if x not in found:
+            # A large constant folds nothing, and would be stored once for each body.
+            is_small = _is_splat(x) or x.type.size <= _LARGEST_FOLDED
+            found[x] = ops.Constant(x.literal)() if x.literal and is_small else argument
+    return [*body.arguments[:first], *(found[x] for x in captured)]
 
 
 def _is_splat(value: Value) -> bool:
@@ -44,7 +79,9 @@ def _constant(op: Op, operands: list[Value]) -> Value | None:
         scalar = op.run(*scalars) if isinstance(op, Elementwise) else scalars[0]
         return ops.Constant(Literal(result, scalar.tobytes()))()
     if max(result.size, *(operand.type.size for operand in operands)) <= _LARGEST_FOLDED:
-        return ops.Constant(Literal.of(op.run(*(literal.array() for literal in literals))))()
+        # A bad index is an error only if the op runs, and it may be in a branch that is not taken.
+        with contextlib.suppress(IndexError):
+            return ops.Constant(Literal.of(op.run(*(literal.array() for literal in literals))))()
     return None
 
 

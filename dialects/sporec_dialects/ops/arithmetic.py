@@ -129,8 +129,8 @@ class FloorDiv(Elementwise, name="floor_div"):
     def lower(self, a: Lanes, b: Lanes) -> Lanes:
         return _divmod(a, b)[0]
 
-    def jvp(self, position: int, tangent: Value, result: Value) -> None:
-        return None
+    def varies_with(self, position: int) -> bool:
+        return False
 
 
 class Mod(Elementwise, name="mod"):
@@ -247,5 +247,5 @@ class Floor(Elementwise, name="floor"):
     def lower(self, x: Lanes) -> Lanes:
         return x.apply(math.floor)
 
-    def jvp(self, position: int, tangent: Value, result: Value) -> None:
-        return None
+    def varies_with(self, position: int) -> bool:
+        return False

@@ -4,7 +4,8 @@ Images are [N, *space, C] and filters [*taps, C / groups, output channels]. The 
 trilinear form, so each one's adjoints are the other two.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from sporec_dialects.errors import require
 from sporec_dialects.graph import Value
 from sporec_dialects.notation import Dimensions, Factor, Kind, Notation, dimensions, slid
-from sporec_dialects.op import check_dtypes
+from sporec_dialects.op import Op, check_dtypes
 from sporec_dialects.ops.matmul import MatMul
 from sporec_dialects.ops.views import Slice, flip
 from sporec_dialects.ops.windows import OverlapAdd, Padded
@@ -62,6 +63,11 @@ class _Convolution(Padded):
             (*taps, (inputs,), (group, outputs)),
             ((batch,), *positions, (group, outputs)),
         )
+
+    def widened(self, size: int, mapped: Sequence[bool], shape: Ints) -> Op:
+        """The one factor that both operands share with the result is the group."""
+        grouped = replace(self, groups=self.groups * size) if all(mapped) else self
+        return Op.widened(grouped, size, mapped, shape)
 
     def _terms(self, padded: Ints, w: Ints) -> Iterator[tuple[Any, Any, Any]]:
         """For each tap and group, numpy keys into the padded image, the filter and the output."""

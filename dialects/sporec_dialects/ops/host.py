@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+from sporec_dialects.errors import IRError
+from sporec_dialects.graph import Node
 from sporec_dialects.op import Op
-from sporec_dialects.ops.calls import Types
+from sporec_dialects.ops.calls import Places, Types
+from sporec_dialects.rules import Changes, Derivatives
 from sporec_dialects.tensors import TensorType
 
 
@@ -17,7 +20,23 @@ class HostCall(Op, name="host_call"):
     function: str
     payload: str
     types: Types
+    buffers: Places = ()
+    """Of the results, once memory is planned."""
     has_many_results = True
 
     def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
         return self.types
+
+    def _no_gradient(self, node: Node) -> IRError:
+        message = f"the Python function {self.function!r} has no gradient; give it a bprop"
+        return IRError(node.location, message)
+
+    def push(
+        self, rules: Derivatives, node: Node, tangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        raise self._no_gradient(node)
+
+    def pull(
+        self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        raise self._no_gradient(node)

@@ -1,24 +1,29 @@
-"""Loops."""
+"""The loop whose number of steps is known only once it has run."""
 
 from collections.abc import Sequence
 
+from sporec_dialects.bodies import marked, picked, placed, split
+from sporec_dialects.carrying import Loop
 from sporec_dialects.errors import require
-from sporec_dialects.graph import Function
-from sporec_dialects.op import Region
-from sporec_dialects.tensors import BOOL, I64, TensorType
+from sporec_dialects.graph import Function, Node, Value
+from sporec_dialects.ops.arithmetic import Add
+from sporec_dialects.ops.scan import DYNAMIC, Scan
+from sporec_dialects.ops.sources import Constant
+from sporec_dialects.rules import Batching, Changes, Derivatives
+from sporec_dialects.tensors import BOOL, I64, Literal, TensorType
 
-DYNAMIC = -1
-"""The length of a sequence that has as many elements as some loop had steps."""
+__all__ = ["DYNAMIC", "Scan", "While"]
+
+_ZERO, _ONE = Literal.splat(0, I64), Literal.splat(1, I64)
 
 
-class While(Region):
+class While(Loop):
     """Runs `body` while the first carried value is true. In MLIR, an `scf.while`.
 
     The operands, and the body's arguments, are the carried values and then the captured ones.
     The body gives the next carried values, and the op the last.
     """
 
-    body: Function
     name = "scf.while"
     arity = None
 
@@ -32,33 +37,82 @@ class While(Region):
         )
         return carried
 
+    @property
+    def carried_count(self) -> int:
+        return len(self.body.results)
 
-class Scan(Region, name="scan"):
-    """Runs `body` once for each position of some sequences, from the last if `backward`.
+    @property
+    def first_captured(self) -> int:
+        return self.carried_count
 
-    The operands are the count of steps (an int64 scalar), `carried` values, `sliced` sequences
-    and the captured values. The body takes the carried values, an element of each sequence and
-    the captured values. It gives the next carried values, and an element of each new sequence.
+    def _deciding(self) -> Sequence[int]:
+        return [0]
 
-    With a `length`, the count is that number, and a sequence is a tensor with that first axis.
-    Otherwise its first axis is `DYNAMIC`, and only scans may use it.
-    """
+    def shortcuts(self, *operands: Value) -> Sequence[Value | None]:
+        if operands[0].is_splat_of(False):
+            return operands[: self.carried_count]
+        return super().shortcuts(*operands)
 
-    body: Function
-    carried: int
-    sliced: int
-    length: int = DYNAMIC
-    backward: bool = False
+    def _counter(self, operands: Sequence[Value]) -> int | None:
+        """The position of a carried value that counts the steps."""
+        steps = zip(operands, self.body.arguments, self.body.results, strict=False)
+        for position, (first, old, new) in enumerate(steps):
+            starts = first.literal == _ZERO and isinstance(new.op, Add)
+            if starts and new.operands[0] is old and new.operands[1].literal == _ONE:
+                return position
+        return None
 
-    def _sequence(self, element: TensorType) -> TensorType:
-        return element._replace(shape=(self.length, *element.shape))
+    def _counted(self, operands: Sequence[Value]) -> tuple[Value, ...]:
+        """The results, and then the number of steps."""
+        count, steps = self.carried_count, Value(_ZERO.type)
+        carried, captured = split(self.body.arguments, count)
+        body = Function("body", [*carried, steps, *captured], [*self.body.results, steps + 1])
+        return While(body).results(*operands[:count], Constant(_ZERO)(), *operands[count:])
 
-    def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
-        given, made = self.body.argument_types, self.body.result_types
-        first, end = self.carried, self.carried + self.sliced
-        expected = [TensorType((), I64), *given[:first], *map(self._sequence, given[first:end])]
-        require(
-            list(operands) == expected + given[end:] and made[:first] == given[:first],
-            "needs a count, and a body that takes the other operands and keeps the carried types",
-        )
-        return [*made[:first], *map(self._sequence, made[first:])]
+    def with_trail(self, *operands: Value) -> Sequence[Value]:
+        if self._counter(operands) is not None:
+            return self.results(*operands)
+        return self._counted(operands)[:-1]
+
+    def push(
+        self, rules: Derivatives, node: Node, tangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        count = self.carried_count
+        carried = self._active(rules, node, tangents, wanted)
+        moving = carried + [at for at in marked(tangents) if at >= count]
+
+        def joined(primals: Sequence[Value], changes: Sequence[Value]) -> list[Value]:
+            cut = len(carried)
+            return [*primals[:count], *changes[:cut], *primals[count:], *changes[cut:]]
+
+        primals = [Value(x.type) for x in self.body.arguments]
+        seeds = [Value(x.type) for x in picked(primals, moving)]
+        results = self.body.inline(primals)
+        changes = rules.tangents(picked(results, carried), picked(primals, moving), seeds)
+        derived = While(Function("body", joined(primals, seeds), results + changes))
+        starts = [tangents[at] or node.operands[at].like(0) for at in moving]
+        found = derived.with_trail(*joined(node.operands, starts))
+        return placed(found[count:], carried, count)
+
+    def pull(
+        self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        """Once its steps are counted, the loop is a scan, which can record them."""
+        at = self._counter(node.operands)
+        steps = self._counted(node.operands)[-1] if at is None else node.results[at]
+        scan = Scan(self.body, self.carried_count, 0).with_trail(steps, *node.operands)[0].node
+        assert scan
+        seeds = [*cotangents, *[None] * (len(scan.results) - len(cotangents))]
+        return scan.op.pull(rules, scan, seeds, [False, *wanted])[1:]
+
+    def map_over(
+        self,
+        rules: Batching,
+        operands: Sequence[Value],
+        mapped: Sequence[bool],
+        gives: Sequence[bool],
+    ) -> Sequence[Value] | None:
+        if gives[0]:
+            return None
+        operands, mapped = self._mapped_start(rules.size, operands, mapped, gives)
+        return While(rules.body(self.body, mapped, gives)).with_trail(*operands)

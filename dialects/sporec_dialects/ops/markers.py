@@ -1,8 +1,11 @@
 """Ops that give their operand back, and tell a pass something."""
 
+from collections.abc import Sequence
+
 from sporec_dialects.graph import Value
+from sporec_dialects.index import Indices
 from sporec_dialects.notation import Notation, dimensions
-from sporec_dialects.op import Composite, Op
+from sporec_dialects.op import Composite, Op, Steering, View
 from sporec_dialects.tensors import Array, TensorType
 
 
@@ -22,17 +25,32 @@ class _Identity(Op):
 
 
 class StopGradient(_Identity, Composite, name="stop_gradient"):
-    def jvp(self, position: int, tangent: Value, result: Value) -> None:
-        return None
+    def varies_with(self, position: int) -> bool:
+        return False
 
     def decompose(self, x: Value) -> Value:
         return x
 
 
-class Watch(_Identity, name="watch"):
+class Watch(_Identity, Steering, name="watch"):
     """A variable for `Grad`, distinct from every other use of the same tensor."""
 
     pure = False
+
+    def plain(self, x: Value) -> Sequence[Value]:
+        return [x]
+
+
+class Afresh(_Identity, View, name="afresh"):
+    """What is computed from the result is never merged with the same work on the operand.
+
+    As a view, it lasts until kernels are formed and costs nothing in them.
+    """
+
+    pure = False
+
+    def source(self, index: Indices, x: TensorType) -> Indices:
+        return index
 
 
 class Materialize(_Identity, name="materialize"):

@@ -1,9 +1,11 @@
 """The one contraction. Convolutions are this op on windows."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sporec_dialects.errors import require
+from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.graph import Value
 from sporec_dialects.notation import Kind, Notation, dimensions
 from sporec_dialects.op import Op, check_dtypes
@@ -52,6 +54,19 @@ class MatMul(Op, name="matmul"):
         batch, rows, columns = map(dimensions, (shapes.batch, shapes.rows, shapes.columns))
         depth = dimensions(shapes.depth, Kind.REDUCED, "sum")
         return Notation((batch + rows + depth, batch + depth + columns), batch + rows + columns)
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        """The examples are one more axis of the batch, or else of the rows or the columns."""
+        lhs, rhs = operands
+        if all(mapped):
+            return [MatMul(self.batch + 1, self.depth)(lhs, rhs)]
+        if mapped[0]:
+            product = self(with_axis_moved(lhs, 0, self.batch), rhs)
+            return [with_axis_moved(product, self.batch, 0)]
+        product = self(lhs, with_axis_moved(rhs, 0, self.batch + self.depth))
+        return [with_axis_moved(product, lhs.type.rank - self.depth, 0)]
 
     def _swapped(self, x: Value, first: int) -> Value:
         """Moves the `first` axes behind the batch to the end."""

@@ -1,11 +1,13 @@
 """Reductions over axes."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from sporec_dialects.elements import Element, Read
 from sporec_dialects.errors import require
+from sporec_dialects.examples import shifted
 from sporec_dialects.graph import Value
 from sporec_dialects.index import Indices
 from sporec_dialects.notation import Factor, Kind, Notation, kept_where
@@ -96,6 +98,11 @@ class Reduce(Reduction, name="reduce"):
     def adjoint(self, position: int, cotangent: Value, x: Value) -> Value:
         return _spread(cotangent, self.axes, x)
 
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [Reduce(self.kind, shifted(self.axes))(*operands)]
+
     def fold(self, x: Value) -> Value | None:
         if all(size == 1 for size in self.extents(x.type)):
             return x.reshape(*self.infer(x.type).shape)
@@ -126,6 +133,11 @@ class Variance(Composite, name="variance"):
     def notation(self, x: TensorType) -> Notation:
         operand = kept_where(x.shape, [axis not in self.axes for axis in range(x.rank)])
         return Notation((operand,), tuple(operand[axis] for axis in _others(self.axes, x.rank)))
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [Variance(shifted(self.axes))(*operands)]
 
     def _mean(self, x: Value) -> Value:
         return x.sum(self.axes) / math.prod(x.shape[axis] for axis in self.axes)

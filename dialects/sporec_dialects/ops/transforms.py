@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 
+from sporec_dialects.bodies import marked, picked, placed, present, split, traced
 from sporec_dialects.errors import require
-from sporec_dialects.graph import Function
-from sporec_dialects.op import Op, Region
-from sporec_dialects.tensors import Array, TensorType
+from sporec_dialects.examples import all_mapped
+from sporec_dialects.graph import Function, Node, Value
+from sporec_dialects.notation import Notation, dimensions
+from sporec_dialects.op import Op, Region, Steering
+from sporec_dialects.ops.markers import Afresh, Watch
+from sporec_dialects.regions import Caller, tangent_body
+from sporec_dialects.rules import Batching, Changes, Derivatives
+from sporec_dialects.tensors import FLOATS, Array, TensorType
 
 
 class Jvp(Op, name="jvp"):
@@ -54,7 +60,7 @@ class Vmap(Op, name="vmap"):
         return [x._replace(shape=(self.size, *x.shape)).checked() for x in operands[: self.outputs]]
 
 
-class Reassigned(Op, name="reassigned"):
+class Reassigned(Steering, name="reassigned"):
     """A parameter after an assignment: the value is `new`, and the gradient still goes to `old`."""
 
     def infer(self, old: TensorType, new: TensorType) -> TensorType:
@@ -64,8 +70,21 @@ class Reassigned(Op, name="reassigned"):
     def evaluate(self, old: Array, new: Array) -> Array:
         return new
 
+    def notation(self, old: TensorType, new: TensorType) -> Notation:
+        shared = dimensions(new.shape)
+        return Notation((shared, shared), shared)
 
-class CustomGradient(Region, name="custom_gradient"):
+    def varies_with(self, position: int) -> bool:
+        return position == 0
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return tangent
+
+    def plain(self, old: Value, new: Value) -> Sequence[Value]:
+        return [new]
+
+
+class CustomGradient(Region, Steering, name="custom_gradient"):
     """Gives some outputs back, with `backward` as their derivative in place of their own.
 
     The operands are `inputs` values, `outputs` values, and what `backward` captures. It takes the
@@ -87,8 +106,56 @@ class CustomGradient(Region, name="custom_gradient"):
         )
         return outputs
 
+    def plain(self, *operands: Value) -> Sequence[Value]:
+        return operands[self.inputs : self.inputs + self.outputs]
 
-class Recompute(Region, name="recompute"):
+    def varies_with(self, position: int) -> bool:
+        return position < self.inputs
+
+    def _applied(self, node: Node, cotangents: Sequence[Value]) -> list[Value]:
+        """`backward` sees the op's own results, so that higher orders come through it again."""
+        inputs, _, captured = split(node.operands, self.inputs, self.outputs)
+        return self.backward.inline([*inputs, *node.results, *cotangents, *captured])
+
+    def push(
+        self, rules: Derivatives, node: Node, tangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        """`backward` is linear in the cotangents, so its own pullback at zero is its transpose."""
+        zeros, given = [Watch()(y.like(0)) for y in node.results], marked(wanted)
+        outputs = picked(self._applied(node, zeros), marked(tangents))
+        found = rules.cotangents(outputs, present(tangents), picked(zeros, given))
+        return placed(found, given, len(wanted))
+
+    def pull(
+        self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        seeds = [c or y.like(0) for y, c in zip(node.results, cotangents, strict=True)]
+        moving = marked(wanted)
+        return placed(picked(self._applied(node, seeds), moving), moving, len(wanted))
+
+    def map_over(
+        self,
+        rules: Batching,
+        operands: Sequence[Value],
+        mapped: Sequence[bool],
+        gives: Sequence[bool],
+    ) -> Sequence[Value]:
+        inputs, outputs, captured = split(operands, self.inputs, self.outputs)
+        of_inputs, of_outputs, of_captured = split(mapped, self.inputs, self.outputs)
+        takes = [*of_inputs, *[True] * (2 * self.outputs), *of_captured]
+        each = rules.body(self.backward, takes, [True] * self.inputs)
+
+        def build(arguments: list[Value]) -> list[Value]:
+            return [
+                dx if flag else dx.sum([0]) if x.dtype in FLOATS else x.like(0)
+                for x, dx, flag in zip(inputs, each.inline(arguments), of_inputs, strict=True)
+            ]
+
+        op = self.with_bodies(traced(each.argument_types, build))
+        return op.results(*inputs, *all_mapped(rules.size, outputs, of_outputs), *captured)
+
+
+class Recompute(Caller, Steering, name="recompute"):
     """Runs `body`. A backward pass runs it again, instead of keeping its intermediates."""
 
     body: Function
@@ -96,3 +163,30 @@ class Recompute(Region, name="recompute"):
     def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
         require(self.body.argument_types == list(operands), "needs a body that takes its operands")
         return self.body.result_types
+
+    def plain(self, *operands: Value) -> Sequence[Value]:
+        return self.body.inline(operands)
+
+    def push(
+        self, rules: Derivatives, node: Node, tangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        given = marked(wanted)
+        derived = Recompute(tangent_body(rules, self.body, marked(tangents), given))
+        return placed(derived.results(*node.operands, *present(tangents)), given, len(wanted))
+
+    def pull(
+        self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        operands, moving = [Afresh()(x) for x in node.operands], marked(wanted)
+        outputs = picked(self.body.inline(operands), marked(cotangents))
+        found = rules.cotangents(outputs, present(cotangents), picked(operands, moving))
+        return placed(found, moving, len(wanted))
+
+    def map_over(
+        self,
+        rules: Batching,
+        operands: Sequence[Value],
+        mapped: Sequence[bool],
+        gives: Sequence[bool],
+    ) -> Sequence[Value]:
+        return Recompute(rules.body(self.body, mapped, gives)).results(*operands)

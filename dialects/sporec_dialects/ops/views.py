@@ -2,13 +2,15 @@
 
 import itertools
 import operator
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from sporec_dialects.elements import Element, Read, Scalar, Within, guarded
 from sporec_dialects.errors import DTypeError, require
-from sporec_dialects.graph import Value
+from sporec_dialects.examples import all_mapped, shifted
+from sporec_dialects.graph import Node, Value
 from sporec_dialects.index import Index, Indices, flatten, unflatten
 from sporec_dialects.notation import Dimensions, Factor, Kind, Notation, dimensions, kept_where
 from sporec_dialects.op import (
@@ -20,6 +22,7 @@ from sporec_dialects.op import (
     check_dtypes,
     listed,
 )
+from sporec_dialects.rules import Changes, Derivatives
 from sporec_dialects.tensors import DTYPES, Array, Ints, Literal, TensorType
 
 
@@ -62,6 +65,11 @@ class Reshape(Rearrangement, name="reshape"):
     def inverse(self, x: TensorType) -> Rearrangement:
         return Reshape(x.shape)
 
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [Reshape((size, *self.shape))(*operands)]
+
     def fold(self, x: Value) -> Value | None:
         if x.shape == self.shape:
             return x
@@ -90,6 +98,11 @@ class Transpose(Rearrangement, name="transpose"):
 
     def inverse(self, x: TensorType) -> Rearrangement:
         return Transpose(tuple(map(self.permutation.index, range(x.rank))))
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [Transpose((0, *shifted(self.permutation)))(*operands)]
 
     def fold(self, x: Value) -> Value | None:
         if self.permutation == tuple(range(x.type.rank)):
@@ -134,6 +147,11 @@ class Broadcast(View, name="broadcast"):
     def adjoint(self, position: int, cotangent: Value, x: Value) -> Value:
         kept = self._kept(x.type)
         return cotangent.sum(a for a in range(len(self.shape)) if a not in kept).reshape(*x.shape)
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [Broadcast((0, *shifted(self.axes)), (size, *self.shape))(*operands)]
 
     def fold(self, x: Value) -> Value | None:
         if self.infer(x.type).size == x.type.size and x.type.size:
@@ -194,6 +212,11 @@ class Slice(View, name="slice"):
         forward = flip(cotangent, [axis for axis, step in enumerate(self.steps) if step < 0])
         return Pad(low, high, gaps, Literal.splat(0, x.dtype))(forward)
 
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [Slice((0, *self.starts), (1, *self.steps), (size, *self.shape))(*operands)]
+
     def fold(self, x: Value) -> Value | None:
         return x if all(self._whole(x.type)) else None
 
@@ -249,6 +272,11 @@ class Pad(Inlinable, name="pad"):
     def adjoint(self, position: int, cotangent: Value, x: Value) -> Value:
         return Slice(self.low, tuple(gap + 1 for gap in self.gaps), x.shape)(cotangent)
 
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [Pad((0, *self.low), (0, *self.high), (0, *self.gaps), self.fill)(*operands)]
+
     def fold(self, x: Value) -> Value | None:
         return x if self.infer(x.type) == x.type else None
 
@@ -297,11 +325,27 @@ class Concat(Inlinable, name="concat"):
 
         return among([part for part in result.operands if part.type.size], index[self.axis])
 
-    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
-        before = sum(part.shape[self.axis] for part in result.operands[:position])
-        after = result.shape[self.axis] - before - tangent.shape[self.axis]
-        rank = result.type.rank
-        return pad(tangent, self._on_axis(rank, before), self._on_axis(rank, after))
+    # All parts at once: one by one, the work would be quadratic in their number.
+    def push(
+        self, rules: Derivatives, node: Node, tangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        return [self(*(t or x.like(0) for x, t in zip(node.operands, tangents, strict=True)))]
+
+    def pull(
+        self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        (seed,), rank = cotangents, node.result.type.rank
+        assert seed
+        starts = itertools.accumulate((x.shape[self.axis] for x in node.operands), initial=0)
+        return [
+            Slice(self._on_axis(rank, start), (1,) * rank, x.shape)(seed) if is_wanted else None
+            for x, is_wanted, start in zip(node.operands, wanted, starts, strict=False)
+        ]
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [Concat(self.axis + 1)(*all_mapped(size, operands, mapped))]
 
     def fold(self, *parts: Value) -> Value | None:
         return parts[0] if len(parts) == 1 else None

@@ -1,0 +1,190 @@
+"""The loop over sequences, whose derivatives are loops of the same kind."""
+
+import bisect
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from sporec_dialects.bodies import marked, picked, placed, present, split, traced
+from sporec_dialects.carrying import Loop
+from sporec_dialects.errors import require
+from sporec_dialects.examples import with_axis_moved
+from sporec_dialects.graph import Function, Node, Value
+from sporec_dialects.ops.indexing import Scatter
+from sporec_dialects.rules import Batching, Changes, Derivatives
+from sporec_dialects.tensors import I64, TensorType
+
+DYNAMIC = -1
+"""The length of a sequence that has as many elements as some loop had steps."""
+
+
+def is_dynamic(value: Value) -> bool:
+    return value.shape[:1] == (DYNAMIC,)
+
+
+class Scan(Loop, name="scan"):
+    """Runs `body` once for each position of some sequences, from the last if `backward`.
+
+    The operands are the count of steps (an int64 scalar), `carried` values, `sliced` sequences
+    and the captured values. The body takes the carried values, an element of each sequence and
+    the captured values. It gives the next carried values, and an element of each new sequence.
+
+    With a `length`, the count is that number, and a sequence is a tensor with that first axis.
+    Otherwise its first axis is `DYNAMIC`, and only scans may use it.
+    """
+
+    carried: int
+    sliced: int
+    length: int = DYNAMIC
+    backward: bool = False
+    controls = 1
+
+    def _sequence(self, element: TensorType) -> TensorType:
+        return element._replace(shape=(self.length, *element.shape))
+
+    def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
+        given, made = self.body.argument_types, self.body.result_types
+        first, end = self.carried, self.carried + self.sliced
+        expected = [TensorType((), I64), *given[:first], *map(self._sequence, given[first:end])]
+        require(
+            list(operands) == expected + given[end:] and made[:first] == given[:first],
+            "needs a count, and a body that takes the other operands and keeps the carried types",
+        )
+        return [*made[:first], *map(self._sequence, made[first:])]
+
+    @property
+    def carried_count(self) -> int:
+        return self.carried
+
+    @property
+    def first_captured(self) -> int:
+        return self.carried + self.sliced
+
+    def _by_kind(self, arguments: Sequence[int]) -> list[list[int]]:
+        """Increasing positions of the body's arguments, as carried, sliced and captured."""
+        first, end = (bisect.bisect_left(arguments, n) for n in (self.carried, self.first_captured))
+        return split(arguments, first, end - first)
+
+    def narrowed(self, arguments: Sequence[int], results: Sequence[int]) -> Self:
+        carried, sliced, _ = self._by_kind(arguments)
+        op = super().narrowed(arguments, results)
+        return replace(op, carried=len(carried), sliced=len(sliced))
+
+    def _with_records(self, operands: Sequence[Value]) -> tuple[Value, ...]:
+        """The results, and then a sequence of each carried value that is not among them yet."""
+        made = set(self.body.results[self.carried :])
+        missing = [x for x in self.body.arguments[: self.carried] if x not in made]
+        body = replace(self.body, results=[*self.body.results, *missing])
+        return self.with_bodies(body).results(*operands)
+
+    def with_trail(self, *operands: Value) -> Sequence[Value]:
+        return self._with_records(operands)[: len(self.body.results)]
+
+    def _records(self, node: Node) -> list[Value]:
+        """For each carried value, what it was before each step."""
+        made = self.body.results[self.carried :]
+        found = dict(zip(made, node.results[self.carried :], strict=True))
+        carried = self.body.arguments[: self.carried]
+        if all(x in found for x in carried):
+            return [found[x] for x in carried]
+        again = self._with_records(node.operands)[0].node
+        assert again and isinstance(again.op, Scan)
+        return again.op._records(again)
+
+    def push(
+        self, rules: Derivatives, node: Node, tangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        count, *operands = node.operands
+        carried = self._active(rules, node, tangents, wanted)
+        _, sliced, captured = self._by_kind(marked(tangents[1:]))
+        made = [at for at in marked(wanted) if at >= self.carried]
+
+        def interleaved(primals: Sequence[Value], changes: Sequence[Value]) -> list[Value]:
+            ours = split(primals, self.carried, self.sliced)
+            theirs = split(changes, len(carried), len(sliced))
+            return [x for pair in zip(ours, theirs, strict=True) for run in pair for x in run]
+
+        moving = carried + sliced + captured
+        primals = [Value(x.type) for x in self.body.arguments]
+        seeds = [Value(x.type) for x in picked(primals, moving)]
+        results = self.body.inline(primals)
+        changes = rules.tangents(picked(results, carried + made), picked(primals, moving), seeds)
+        body = Function("body", interleaved(primals, seeds), results[: self.carried] + changes)
+        derived = replace(
+            self, body=body, carried=self.carried + len(carried), sliced=self.sliced + len(sliced)
+        )
+        starts = [tangents[1 + at] or operands[at].like(0) for at in moving]
+        found = derived.with_trail(count, *interleaved(operands, starts))
+        return placed(found[self.carried :], carried + made, len(wanted))
+
+    def pull(
+        self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        """A scan the other way, which recomputes each step and sums for the captured values."""
+        count, *operands = node.operands
+        carried = self._active(rules, node, wanted, cotangents)
+        _, sliced, captured = self._by_kind(marked(wanted[1:]))
+        made = [at for at in marked(cotangents) if at >= self.carried]
+
+        primals = [Value(x.type) for x in self.body.arguments]
+        outputs = picked(self.body.inline(primals), carried + made)
+        seeds = [Value(y.type) for y in outputs]
+        sums = [Value(x.type) for x in picked(primals, captured)]
+        found = rules.cotangents(outputs, seeds, picked(primals, carried + captured + sliced))
+        earlier, parts, elements = split(found, len(carried), len(captured))
+        later, given = split(seeds, len(carried))
+        body = Function(
+            "body", later + sums + given + primals, [*earlier, *map(added, sums, parts), *elements]
+        )
+        derived = Scan(
+            body,
+            len(later + sums),
+            len(given) + self.first_captured,
+            self.length,
+            not self.backward,
+        )
+        results = derived.with_trail(
+            count,
+            *(cotangents[at] or operands[at].like(0) for at in carried),
+            *(x.like(0) for x in sums),
+            *present(picked(cotangents, made)),
+            *self._records(node),
+            *operands[self.carried :],
+        )
+        return [None, *placed(results, carried + captured + sliced, len(operands))]
+
+    def map_over(
+        self,
+        rules: Batching,
+        operands: Sequence[Value],
+        mapped: Sequence[bool],
+        gives: Sequence[bool],
+    ) -> Sequence[Value] | None:
+        """A dynamic sequence cannot be transposed, so its examples stay within its elements."""
+        if mapped[0]:
+            return None
+
+        def swapped(sequences: Sequence[Value], flags: Sequence[bool]) -> list[Value]:
+            return [
+                with_axis_moved(x, 0, 1) if flag and self.length != DYNAMIC else x
+                for x, flag in zip(sequences, flags, strict=True)
+            ]
+
+        operands, mapped = self._mapped_start(rules.size, operands, mapped, gives)
+        sliced = slice(1 + self.carried, 1 + self.first_captured)
+        operands[sliced] = swapped(operands[sliced], mapped[sliced])
+        op = self.with_bodies(rules.body(self.body, mapped[1:], gives))
+        last, made = split(op.with_trail(*operands), self.carried)
+        return last + swapped(made, gives[self.carried :])
+
+
+def added(total: Value, part: Value) -> Value:
+    """The sum of two tangents or cotangents. Of dynamic sequences, the first is a scan's result."""
+    if is_dynamic(total):
+        element = total.type._replace(shape=total.shape[1:])
+        body = traced([element, element], lambda pair: [pair[0] + pair[1]])
+        return Scan(body, 0, 2).results(total.operands[0], total, part)[0]
+    if isinstance(part.op, Scatter) and part.op.kind == "sum" and part.operands[0].is_splat_of(0):
+        # A step that reads one row then pays for that row, and not for the whole table.
+        return part.op(total, *part.operands[1:])
+    return total + part

@@ -1,0 +1,81 @@
+"""The role of the ops whose bodies take their operands and give their results."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import ClassVar, Self
+
+from sporec_dialects.bodies import picked, split, traced, types_of
+from sporec_dialects.graph import Function, Value
+from sporec_dialects.op import Region
+from sporec_dialects.rules import Derivatives, Sources
+
+
+class Caller(Region):
+    """A body's argument i is operand `controls + i`, or an element of it, or its successor."""
+
+    controls: ClassVar[int] = 0
+
+    @property
+    def first_captured(self) -> int:
+        """The position from which the bodies' arguments are always the operands themselves."""
+        return 0
+
+    def sources(self, of_body: Callable[[Function], Sources]) -> Sources:
+        """Which operands each result depends on, given the same about a body."""
+        return [
+            {*range(self.controls), *(self.controls + at for each in found for at in each)}
+            for found in zip(*map(of_body, self.bodies), strict=True)
+        ]
+
+    def narrowed(self, arguments: Sequence[int], results: Sequence[int]) -> Self:
+        """The op with only these of its bodies' arguments and results."""
+        return self.with_bodies(
+            *(
+                replace(
+                    b, arguments=picked(b.arguments, arguments), results=picked(b.results, results)
+                )
+                for b in self.bodies
+            )
+        )
+
+    def chosen(self, *operands: Value) -> Function | None:
+        """The body that runs exactly once, if constant operands settle that."""
+        return None
+
+    def hoisted(self, *operands: Value) -> tuple[Self, list[Value]] | None:
+        """The op and its operands with more arguments captured, if any can be."""
+        return None
+
+    def shortcuts(self, *operands: Value) -> Sequence[Value | None]:
+        """For each result, its value if that is known without running the op."""
+        return [None] * len(self.bodies[0].results)
+
+    def with_trail(self, *operands: Value) -> Sequence[Value]:
+        """The results, from a form of the op that also keeps what its pullback would need."""
+        return self.results(*operands)
+
+
+def tangent_body(
+    rules: Derivatives, body: Function, moving: Sequence[int], wanted: Sequence[int]
+) -> Function:
+    """From the arguments and the `moving` ones' tangents, to the `wanted` results' tangents."""
+
+    def build(arguments: list[Value]) -> list[Value]:
+        primals, seeds = split(arguments, len(body.arguments))
+        outputs = picked(body.inline(primals), wanted)
+        return rules.tangents(outputs, picked(primals, moving), seeds)
+
+    return traced(types_of([*body.arguments, *picked(body.arguments, moving)]), build)
+
+
+def cotangent_body(
+    rules: Derivatives, body: Function, moving: Sequence[int], seeded: Sequence[int]
+) -> Function:
+    """From the arguments and the `seeded` results' cotangents, to the `moving` arguments'."""
+
+    def build(arguments: list[Value]) -> list[Value]:
+        primals, seeds = split(arguments, len(body.arguments))
+        outputs = picked(body.inline(primals), seeded)
+        return rules.cotangents(outputs, seeds, picked(primals, moving))
+
+    return traced(types_of([*body.arguments, *picked(body.results, seeded)]), build)
