@@ -1,0 +1,100 @@
+"""The recorded values, and the check that they are still there."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable
+from itertools import chain, compress, count
+from operator import is_, is_not
+from typing import Any, NamedTuple
+
+from sporec._capture.places import Place, array_contents, is_same, shown
+
+
+class _Table(NamedTuple):
+    """Places with one reader, as columns, so that `map` checks them with no Python between."""
+
+    read: Callable[..., Any]
+    columns: list[tuple[Any, ...]]
+    expected: list[Any]
+    places: tuple[Place, ...]
+
+
+class Members(NamedTuple):
+    """The keys of a dictionary or the members of a set, in order. The length is a `Place`."""
+
+    view: Iterable[Any]
+    expected: tuple[Any, ...]
+    name: str
+
+    def hold(self) -> bool:
+        return is_same(self.expected, tuple(self.view))
+
+
+def members_of(container: Any) -> Iterable[Any]:
+    """A live view, which no method of a subclass can alter."""
+    if isinstance(container, OrderedDict):
+        return OrderedDict.keys(container)
+    return dict.keys(container) if isinstance(container, dict) else container
+
+
+class Checks:
+    def __init__(self) -> None:
+        self.values: dict[Hashable, tuple[Place, Any]] = {}
+        self.members: dict[int, Members] = {}
+        self._tables: list[_Table] | None = None
+        self._views: list[Iterable[Any]] = []
+        self._keys: list[Any] = []
+
+    def expect(self, place: Place, value: object) -> None:
+        self.values.setdefault(place.identity, (place, value))
+        self._tables = None
+
+    def expect_members(self, identity: int, members: Members) -> None:
+        self.members.setdefault(identity, members)
+        self._tables = None
+
+    def hold(self) -> bool:
+        for read, columns, expected, places in self._tables or self._tabulate():
+            try:
+                found = list(map(read, *columns))
+            except (IndexError, ValueError):
+                found = list(map(Place.value, places))
+            if all(map(is_, found, expected)):
+                continue
+            for index in compress(count(), map(is_not, found, expected)):
+                if not is_same(expected[index], found[index]):
+                    return False
+                expected[index] = found[index]  # so that identity is enough next time
+        return (
+            not self._views
+            or all(map(is_, chain.from_iterable(self._views), self._keys))
+            or all(map(Members.hold, self.members.values()))
+        )
+
+    def changed(self) -> str:
+        # Lengths come last, because the entry that changed says more.
+        for place, old in sorted(self.values.values(), key=lambda pair: pair[0].read is len):
+            if not is_same(old, new := place.value()):
+                if place.read is array_contents:
+                    return f"the contents of {place.name} changed"
+                before, after = shown(old), shown(new)
+                if before == after:
+                    return f"{place.name} changed to another {type(new).__name__}"
+                return f"{place.name} changed from {before} to {after}"
+        for members in self.members.values():
+            if not members.hold():
+                return f"the members of {members.name} changed"
+        return ""
+
+    def _tabulate(self) -> list[_Table]:
+        groups: dict[object, list[tuple[Place, Any]]] = {}
+        for place, value in self.values.values():
+            groups.setdefault(place.read, []).append((place, value))
+        tables = []
+        for group in groups.values():
+            places, values = zip(*group, strict=True)
+            columns = list(zip(*[place.arguments for place in places], strict=True))
+            tables.append(_Table(places[0].read, columns, list(values), places))
+        self._views = [members.view for members in self.members.values()]
+        self._keys = [key for members in self.members.values() for key in members.expected]
+        self._tables = tables
+        return tables

@@ -1,0 +1,59 @@
+"""The conditions under which a trace stays true."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from sporec._capture import attributes, reach
+from sporec._capture.record import Record, active
+
+
+class Guards(Record):
+    """Records the outside values that a trace reads, and later tells whether they have changed.
+
+    `on_write` is called with the name of the place just before each write to an outside object.
+    `volatile` names the sources of fresh values, such as `time.time`, that the trace called.
+    """
+
+    @staticmethod
+    def current() -> Guards | None:
+        return active.record
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[Guards]:
+        outer, active.record = active.record, self
+        try:
+            yield self
+        finally:
+            active.record = outer
+            reach.settle(self)
+
+    def admit(self, obj: object, name: str) -> None:
+        """Marks an argument as older than the trace."""
+        self.mark(obj, name)
+        reach.use(self, obj)  # it becomes a local variable, whose reads are not seen
+
+    def hold(self) -> bool:
+        return self.checks.hold()
+
+    def changed(self) -> str:
+        """Describes a change that makes `hold` fail; empty if there is none."""
+        return self.checks.changed()
+
+    def absorb(self, other: Guards) -> None:
+        """Adds the guards of a trace whose result this one uses."""
+        for place, value in other.checks.values.values():
+            if self.has_written(place):
+                self.read(place)
+            else:
+                self.checks.expect(place, value)
+        for identity, members in other.checks.members.items():
+            self.checks.expect_members(identity, members)
+        self.volatile += [name for name in other.volatile if name not in self.volatile]
+
+
+def depend_on(obj: object, name: str) -> None:
+    """For library code: guards one attribute, and the contents of containers in it."""
+    if (record := active.record) is not None:
+        reach.use(record, attributes.guard(record, obj, name, is_outside=True))
