@@ -673,7 +673,7 @@ def test_guards_notice_what_was_read_and_nothing_else(load, source):
 def test_equal_values_hold(load, old, new, holds):
     module = load(f"value = {old}\ndef f(): return value")
     guards, _ = trace(module.f)
-    module.value = eval(new)
+    module.value = eval(new, vars(module))
     assert [guards.hold(), guards.hold()] == [holds, holds]
 
 

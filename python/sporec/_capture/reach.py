@@ -191,7 +191,8 @@ def global_value(record: Record, function: FunctionType, name: str) -> object:
     value = record.read(places.entry(function.__globals__, name, name))
     if name in function.__globals__:
         return value
-    return record.read(places.entry(function.__builtins__, name, name))
+    builtins = function.__builtins__  # type: ignore[attr-defined]
+    return record.read(places.entry(builtins, name, name))
 
 
 def _function_parts(record: Record, function: FunctionType) -> Iterator[object]:
