@@ -495,6 +495,19 @@ def f(): return 2 * scale
 other = 1
 SCALE = 2
 SCALE changed from 1 to 2
+## operator of a new object
+config = types.SimpleNamespace(rate=1)
+class Scale:
+    def __init__(self): self.config = config
+    def __rmul__(self, x): return x * self.config.rate
+def make(c):
+    scale = Scale(); scale.config = c
+    return scale
+given = types.SimpleNamespace(rate=1)
+def f(): return 2 * make(given)
+other = 1
+given.rate = 2
+given.rate changed from 1 to 2
 ## comparison
 @dataclasses.dataclass
 class Config: rate: int

@@ -151,6 +151,8 @@ def write(record: Record, obj: Any, name: str, value: object, is_update: bool = 
     """Sets an attribute, or deletes it if the value is MISSING."""
     if not is_watched(record, obj) or name in kinds.unguarded(obj):
         return store_attribute(obj, name, value)
+    if not record.is_outside(obj) and kinds.has_implicit_methods(type(obj)):
+        reach.expose(record, [value])  # its operators are not rewritten
     deletes = value is MISSING
     method, operands = ("__delattr__", ()) if deletes else ("__setattr__", (value,))
     is_custom = calls.is_rewritable(kinds.lookup(type(obj), method))

@@ -102,6 +102,8 @@ def _rewritten(record: Record, function: Any) -> Any:
     if call is type.__call__ and kinds.is_users(function):
         for name in ("__new__", "__init__"):
             attributes.guard_classes(record, function.__mro__, name, function.__name__)
+        if kinds.has_implicit_methods(function):
+            reach.expose(record, [function])
         new, initialize = function.__new__, function.__init__
         is_plain = new is object.__new__ and initialize is object.__init__
         if is_plain or is_rewritable(new) or is_rewritable(initialize):

@@ -2,10 +2,11 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
-from itertools import chain, compress, count
-from operator import is_, is_not
+from itertools import chain
+from operator import is_
 from typing import Any, NamedTuple
 
+from sporec._capture.kinds import MISSING
 from sporec._capture.places import Place, array_contents, is_same, shown
 
 
@@ -14,7 +15,7 @@ class _Table(NamedTuple):
 
     read: Callable[..., Any]
     columns: list[tuple[Any, ...]]
-    expected: list[Any]
+    expected: tuple[Any, ...]
     places: tuple[Place, ...]
 
 
@@ -41,6 +42,7 @@ class Checks:
         self.values: dict[Hashable, tuple[Place, Any]] = {}
         self.members: dict[int, Members] = {}
         self._tables: list[_Table] | None = None
+        self._entries: list[tuple[dict[Any, Any], Hashable, object]] = []
         self._views: list[Iterable[Any]] = []
         self._keys: list[Any] = []
 
@@ -53,17 +55,21 @@ class Checks:
         self._tables = None
 
     def hold(self) -> bool:
-        for read, columns, expected, places in self._tables or self._tabulate():
-            try:
-                found = list(map(read, *columns))
-            except (IndexError, ValueError):
-                found = list(map(Place.value, places))
-            if all(map(is_, found, expected)):
-                continue
-            for index in compress(count(), map(is_not, found, expected)):
-                if not is_same(expected[index], found[index]):
+        tables = self._tabulate() if self._tables is None else self._tables
+        try:
+            for mapping, key, value in self._entries:
+                if mapping[key] is not value and not is_same(value, mapping[key]):
                     return False
-                expected[index] = found[index]  # so that identity is enough next time
+        except KeyError:
+            return False
+        for read, columns, expected, places in tables:
+            try:
+                if read is not array_contents and all(map(is_, map(read, *columns), expected)):
+                    continue
+            except (IndexError, ValueError):
+                pass  # `Place.value` knows these as missing values
+            if not all(map(is_same, expected, map(Place.value, places))):
+                return False
         return (
             not self._views
             or all(map(is_, chain.from_iterable(self._views), self._keys))
@@ -87,13 +93,20 @@ class Checks:
 
     def _tabulate(self) -> list[_Table]:
         groups: dict[object, list[tuple[Place, Any]]] = {}
+        entries = []
         for place, value in self.values.values():
-            groups.setdefault(place.read, []).append((place, value))
+            if place.read is dict.get and type(place.owner) is dict and value is not MISSING:
+                entries.append((place.owner, place.key, value))  # a subscript beats any `map`
+            else:
+                # A value that is made anew by each read would slow the others in its table.
+                is_stable = place.read is not array_contents and place.value() is value
+                groups.setdefault((place.read, is_stable), []).append((place, value))
         tables = []
         for group in groups.values():
             places, values = zip(*group, strict=True)
             columns = list(zip(*[place.arguments for place in places], strict=True))
-            tables.append(_Table(places[0].read, columns, list(values), places))
+            tables.append(_Table(places[0].read, columns, values, places))
+        self._entries = entries
         self._views = [members.view for members in self.members.values()]
         self._keys = [key for members in self.members.values() for key in members.expected]
         self._tables = tables

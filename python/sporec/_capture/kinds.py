@@ -68,6 +68,11 @@ def is_mutable_class(cls: type) -> bool:
     return not cls.__flags__ & _IMMUTABLE_TYPE
 
 
+def has_implicit_methods(cls: type) -> bool:
+    bases = filter(is_mutable_class, cls.__mro__)
+    return any(not IMPLICIT.isdisjoint(vars(base)) for base in bases)
+
+
 def is_record(obj: object) -> bool:
     """Whether the object's attributes are the user's data, and not a library's innards."""
     plain = (SimpleNamespace, argparse.Namespace, Mapping, UserList)

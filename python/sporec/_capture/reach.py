@@ -30,13 +30,8 @@ def use(record: Record, value: object) -> None:
             waiting += _contents(record, obj)
         elif isinstance(obj, partial):
             waiting += _partial_parts(record, obj)
-        elif _has_implicit_methods(type(obj)):
+        elif kinds.has_implicit_methods(type(obj)):
             expose(record, [obj], are_receivers=True)
-
-
-def _has_implicit_methods(cls: type) -> bool:
-    bases = filter(kinds.is_mutable_class, cls.__mro__)
-    return any(not kinds.IMPLICIT.isdisjoint(vars(base)) for base in bases)
 
 
 def expose(record: Record, values: Iterable[object], are_receivers: bool = False) -> None:
@@ -50,7 +45,7 @@ def expose(record: Record, values: Iterable[object], are_receivers: bool = False
         if kinds.is_guarded_by_identity(obj):
             continue
         if kinds.guards_itself(obj) and not is_receiver:
-            if not _has_implicit_methods(type(obj)):
+            if not kinds.has_implicit_methods(type(obj)):
                 continue
             is_receiver = True  # a loop over a CellList is a call that no hook sees
         seen[id(obj)] = obj
