@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import ClassVar, Self
 
-from sporec_dialects.bodies import picked, split, traced, types_of
-from sporec_dialects.graph import Function, Value
+from sporec_dialects.bodies import marked, picked, placed, present, split, traced, types_of
+from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.op import Region
-from sporec_dialects.rules import Derivatives, Sources
+from sporec_dialects.rules import Changes, Derivatives, Sources
 
 
 class Caller(Region):
@@ -54,28 +54,25 @@ class Caller(Region):
         """The results, from a form of the op that also keeps what its pullback would need."""
         return self.results(*operands)
 
+    def push(
+        self, rules: Derivatives, node: Node, tangents: Changes, wanted: Sequence[bool]
+    ) -> Changes:
+        moving, given = marked(tangents[self.controls :]), marked(wanted)
+        op = self.with_bodies(*(tangent_body(rules, body, moving, given) for body in self.bodies))
+        results, changes = split(op.results(*node.operands, *present(tangents)), len(wanted))
+        rules.supersede(node, results)
+        return placed(changes, given, len(wanted))
+
 
 def tangent_body(
     rules: Derivatives, body: Function, moving: Sequence[int], wanted: Sequence[int]
 ) -> Function:
-    """From the arguments and the `moving` ones' tangents, to the `wanted` results' tangents."""
+    """Also takes the `moving` arguments' tangents, and also gives the `wanted` results'."""
 
     def build(arguments: list[Value]) -> list[Value]:
         primals, seeds = split(arguments, len(body.arguments))
-        outputs = picked(body.inline(primals), wanted)
-        return rules.tangents(outputs, picked(primals, moving), seeds)
+        results = body.inline(primals)
+        return results + rules.tangents(picked(results, wanted), picked(primals, moving), seeds)
 
-    return traced(types_of([*body.arguments, *picked(body.arguments, moving)]), build)
-
-
-def cotangent_body(
-    rules: Derivatives, body: Function, moving: Sequence[int], seeded: Sequence[int]
-) -> Function:
-    """From the arguments and the `seeded` results' cotangents, to the `moving` arguments'."""
-
-    def build(arguments: list[Value]) -> list[Value]:
-        primals, seeds = split(arguments, len(body.arguments))
-        outputs = picked(body.inline(primals), seeded)
-        return rules.cotangents(outputs, seeds, picked(primals, moving))
-
-    return traced(types_of([*body.arguments, *picked(body.results, seeded)]), build)
+    types = types_of([*body.arguments, *picked(body.arguments, moving)])
+    return rules.without_superseded(traced(types, build))

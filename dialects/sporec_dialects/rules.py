@@ -25,6 +25,12 @@ class Derivatives(Protocol):
     ) -> list[Value]:
         """The variables' cotangents, given the outputs'."""
 
+    def supersede(self, node: Node, results: Sequence[Value]) -> None:
+        """Notes that an op which gives the node's tangents gives its results too."""
+
+    def without_superseded(self, function: Function) -> Function:
+        """The function, running the ops so noted in place of the nodes."""
+
     def transposed(self, node: Node, position: int, cotangent: Value) -> Value | None:
         """The transpose of the op's `jvp` for one operand."""
 

@@ -66,7 +66,8 @@ def _all_nodes(function: Function) -> Iterator[Node]:
 
 def _expanded(function: Function) -> Function:
     sweeps = Sweeps()
-    return function.rebuild(lambda node, operands: _expand(node, operands, sweeps))
+    function = function.rebuild(lambda node, operands: _expand(node, operands, sweeps))
+    return sweeps.without_superseded(function)
 
 
 def _expand(node: Node, operands: list[Value], sweeps: Sweeps) -> Sequence[Value]:

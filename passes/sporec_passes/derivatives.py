@@ -2,16 +2,27 @@
 
 from collections.abc import Sequence
 
-from sporec_dialects import Node, Value
+from sporec_dialects import Function, Node, Value
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.mlir import ir
 from sporec_dialects.ops.scan import added
 from sporec_dialects.tensors import FLOATS
 from sporec_passes.flow import DerivativeFlow, nodes_between
+from sporec_passes.superseding import superseded
 
 
 class Sweeps(DerivativeFlow):
     """A value gets a derivative only if a variable moves it, and it moves an output."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._twins: dict[Node, Sequence[Value]] = {}
+
+    def supersede(self, node: Node, results: Sequence[Value]) -> None:
+        self._twins[node] = results
+
+    def without_superseded(self, function: Function) -> Function:
+        return superseded(function, self._twins)
 
     def tangents(
         self, outputs: Sequence[Value], variables: Sequence[Value], seeds: Sequence[Value]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sporec_dialects import Function, IRError, Literal, Node, Value, ops
+from sporec_dialects import Function, IRError, Literal, Node, OpError, Value, ops
 from sporec_dialects.bodies import marked, picked, traced, types_of
 from sporec_dialects.examples import repeated
 from sporec_dialects.graph import nodes_behind
@@ -25,10 +25,7 @@ class Batches(Flow):
 
     def body(self, body: Function, takes: Sequence[bool], gives: Sequence[bool]) -> Function:
         inner = [Value(x.type) for x in body.arguments]
-        stacks = {
-            x: Value(x.type._replace(shape=(self.size, *x.shape)).checked())
-            for x in picked(inner, marked(takes))
-        }
+        stacks = {x: _stack_for(x, self.size) for x in picked(inner, marked(takes))}
         results = self.outputs(body.inline(inner), stacks, gives)
         return Function(body.name, [stacks.get(x, x) for x in inner], results)
 
@@ -96,6 +93,11 @@ class Batches(Flow):
         return scan.results(count, *(new.get(x, x) for x in sliced + captured))
 
 
+def _stack_for(x: Value, size: int) -> Value:
+    """A new argument that holds an x for each example."""
+    return Value(x.type._replace(shape=(size, *x.shape)).checked())
+
+
 def _has_sequences(node: Node) -> bool:
     return any(map(is_dynamic, (*node.operands, *node.results)))
 
@@ -116,7 +118,10 @@ def expand_vmap(node: Node, operands: Sequence[Value]) -> list[Value]:
     if not op.size:
         return [result.like(0) for result in node.results]
     stacks = {example: example.operands[0] for example in examples}
-    return Batches(op.size).outputs(outputs, stacks, [True] * op.outputs)
+    try:
+        return Batches(op.size).outputs(outputs, stacks, [True] * op.outputs)
+    except OpError as error:  # one more axis can pass the limits of a tensor
+        raise IRError(node.location, f"'{op.name}' {error}") from None
 
 
 def with_examples(function: Function, positions: Sequence[int], size: int) -> Function:
@@ -124,12 +129,12 @@ def with_examples(function: Function, positions: Sequence[int], size: int) -> Fu
     if shared := sorted({*function.updates.values()} - {*positions}):
         message = f"'{function.name}' updates argument {shared[0]}, which must therefore be mapped"
         raise IRError(ir.Location.current, message)
-    stacks = {
-        x: Value(x.type._replace(shape=(size, *x.shape)).checked())
-        for x in picked(function.arguments, positions)
-    }
-    examples = {x: ops.Example()(stack) for x, stack in stacks.items()}
-    outputs = function.inline([examples.get(x, x) for x in function.arguments])
-    results = ops.Vmap(len(outputs), size).results(*outputs, *examples.values())
+    try:
+        stacks = {x: _stack_for(x, size) for x in picked(function.arguments, positions)}
+        examples = {x: ops.Example()(stack) for x, stack in stacks.items()}
+        outputs = function.inline([examples.get(x, x) for x in function.arguments])
+        results = ops.Vmap(len(outputs), size).results(*outputs, *examples.values())
+    except OpError as error:
+        raise IRError(ir.Location.current, f"'{function.name}' {error}") from None
     arguments = [stacks.get(x, x) for x in function.arguments]
     return replace(function, arguments=arguments, results=results)

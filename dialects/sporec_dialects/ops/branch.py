@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from sporec_dialects.bodies import marked, placed, present
+from sporec_dialects.bodies import marked, picked, placed, present, split, traced, types_of
 from sporec_dialects.errors import require
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.ops.sources import Constant
-from sporec_dialects.regions import Caller, cotangent_body, tangent_body
+from sporec_dialects.regions import Caller
 from sporec_dialects.rules import Batching, Changes, Derivatives
 from sporec_dialects.tensors import BOOL, TensorType
 
@@ -50,20 +50,21 @@ class If(Caller):
 
         return list(map(agreed, self.then.results, self.otherwise.results))
 
-    # Either derivative is a branch that recomputes its own side, so the other adds nothing.
-    def push(
-        self, rules: Derivatives, node: Node, tangents: Changes, wanted: Sequence[bool]
-    ) -> Changes:
-        moving, given = marked(tangents[1:]), marked(wanted)
-        derived = If(*(tangent_body(rules, body, moving, given) for body in self.bodies))
-        return placed(derived.results(*node.operands, *present(tangents)), given, len(wanted))
-
     def pull(
         self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
     ) -> Changes:
+        """A branch that recomputes its own side, so that the other adds nothing."""
         moving, seeded = marked(wanted[1:]), marked(cotangents)
-        derived = If(*(cotangent_body(rules, body, moving, seeded) for body in self.bodies))
-        found = derived.results(*node.operands, *present(cotangents))
+
+        def backward(body: Function) -> Function:
+            def build(arguments: list[Value]) -> list[Value]:
+                primals, seeds = split(arguments, len(body.arguments))
+                outputs = picked(body.inline(primals), seeded)
+                return rules.cotangents(outputs, seeds, picked(primals, moving))
+
+            return traced(types_of([*body.arguments, *picked(body.results, seeded)]), build)
+
+        found = If(*map(backward, self.bodies)).results(*node.operands, *present(cotangents))
         return placed(found, marked(wanted), len(wanted))
 
     def map_over(

@@ -1,14 +1,16 @@
 """The loop whose number of steps is known only once it has run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from sporec_dialects.bodies import marked, picked, placed, split
+from sporec_dialects.bodies import marked, placed, split
 from sporec_dialects.carrying import Loop
 from sporec_dialects.errors import require
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.ops.arithmetic import Add
 from sporec_dialects.ops.scan import DYNAMIC, Scan
 from sporec_dialects.ops.sources import Constant
+from sporec_dialects.regions import tangent_body
 from sporec_dialects.rules import Batching, Changes, Derivatives
 from sporec_dialects.tensors import BOOL, I64, Literal, TensorType
 
@@ -81,18 +83,17 @@ class While(Loop):
         carried = self._active(rules, node, tangents, wanted)
         moving = carried + [at for at in marked(tangents) if at >= count]
 
-        def joined(primals: Sequence[Value], changes: Sequence[Value]) -> list[Value]:
-            cut = len(carried)
-            return [*primals[:count], *changes[:cut], *primals[count:], *changes[cut:]]
+        def joined(values: Sequence[Value]) -> list[Value]:
+            """Operands and then tangents, with all that is carried first."""
+            ours, captured, theirs, rest = split(values, count, len(tangents) - count, len(carried))
+            return ours + theirs + captured + rest
 
-        primals = [Value(x.type) for x in self.body.arguments]
-        seeds = [Value(x.type) for x in picked(primals, moving)]
-        results = self.body.inline(primals)
-        changes = rules.tangents(picked(results, carried), picked(primals, moving), seeds)
-        derived = While(Function("body", joined(primals, seeds), results + changes))
+        body = tangent_body(rules, self.body, moving, carried)
+        derived = While(replace(body, arguments=joined(body.arguments)))
         starts = [tangents[at] or node.operands[at].like(0) for at in moving]
-        found = derived.with_trail(*joined(node.operands, starts))
-        return placed(found[count:], carried, count)
+        results, changes = split(derived.with_trail(*joined([*node.operands, *starts])), count)
+        rules.supersede(node, results)
+        return placed(changes, carried, count)
 
     def pull(
         self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]

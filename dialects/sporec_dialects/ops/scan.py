@@ -11,6 +11,7 @@ from sporec_dialects.errors import require
 from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.ops.indexing import Scatter
+from sporec_dialects.regions import tangent_body
 from sporec_dialects.rules import Batching, Changes, Derivatives
 from sporec_dialects.tensors import I64, TensorType
 
@@ -99,23 +100,28 @@ class Scan(Loop, name="scan"):
         _, sliced, captured = self._by_kind(marked(tangents[1:]))
         made = [at for at in marked(wanted) if at >= self.carried]
 
-        def interleaved(primals: Sequence[Value], changes: Sequence[Value]) -> list[Value]:
-            ours = split(primals, self.carried, self.sliced)
-            theirs = split(changes, len(carried), len(sliced))
+        def joined(values: Sequence[Value]) -> list[Value]:
+            """Operands and then tangents, as carried, sliced and captured values."""
+            ours = split(values[: len(operands)], self.carried, self.sliced)
+            theirs = split(values[len(operands) :], len(carried), len(sliced))
             return [x for pair in zip(ours, theirs, strict=True) for run in pair for x in run]
 
-        moving = carried + sliced + captured
-        primals = [Value(x.type) for x in self.body.arguments]
-        seeds = [Value(x.type) for x in picked(primals, moving)]
-        results = self.body.inline(primals)
-        changes = rules.tangents(picked(results, carried + made), picked(primals, moving), seeds)
-        body = Function("body", interleaved(primals, seeds), results[: self.carried] + changes)
+        moving, outputs = carried + sliced + captured, len(wanted) - self.carried
+        body = tangent_body(rules, self.body, moving, carried + made)
+        state, elements, d_state, d_elements = split(
+            body.results, self.carried, outputs, len(carried)
+        )
         derived = replace(
-            self, body=body, carried=self.carried + len(carried), sliced=self.sliced + len(sliced)
+            self,
+            body=Function("body", joined(body.arguments), state + d_state + elements + d_elements),
+            carried=self.carried + len(carried),
+            sliced=self.sliced + len(sliced),
         )
         starts = [tangents[1 + at] or operands[at].like(0) for at in moving]
-        found = derived.with_trail(count, *interleaved(operands, starts))
-        return placed(found[self.carried :], carried + made, len(wanted))
+        found = derived.with_trail(count, *joined(operands + starts))
+        last, d_last, sequences, d_sequences = split(found, self.carried, len(carried), outputs)
+        rules.supersede(node, last + sequences)
+        return placed(d_last + d_sequences, carried + made, len(wanted))
 
     def pull(
         self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]

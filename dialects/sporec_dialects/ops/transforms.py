@@ -9,7 +9,7 @@ from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.notation import Notation, dimensions
 from sporec_dialects.op import Op, Region, Steering
 from sporec_dialects.ops.markers import Afresh, Watch
-from sporec_dialects.regions import Caller, tangent_body
+from sporec_dialects.regions import Caller
 from sporec_dialects.rules import Batching, Changes, Derivatives
 from sporec_dialects.tensors import FLOATS, Array, TensorType
 
@@ -166,13 +166,6 @@ class Recompute(Caller, Steering, name="recompute"):
 
     def plain(self, *operands: Value) -> Sequence[Value]:
         return self.body.inline(operands)
-
-    def push(
-        self, rules: Derivatives, node: Node, tangents: Changes, wanted: Sequence[bool]
-    ) -> Changes:
-        given = marked(wanted)
-        derived = Recompute(tangent_body(rules, self.body, marked(tangents), given))
-        return placed(derived.results(*node.operands, *present(tangents)), given, len(wanted))
 
     def pull(
         self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
