@@ -141,10 +141,9 @@ class Scope:
     def _select(self, _: ir.Operation, operands: list[Value], types: Types) -> Sequence[Value]:
         if operands[0].type != _CONDITION:
             return ops.Select().results(*operands)
-        choices = [Value(x.type) for x in operands[1:]]
-        then, otherwise = choices[: len(types)], choices[len(types) :]
-        bodies = Function("then", choices, then), Function("otherwise", choices, otherwise)
-        return ops.If(*bodies).results(*operands)
+        first, second = ([Value(x.type) for x in operands[1:]] for _ in range(2))
+        then = Function("then", first, first[: len(types)])
+        return ops.If(then, Function("otherwise", second, second[len(types) :])).results(*operands)
 
     def _logic(
         self, operation: ir.Operation, operands: list[Value], types: Types
