@@ -18,6 +18,7 @@ add_library(sporec_core STATIC
   src/aliasing.cpp
   src/elf_object.cpp
   src/engine.cpp
+  src/executor.cpp
   src/half.cpp
   src/host.cpp
   src/loader.cpp
@@ -25,6 +26,7 @@ add_library(sporec_core STATIC
   src/plan.cpp
   src/program.cpp
   src/relocation_${CMAKE_SYSTEM_PROCESSOR}.cpp
+  src/steps.cpp
   src/symbols.cpp
   src/thread_pool.cpp
 )
@@ -32,6 +34,6 @@ target_link_libraries(sporec_core PUBLIC Threads::Threads m)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
-pybind11_add_module(_native NO_EXTRAS src/bindings.cpp)
+pybind11_add_module(_native NO_EXTRAS src/bindings.cpp src/plan_reader.cpp)
 target_link_libraries(_native PRIVATE sporec_core)
 install(TARGETS _native DESTINATION sporec_runtime)

@@ -13,7 +13,7 @@ import numpy as np
 from sporec_runtime.plan import ALIGNMENT
 
 _MAGIC = b"\x89SPX\r\n\x1a\n"  # a transfer as text would change it
-_VERSION = 1
+_VERSION = 2  # version 1 had only launches and copies, and is read as it stands
 _HEADER = struct.Struct("<8sIQQ")  # magic, version, the file's size, the metadata's size
 _CHECKSUM = struct.Struct("<I")
 
@@ -94,10 +94,10 @@ def _check_header(header: bytes, file_size: int) -> int:
     if len(header) < _HEADER.size:
         raise ValueError("the file is truncated within its header")
     _, version, size, metadata_size = _HEADER.unpack(header)
-    if version != _VERSION:
+    if not 1 <= version <= _VERSION:
         advice = "; it needs a newer sporec" if version > _VERSION else ""
         raise ValueError(
-            f"the file has format version {version}, but this runtime reads {_VERSION}{advice}"
+            f"the file has format version {version}, but this runtime reads 1 to {_VERSION}{advice}"
         )
     if size != file_size:
         cause = "truncated" if file_size < size else "damaged"

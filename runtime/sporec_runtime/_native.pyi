@@ -1,14 +1,16 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sporec_runtime.plan import Plan
+from sporec_runtime.plan import Call, Plan
 
-_Specs = Sequence[tuple[tuple[int, ...], np.dtype]]
+_Dispatch = Callable[[Call, list[np.ndarray]], list[np.ndarray]]
 
 class Program:
-    def __init__(self, plan: Plan, arguments: _Specs, results: _Specs, /) -> None: ...
-    def run(self, arguments: Sequence[np.ndarray], weights_version: int, /) -> list[np.ndarray]: ...
+    def __init__(self, plan: Plan, dtype_named: Callable[[str], np.dtype], /) -> None: ...
+    def run(
+        self, arguments: Sequence[np.ndarray], weights_version: int, dispatch: _Dispatch, /
+    ) -> list[np.ndarray]: ...
 
 def host_architecture() -> str: ...
 def host_features() -> list[str]: ...

@@ -1,11 +1,12 @@
 """A plan loaded into this process."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sporec_runtime import _native
+from sporec_runtime import _native, host
 from sporec_runtime._arrays import dtype_named
 from sporec_runtime.plan import Plan
 
@@ -18,15 +19,17 @@ def host_features() -> frozenset[str]:
 
 
 class Program:
-    """Loads a plan. Raises ValueError if it is inconsistent, or is not for this machine."""
+    """Loads a plan. Raises ValueError if it is inconsistent, or is not for this machine.
 
-    def __init__(self, plan: Plan) -> None:
+    Each host call looks its name up in `functions`, and then in `host.FUNCTIONS`.
+    """
+
+    def __init__(
+        self, plan: Plan, functions: Mapping[str, host.HostFunction] = host.FUNCTIONS
+    ) -> None:
         self.plan = plan
-        arguments, results = (
-            [(spec.shape, dtype_named(spec.dtype)) for spec in specs]
-            for specs in (plan.arguments, plan.results)
-        )
-        self._native = _native.Program(plan, arguments, results)
+        self._native = _native.Program(plan, dtype_named)
+        self._dispatch = functools.partial(host.dispatch, functions)
         # Native code compares numbers that stand for the keys, since it runs without the GIL.
         self._key_and_version: tuple[object, int] = (None, 0)
 
@@ -40,4 +43,4 @@ class Program:
         if weights_key is None or weights_key != key:
             version = next(_versions)
             self._key_and_version = weights_key, version
-        return self._native.run(arguments, version)
+        return self._native.run(arguments, version, self._dispatch)

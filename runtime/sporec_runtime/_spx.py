@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sporec_runtime import _outputs
+from sporec_runtime import _outputs, _tasks, host
 from sporec_runtime._arrays import conforming, dtype_named
 from sporec_runtime._container import Reader, Writer
 from sporec_runtime._outputs import Outputs
-from sporec_runtime.plan import Buffer, Copy, Kernel, Launch, Plan, Space, Task, TensorSpec
+from sporec_runtime.plan import Call, Kernel, Plan, walk
 
 
 class Saved(NamedTuple):
@@ -32,6 +32,7 @@ def save(
         raise ValueError(
             f"the weights must be for arguments {sorted(plan.parameters)}, not {list(weights)}"
         )
+    _require_self_contained(plan)
     _outputs.arrange(outputs, plan.results)  # refuses what a loaded model could not return
     arrays = [conforming(weights[at], plan.arguments[at], f"weight {at}") for at in plan.parameters]
     writer = Writer()
@@ -57,7 +58,16 @@ def read(path: Path) -> Saved:
         _outputs.arrange(outputs, plan.results)
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise ValueError(f"the metadata is malformed ({type(error).__name__}: {error})") from None
+    _require_self_contained(plan)
     return Saved(plan, weights, outputs)
+
+
+def _require_self_contained(plan: Plan) -> None:
+    for task in walk(plan.tasks):
+        if isinstance(task, Call) and task.function not in host.FUNCTIONS:
+            raise ValueError(
+                f"the model calls the Python function {task.function!r}, which a file cannot hold"
+            )
 
 
 def _plan_to_json(plan: Plan, writer: Writer) -> dict[str, object]:
@@ -65,13 +75,9 @@ def _plan_to_json(plan: Plan, writer: Writer) -> dict[str, object]:
         **vars(plan),
         "kernels": [{**vars(kernel), "code": writer.add(kernel.code)} for kernel in plan.kernels],
         "constants": [writer.add(constant) for constant in plan.constants],
-        "setup": [_task_to_json(task) for task in plan.setup],
-        "tasks": [_task_to_json(task) for task in plan.tasks],
+        "setup": _tasks.to_json(plan.setup),
+        "tasks": _tasks.to_json(plan.tasks),
     }
-
-
-def _task_to_json(task: Task) -> dict[str, object]:
-    return {"kind": type(task).__name__.lower(), **vars(task)}
 
 
 def _plan_from_json(fields: Any, reader: Reader) -> Plan:
@@ -82,27 +88,14 @@ def _plan_from_json(fields: Any, reader: Reader) -> Plan:
             Kernel(**{**kernel, "code": reader.blob(kernel["code"]).tobytes()})
             for kernel in fields["kernels"]
         ),
-        arguments=tuple(TensorSpec(tuple(shape), dtype) for shape, dtype in fields["arguments"]),
+        arguments=_tasks.specs_from_json(fields["arguments"]),
         parameters=tuple(fields["parameters"]),
         updated=tuple(fields["updated"]),
-        results=tuple(TensorSpec(tuple(shape), dtype) for shape, dtype in fields["results"]),
+        results=_tasks.specs_from_json(fields["results"]),
         constants=tuple(reader.blob(constant).tobytes() for constant in fields["constants"]),
         arena_bytes=fields["arena_bytes"],
         prepared_bytes=fields["prepared_bytes"],
-        setup=tuple(map(_task_from_json, fields["setup"])),
-        tasks=tuple(map(_task_from_json, fields["tasks"])),
+        setup=_tasks.from_json(fields["setup"]),
+        tasks=_tasks.from_json(fields["tasks"]),
+        sequences=fields.get("sequences", 0),  # version 1 has none
     )
-
-
-def _task_from_json(fields: Any) -> Task:
-    match fields["kind"]:
-        case "launch":
-            return Launch(fields["kernel"], _buffers(*fields["buffers"]), fields["source"])
-        case "copy":
-            source, destination = _buffers(fields["source"], fields["destination"])
-            return Copy(source, destination, fields["size"])
-    raise ValueError(f"unknown kind of task {fields['kind']!r}")
-
-
-def _buffers(*pairs: list[int]) -> tuple[Buffer, ...]:
-    return tuple(Buffer(Space(space), at) for space, at in pairs)

@@ -1,5 +1,8 @@
 """The plan: what the compiler hands to the runtime."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -23,6 +26,7 @@ class Space(IntEnum):
     CONSTANT = 2  # position among the constants
     ARENA = 3  # byte offset into memory that lasts for one run
     PREPARED = 4  # byte offset into memory that `Plan.setup` fills, and that outlasts a run
+    SEQUENCE = 5  # position among the sequences, which `Reserve` gives their size
 
 
 class Buffer(NamedTuple):
@@ -58,7 +62,79 @@ class Copy:
     size: int  # bytes
 
 
-Task = Launch | Copy
+@dataclass(frozen=True)
+class Branch:
+    condition: Buffer  # a bool
+    then: tuple[Task, ...]
+    otherwise: tuple[Task, ...]
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Runs `body` for as long as the condition, which it overwrites, is true."""
+
+    condition: Buffer  # a bool
+    body: tuple[Task, ...]
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Runs `body` at each position below the count, which is read once. From the last if asked."""
+
+    count: Buffer  # an int64
+    body: tuple[Task, ...]
+    backward: bool = False
+
+
+@dataclass(frozen=True)
+class Reserve:
+    """Makes room in a sequence for `count` elements, and may lose those that it had."""
+
+    sequence: Buffer
+    count: Buffer  # an int64
+    size: int  # bytes of an element
+
+
+@dataclass(frozen=True)
+class Read:
+    """Copies an element out of a sequence or a tensor, at the innermost `Repeat`'s position."""
+
+    sequence: Buffer
+    element: Buffer
+    size: int  # bytes
+
+
+@dataclass(frozen=True)
+class Write:
+    """Like `Read`, but into the sequence."""
+
+    sequence: Buffer
+    element: Buffer
+    size: int  # bytes
+
+
+@dataclass(frozen=True)
+class Call:
+    """Calls a host function, as `sporec_runtime.host` describes."""
+
+    function: str
+    payload: str
+    operands: tuple[TensorSpec, ...]
+    results: tuple[TensorSpec, ...]
+    buffers: tuple[Buffer, ...]  # the operands', then the results'
+
+
+Task = Launch | Copy | Branch | Loop | Repeat | Reserve | Read | Write | Call
+
+
+def walk(tasks: Iterable[Task]) -> Iterator[Task]:
+    """The tasks, each followed by those inside it."""
+    for task in tasks:
+        yield task
+        if isinstance(task, Branch):
+            yield from walk((*task.then, *task.otherwise))
+        elif isinstance(task, Loop | Repeat):
+            yield from walk(task.body)
 
 
 @dataclass(frozen=True)
@@ -75,3 +151,4 @@ class Plan:
     prepared_bytes: int
     setup: tuple[Task, ...]  # run first, and again whenever a weight has changed
     tasks: tuple[Task, ...]
+    sequences: int = 0

@@ -1,95 +1,21 @@
-// The Python module: turns plans and numpy arrays into what the runtime takes.
+// The Python module: turns numpy arrays into what the runtime takes.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "engine.h"
 #include "error.h"
+#include "gil.h"
 #include "host.h"
+#include "plan_reader.h"
 #include "program.h"
 #include "thread_pool.h"
 
-namespace py = pybind11;
-
 namespace sporec {
 namespace {
-
-std::string text_of(py::handle value) { return py::str(value); }
-
-size_t natural(py::handle value) {
-  const Py_ssize_t number = PyNumber_AsSsize_t(value.ptr(), PyExc_ValueError);
-  if (number == -1 && PyErr_Occurred()) throw py::error_already_set();
-  if (number < 0) refuse("the plan holds the negative size or position ", number);
-  return number;
-}
-
-template <typename Read>
-auto read_all(const py::object &items, Read read) {
-  std::vector<decltype(read(py::handle()))> all;
-  for (py::handle item : items) all.push_back(read(item));
-  return all;
-}
-
-// Borrows from the plan, which outlives the building of the program.
-std::string_view read_bytes(py::handle bytes) {
-  return py::bytes(py::reinterpret_borrow<py::object>(bytes));
-}
-
-Buffer read_buffer(py::handle buffer) {
-  return {static_cast<Space>(natural(buffer.attr("space"))), natural(buffer.attr("at"))};
-}
-
-Kernel read_kernel(py::handle kernel) {
-  return {text_of(kernel.attr("symbol")), read_bytes(kernel.attr("code")),
-          natural(kernel.attr("items")), natural(kernel.attr("scratch_bytes"))};
-}
-
-Task read_task(py::handle task) {
-  if (py::hasattr(task, "kernel"))
-    return Launch{natural(task.attr("kernel")), read_all(task.attr("buffers"), read_buffer)};
-  return Copy{read_buffer(task.attr("source")), read_buffer(task.attr("destination")),
-              natural(task.attr("size"))};
-}
-
-struct ArraySpec {
-  std::vector<py::ssize_t> shape;
-  py::dtype dtype;
-  size_t bytes;
-  bool is_updated = false;
-};
-
-// From a pair of a shape and a numpy dtype.
-ArraySpec read_spec(py::handle pair) {
-  const auto [shape, dtype] = pair.cast<std::pair<py::object, py::dtype>>();
-  ArraySpec spec{{}, dtype, static_cast<size_t>(dtype.itemsize())};
-  for (size_t size : read_all(shape, natural)) {
-    spec.shape.push_back(size);
-    if (__builtin_mul_overflow(spec.bytes, size, &spec.bytes))
-      refuse("the plan holds the impossible shape ", text_of(shape));
-  }
-  return spec;
-}
-
-Plan read_plan(const py::object &source, const std::vector<ArraySpec> &arguments,
-               const std::vector<ArraySpec> &results) {
-  Plan plan;
-  plan.architecture = text_of(source.attr("architecture"));
-  plan.features = read_all(source.attr("features"), text_of);
-  plan.kernels = read_all(source.attr("kernels"), read_kernel);
-  for (const ArraySpec &spec : arguments) plan.argument_bytes.push_back(spec.bytes);
-  for (const ArraySpec &spec : results) plan.result_bytes.push_back(spec.bytes);
-  plan.parameters = read_all(source.attr("parameters"), natural);
-  plan.updated = read_all(source.attr("updated"), natural);
-  plan.constants = read_all(source.attr("constants"), read_bytes);
-  plan.arena_bytes = natural(source.attr("arena_bytes"));
-  plan.prepared_bytes = natural(source.attr("prepared_bytes"));
-  plan.setup = read_all(source.attr("setup"), read_task);
-  plan.tasks = read_all(source.attr("tasks"), read_task);
-  return plan;
-}
 
 void *checked_data(py::handle value, const ArraySpec &spec, size_t position) {
   if (!py::isinstance<py::array>(value))
@@ -112,56 +38,78 @@ void *checked_data(py::handle value, const ArraySpec &spec, size_t position) {
   return const_cast<void *>(array.data());
 }
 
-// Releases the GIL around `work`. When the interpreter exits, taking the GIL back ends a daemon
-// thread by unwinding it, which from a destructor such as gil_scoped_release's would abort.
-template <typename Work>
-void without_gil(Work work) {
-  std::exception_ptr error;
-  PyThreadState *state = PyEval_SaveThread();
-  try {
-    work();
-  } catch (...) {
-    error = std::current_exception();
+// Serves one run, which has released the GIL.
+class PythonCaller final : public Caller {
+ public:
+  PythonCaller(PyThreadState *state, const std::vector<CallSpec> &calls, py::handle dispatch)
+      : state_(state), calls_(calls), dispatch_(dispatch) {}
+
+  void call(size_t number, void *const *buffers) override {
+    with_gil(state_, [&] {
+      const CallSpec &call = calls_[number];
+      py::list operands;
+      for (const ArraySpec &spec : call.operands) {
+        py::array copy(spec.dtype, spec.shape);
+        if (void *data = *buffers++; spec.bytes) std::memcpy(copy.mutable_data(), data, spec.bytes);
+        operands.append(std::move(copy));
+      }
+      const auto returned = py::reinterpret_steal<py::object>(or_park([&] {
+        return PyObject_CallFunctionObjArgs(dispatch_.ptr(), call.task.ptr(), operands.ptr(), nullptr);
+      }));
+      if (!returned) throw py::error_already_set();
+      const py::list results(returned);
+      for (size_t i = 0; i < call.results.size(); ++i) {
+        const ArraySpec &spec = call.results[i];
+        const py::object result = results[i];
+        if (spec.bytes) std::memcpy(buffers[i], checked_data(result, spec, i), spec.bytes);
+      }
+    });
   }
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    for (;;) pause();  // unwinding further would free Python objects without the GIL
+
+  void poll() override {
+    with_gil(state_, [] {
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    });
   }
-  if (error) std::rethrow_exception(error);
-}
+
+ private:
+  PyThreadState *state_;
+  const std::vector<CallSpec> &calls_;
+  py::handle dispatch_;
+};
 
 class ArrayProgram {
  public:
-  ArrayProgram(const py::object &plan, const py::object &arguments, const py::object &results)
-      : arguments_(read_all(arguments, read_spec)),
-        results_(read_all(results, read_spec)),
-        program_(read_plan(plan, arguments_, results_)) {
-    for (size_t i : read_all(plan.attr("updated"), natural)) arguments_[i].is_updated = true;
-  }
+  ArrayProgram(const py::object &plan, const py::object &dtype_named)
+      : program_(read_plan(plan, dtype_named, signature_)) {}
 
-  py::list run(const py::object &sequence, uint64_t weights_version) {
+  // `dispatch` takes a Call of the plan and its operands, and returns a list of its results.
+  py::list run(const py::object &sequence, uint64_t weights_version, const py::object &dispatch) {
+    const std::vector<ArraySpec> &given = signature_.arguments, &made = signature_.results;
     const py::tuple arguments(sequence);  // keeps the arrays alive while other threads run
-    if (arguments.size() != arguments_.size())
+    if (arguments.size() != given.size())
       throw py::type_error(
-          join("the program takes ", arguments_.size(), " arguments, not ", arguments.size()));
-    std::vector<void *> argument_data(arguments_.size()), result_data(results_.size());
-    for (size_t i = 0; i < arguments_.size(); ++i)
-      argument_data[i] = checked_data(PyTuple_GET_ITEM(arguments.ptr(), i), arguments_[i], i);
+          join("the program takes ", given.size(), " arguments, not ", arguments.size()));
+    std::vector<void *> argument_data(given.size()), result_data(made.size());
+    for (size_t i = 0; i < given.size(); ++i)
+      argument_data[i] = checked_data(PyTuple_GET_ITEM(arguments.ptr(), i), given[i], i);
 
-    py::list results(results_.size());
-    for (size_t i = 0; i < results_.size(); ++i) {
-      require_possible(results_[i].bytes);
-      py::array result(results_[i].dtype, results_[i].shape);
+    py::list results(made.size());
+    for (size_t i = 0; i < made.size(); ++i) {
+      require_possible(made[i].bytes);
+      py::array result(made[i].dtype, made[i].shape);
       result_data[i] = result.mutable_data();
       results[i] = std::move(result);
     }
-    without_gil([&] { program_.run(std::move(argument_data), result_data, weights_version); });
+    without_gil([&](PyThreadState *state) {
+      PythonCaller caller(state, signature_.calls, dispatch);
+      program_.run(std::move(argument_data), result_data, weights_version, caller);
+    });
     return results;
   }
 
  private:
-  std::vector<ArraySpec> arguments_, results_;
+  Signature signature_;
   Program program_;
 };
 
@@ -171,7 +119,7 @@ class ArrayProgram {
 PYBIND11_MODULE(_native, module) {
   using namespace sporec;
   py::class_<ArrayProgram>(module, "Program")
-      .def(py::init<const py::object &, const py::object &, const py::object &>())
+      .def(py::init<const py::object &, const py::object &>())
       .def("run", &ArrayProgram::run);
   module.def("host_architecture", host_architecture, "\"x86_64\" or \"aarch64\".");
   module.def("host_features", host_features);

@@ -11,10 +11,11 @@
 namespace sporec {
 
 constexpr size_t kAlignment = 64;
+constexpr size_t kDeepestNesting = 128;  // tasks are read, checked and run by recursion
 
 using KernelFunction = void (*)(void *const *buffers, int64_t begin, int64_t end, void *scratch);
 
-enum class Space : size_t { Argument, Result, Constant, Arena, Prepared };
+enum class Space : size_t { Argument, Result, Constant, Arena, Prepared, Sequence };
 
 struct Buffer {
   Space space;
@@ -37,7 +38,46 @@ struct Copy {
   size_t size;
 };
 
-using Task = std::variant<Launch, Copy>;
+struct Task;
+using Tasks = std::vector<Task>;
+
+struct Branch {
+  Buffer condition;
+  Tasks then, otherwise;
+};
+
+struct Loop {
+  Buffer condition;
+  Tasks body;
+};
+
+struct Repeat {
+  Buffer count;
+  Tasks body;
+  bool backward;
+};
+
+struct Reserve {
+  Buffer sequence, count;
+  size_t size;
+};
+
+// A Read or a Write.
+struct ElementCopy {
+  bool is_write;
+  Buffer sequence, element;
+  size_t size;
+};
+
+struct Call {
+  size_t number;  // by which the caller of the run knows it
+  std::vector<Buffer> buffers;
+  std::vector<size_t> operand_bytes, result_bytes;
+};
+
+struct Task {
+  std::variant<Launch, Copy, Branch, Loop, Repeat, Reserve, ElementCopy, Call> action;
+};
 
 // The views need to last only until a Program has been built.
 struct Plan {
@@ -47,11 +87,14 @@ struct Plan {
   std::vector<size_t> argument_bytes, result_bytes;
   std::vector<size_t> parameters, updated;
   std::vector<std::string_view> constants;
-  size_t arena_bytes = 0, prepared_bytes = 0;
-  std::vector<Task> setup, tasks;
+  size_t arena_bytes = 0, prepared_bytes = 0, sequences = 0;
+  Tasks setup, tasks;
 };
 
 // Refuses a plan that this machine cannot run, or that refers to something it does not have.
 void validate(const Plan &plan);
+
+// The bytes that lie behind a buffer. Refuses one that the plan lacks, or that has no fixed size.
+size_t room_of(const Plan &plan, const Buffer &buffer);
 
 }  // namespace sporec

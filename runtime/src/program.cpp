@@ -13,6 +13,16 @@ const Plan &validated(const Plan &plan) {
   return plan;
 }
 
+// Sets a flag for as long as it lives.
+class Raised {
+ public:
+  explicit Raised(bool &flag) : flag_(flag) { flag_ = true; }
+  ~Raised() { flag_ = false; }
+
+ private:
+  bool &flag_;
+};
+
 }  // namespace
 
 Program::Program(const Plan &plan)
@@ -20,13 +30,13 @@ Program::Program(const Plan &plan)
       argument_bytes_(plan.argument_bytes),
       updated_(plan.updated),
       arena_bytes_(plan.arena_bytes),
-      prepared_bytes_(plan.prepared_bytes) {
+      prepared_bytes_(plan.prepared_bytes),
+      sequences_(plan.sequences) {
   for (const Kernel &kernel : plan.kernels)
     scratch_bytes_ = std::max(scratch_bytes_, kernel.scratch_bytes);
   store_constants(plan.constants);
-  setup_ = make_steps(plan, plan.setup);
-  tasks_ = make_steps(plan, plan.tasks);
-  addresses_.resize(buffers_.size());
+  setup_ = make_steps(plan, plan.setup, code_, buffers_);
+  tasks_ = make_steps(plan, plan.tasks, code_, buffers_);
 }
 
 void Program::store_constants(const std::vector<std::string_view> &constants) {
@@ -41,36 +51,33 @@ void Program::store_constants(const std::vector<std::string_view> &constants) {
   }
 }
 
-std::vector<Program::Step> Program::make_steps(const Plan &plan, const std::vector<Task> &tasks) {
-  std::vector<Step> steps;
-  for (const Task &task : tasks) {
-    if (const auto *launch = std::get_if<Launch>(&task)) {
-      const auto items = static_cast<int64_t>(plan.kernels[launch->kernel].items);
-      steps.push_back(LaunchStep{buffers_.size(), code_.function(launch->kernel), items});
-      buffers_.insert(buffers_.end(), launch->buffers.begin(), launch->buffers.end());
-    } else if (const auto &copy = std::get<Copy>(task); copy.size > 0) {
-      steps.push_back(CopyStep{buffers_.size(), copy.size});
-      buffers_.insert(buffers_.end(), {copy.destination, copy.source});
-    }
-  }
-  return steps;
+Program::Frame &Program::idle_frame() {
+  for (Frame &frame : frames_)
+    if (!frame.is_in_use) return frame;
+  Frame frame;
+  frame.addresses.resize(buffers_.size());
+  frame.prepared.reserve(prepared_bytes_);
+  frame.sequences.resize(sequences_);
+  return frames_.emplace_back(std::move(frame));
 }
 
 void Program::run(std::vector<void *> arguments, const std::vector<void *> &results,
-                  uint64_t weights_version) {
+                  uint64_t weights_version, Caller &caller) {
   const Engine engine(arena_bytes_, scratch_bytes_);
   const std::vector<Mapping> copies = separate_arguments(arguments, argument_bytes_, updated_);
-  prepared_.reserve(prepared_bytes_);
-  resolve_addresses(arguments.data(), results.data(), engine.arena());
-  if (prepared_version_ != weights_version) {
-    prepared_version_.reset();
-    execute(engine, setup_);
-    prepared_version_ = weights_version;
+  Frame &frame = idle_frame();
+  const Raised in_use(frame.is_in_use);
+  resolve_addresses(frame, arguments.data(), results.data(), engine.arena());
+  if (frame.prepared_version != weights_version) {
+    frame.prepared_version.reset();
+    execute(setup_, frame.addresses.data(), frame.sequences, engine, caller);
+    frame.prepared_version = weights_version;
   }
-  execute(engine, tasks_);
+  execute(tasks_, frame.addresses.data(), frame.sequences, engine, caller);
 }
 
-void Program::resolve_addresses(void *const *arguments, void *const *results, uint8_t *arena) {
+void Program::resolve_addresses(Frame &frame, void *const *arguments, void *const *results,
+                                uint8_t *arena) const {
   for (size_t i = 0; i < buffers_.size(); ++i) {
     const auto [space, at] = buffers_[i];
     void *address = nullptr;
@@ -79,21 +86,11 @@ void Program::resolve_addresses(void *const *arguments, void *const *results, ui
       case Space::Result: address = results[at]; break;
       case Space::Constant: address = constants_[at]; break;
       case Space::Arena: address = arena + at; break;
-      case Space::Prepared: address = prepared_.data() + at; break;
+      case Space::Prepared: address = frame.prepared.data() + at; break;
+      case Space::Sequence: break;  // it moves when it grows
     }
     // Most addresses repeat from run to run. Left unwritten, they stay in the workers' caches.
-    if (addresses_[i] != address) addresses_[i] = address;
-  }
-}
-
-void Program::execute(const Engine &engine, const std::vector<Step> &steps) const {
-  for (const Step &step : steps) {
-    if (const auto *launch = std::get_if<LaunchStep>(&step)) {
-      engine.launch(launch->function, addresses_.data() + launch->first, launch->items);
-    } else {
-      const auto &copy = std::get<CopyStep>(step);
-      std::memmove(addresses_[copy.first], addresses_[copy.first + 1], copy.size);
-    }
+    if (frame.addresses[i] != address) frame.addresses[i] = address;
   }
 }
 

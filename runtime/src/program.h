@@ -2,14 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <optional>
-#include <variant>
 #include <vector>
 
-#include "engine.h"
+#include "executor.h"
 #include "loader.h"
 #include "mapping.h"
 #include "plan.h"
+#include "steps.h"
 
 namespace sporec {
 
@@ -18,39 +19,33 @@ class Program {
   explicit Program(const Plan &plan);
 
   // Runs `setup` unless it last ran for this `weights_version`, then `tasks`. The caller vouches
-  // for the number and sizes of the buffers. Any thread may call this.
+  // for the number and sizes of the buffers. Any thread may call this, even within a run.
   void run(std::vector<void *> arguments, const std::vector<void *> &results,
-           uint64_t weights_version);
+           uint64_t weights_version, Caller &caller);
 
  private:
-  // A step's buffers start at `first` in `buffers_` and `addresses_`.
-  struct LaunchStep {
-    size_t first;
-    KernelFunction function;
-    int64_t items;
+  // What a run changes. There is a second only if a run starts while another stands aside.
+  struct Frame {
+    std::vector<void *> addresses;  // of `buffers_`
+    Mapping prepared;
+    std::optional<uint64_t> prepared_version;
+    std::vector<Mapping> sequences;
+    bool is_in_use = false;
   };
-  struct CopyStep {
-    size_t first, size;
-  };
-  using Step = std::variant<LaunchStep, CopyStep>;
 
   void store_constants(const std::vector<std::string_view> &constants);
-  std::vector<Step> make_steps(const Plan &plan, const std::vector<Task> &tasks);
-  void resolve_addresses(void *const *arguments, void *const *results, uint8_t *arena);
-  void execute(const Engine &engine, const std::vector<Step> &steps) const;
+  Frame &idle_frame();
+  void resolve_addresses(Frame &frame, void *const *arguments, void *const *results,
+                         uint8_t *arena) const;
 
   CodeImage code_;
   std::vector<size_t> argument_bytes_, updated_;
-  size_t arena_bytes_, prepared_bytes_, scratch_bytes_ = 0;
+  size_t arena_bytes_, prepared_bytes_, sequences_, scratch_bytes_ = 0;
   Mapping constant_memory_;
   std::vector<void *> constants_;
   std::vector<Buffer> buffers_;
-  std::vector<Step> setup_, tasks_;
-
-  // These change in a run, which holds the Engine.
-  std::vector<void *> addresses_;
-  Mapping prepared_;
-  std::optional<uint64_t> prepared_version_;
+  Steps setup_, tasks_;
+  std::list<Frame> frames_;  // changes only under the Engine
 };
 
 }  // namespace sporec

@@ -2,13 +2,14 @@ import json
 import struct
 import zlib
 from dataclasses import replace
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 from runtime.plans import affine_plan, argument, launch, output_of, plan, result
-from sporec_runtime import launch_count, load, save
+from sporec_runtime import _spx, host_architecture, launch_count, load, save
 from sporec_runtime.plan import Copy, TensorSpec
 
 WEIGHT = np.float32([1, 2, 3, 4])
@@ -149,8 +150,8 @@ def test_a_foreign_file_is_refused(path, contents):
 
 def test_a_newer_version_is_refused(path):
     contents = path.read_bytes()
-    cause = refusal(path, contents[:8] + struct.pack("<I", 2) + contents[12:])
-    assert "format version 2" in cause
+    cause = refusal(path, contents[:8] + struct.pack("<I", 3) + contents[12:])
+    assert "format version 3" in cause
     assert "newer sporec" in cause
 
 
@@ -204,3 +205,25 @@ except OSError as error:
     assert output_of(script) == str(path)
     assert list(path.parent.iterdir()) == [path]
     assert path.read_bytes() == contents
+
+
+def test_a_file_of_version_1_opens_whole():
+    """Saved by the release that wrote version 1, for x86-64 with SSE2 alone."""
+    path = Path(__file__).parent / "fixtures" / "version1.spx"
+    assert HEADER.unpack_from(path.read_bytes())[1] == 1
+    weight, total = np.arange(24.0).reshape(3, 8), np.arange(16.0).reshape(2, 8)
+    saved = _spx.read(path)
+    assert (saved.plan.features, saved.plan.updated) == (("sse2",), (2,))
+    assert (len(saved.plan.setup), len(saved.plan.tasks)) == (1, 3)
+    assert np.array_equal(saved.weights[1], weight)
+    assert np.array_equal(saved.weights[2], total)
+    if host_architecture() != "x86_64":
+        assert refusal(path) == f"compiled for x86_64, but this machine is {host_architecture()}"
+        return
+    model, x, bias = load(path), np.float32([[1, 2, 3], [-4, 5, 0.5]]), 2 * total
+    for _ in range(3):
+        outputs = model(x)
+        assert (list(outputs), outputs["totals"][1]) == (["y", "totals"], None)
+        assert np.array_equal(outputs["y"], x @ weight + bias)
+        assert np.array_equal(outputs["totals"][0], total.sum(0))
+        total = total[::-1] + outputs["y"]

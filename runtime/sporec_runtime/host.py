@@ -1,0 +1,64 @@
+"""The Python functions that compiled code calls, and the two that every program may call.
+
+In both of those, the first operand is given back as the only result. The payload is JSON whose
+"parts" are strings, or null for the next of the other operands.
+"""
+
+import builtins
+import json
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+
+import numpy as np
+
+from sporec_runtime._arrays import conforming
+from sporec_runtime.plan import Call
+
+HostFunction = Callable[[str, list[np.ndarray]], Sequence[np.ndarray]]
+"""Takes a call's payload and copies of its operands, and returns its results."""
+
+
+def _text(parts: list[str | None], arrays: list[np.ndarray]) -> str:
+    if parts.count(None) != len(arrays):
+        raise ValueError(f"a message has places for {parts.count(None)} tensors, not {len(arrays)}")
+    remaining = iter(arrays)
+    return "".join(str(next(remaining)) if part is None else part for part in parts)
+
+
+def _print(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
+    print(_text(json.loads(payload)["parts"], arrays[1:]), end="")
+    return arrays[:1]
+
+
+def _raise(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
+    fields = json.loads(payload)
+    kind, message = getattr(builtins, fields["error"], None), _text(fields["parts"], arrays[1:])
+    if not (isinstance(kind, type) and issubclass(kind, Exception)):
+        kind = RuntimeError
+    try:
+        error = kind(message)
+    except TypeError:  # a few, such as UnicodeDecodeError, cannot be made from a message
+        error = RuntimeError(f"{kind.__name__}: {message}")
+    raise error
+
+
+FUNCTIONS: Mapping[str, HostFunction] = MappingProxyType({"print": _print, "raise": _raise})
+
+
+def dispatch(
+    functions: Mapping[str, HostFunction], call: Call, operands: list[np.ndarray]
+) -> list[np.ndarray]:
+    """Does a call with one of `functions`, or else a built-in one, and checks its results."""
+    label = f"the host function {call.function!r}"
+    function = functions.get(call.function, FUNCTIONS.get(call.function))
+    if function is None:
+        raise ValueError(f"the program calls {label}, which it was not given")
+    results = function(call.payload, operands)
+    if not isinstance(results, Sequence):
+        raise TypeError(f"{label} must return a sequence of arrays, not {type(results).__name__}")
+    if len(results) != len(call.results):
+        raise ValueError(f"{label} must return {len(call.results)} array(s), not {len(results)}")
+    return [
+        conforming(result, spec, f"result {number} of {label}")
+        for number, (result, spec) in enumerate(zip(results, call.results, strict=True))
+    ]
