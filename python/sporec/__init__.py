@@ -4,7 +4,7 @@ from sporec import common, context, nn, ops
 from sporec._executable import Executable, compile
 from sporec._serialization import load_param_into_net
 from sporec.common import dtype
-from sporec.common.api import grad, jit, value_and_grad
+from sporec.common.api import grad, jit, value_and_grad, vmap
 from sporec.common.dtype import (
     Type,
     bfloat16,
@@ -73,4 +73,5 @@ __all__ = [
     "uint32",
     "uint64",
     "value_and_grad",
+    "vmap",
 ]

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 import sporec_runtime
-from sporec import _trees
-from sporec._graph import compile_graph
-from sporec._sites import public
+from sporec import _backends, _trees
+from sporec._numbers import MutableFloat, MutableInt
+from sporec._public import public
+from sporec._scopes import NeedsValues
 from sporec._state import state
 from sporec._tracing import Traced, type_of
 from sporec.common.tensor import Tensor
@@ -23,9 +24,12 @@ class Executable:
         _refuse_nesting("compile")
         inputs, self._structure = _trees.flatten((examples, {}), _is_input)
         self._types = [type_of(x) for x in inputs]
-        self._traced = Traced(function, self._structure, self._types)
-        self._compiled = compile_graph(self._traced.graph, self._traced.steps)
-        self._program = sporec_runtime.Program(self._compiled.plan)
+        try:
+            self._traced = Traced(function, self._structure, self._types)
+        except NeedsValues as reason:
+            raise TypeError(f"{reason}, so the function cannot be compiled as one graph") from None
+        self._compiled = _backends.compile_graph(self._traced.graph)
+        self._program = _backends.load(self._compiled.plan)
 
     def __call__(self, *inputs: object) -> Any:
         """Takes Tensors or numpy arrays like the examples, and returns Tensors."""
@@ -41,7 +45,11 @@ class Executable:
             raise TypeError("the inputs' nesting and Python values must be those of the examples")
         for number, (leaf, expected) in enumerate(zip(leaves, self._types, strict=True)):
             if (given := type_of(leaf)) != expected:
-                kind = ValueError if given.dtype == expected.dtype else TypeError
+                kind = (
+                    ValueError
+                    if getattr(given, "dtype", None) == getattr(expected, "dtype", 0)
+                    else TypeError
+                )
                 raise kind(f"input {number} was compiled as {expected}, got {given}")
         return leaves
 
@@ -77,9 +85,9 @@ def compile(
 
 
 def _is_input(value: object) -> bool:
-    return isinstance(value, Tensor | np.ndarray)
+    return isinstance(value, Tensor | np.ndarray | MutableInt | MutableFloat)
 
 
 def _refuse_nesting(what: str) -> None:
-    if state.is_transforming:
+    if state.scope:
         raise RuntimeError(f"{what} cannot be called under grad, or in a function being compiled")

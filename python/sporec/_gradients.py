@@ -1,16 +1,19 @@
-"""Reverse-mode gradients, recorded as one `ms.grad` op for the autodiff pass to expand."""
+"""Derivatives, recorded as single ops for the autodiff pass to expand."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from sporec import _lazy, _trees
+from sporec import _effects, _lazy, _trees
+from sporec._capture import converted
+from sporec._graph import data_behind
+from sporec._scopes import Scope
 from sporec._sites import current_site
 from sporec._state import state
 from sporec._tape import apply, full
-from sporec._terms import record
+from sporec._terms import Term, record
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor, is_tensor
+from sporec.ops._effects import stop_gradient
 from sporec_dialects import ops
 from sporec_dialects.tensors import FLOATS
 
@@ -18,46 +21,127 @@ Positions = int | Sequence[int] | None
 Weights = Parameter | Iterable[Parameter] | None
 
 
-def vjp(
-    fn: Callable[..., Any],
-    args: Sequence[Any],
-    grad_position: Positions,
-    weights: Weights,
-    cotangents: Any = None,
-    *,
-    kwargs: Mapping[str, Any] | None = None,
-    has_aux: bool = False,
-) -> tuple[Any, Any]:
-    """Returns `fn(*args)` and its gradients, nested as `value_and_grad` gives them.
+class Watched:
+    """One call of a function, whose derivatives can then be taken any number of times.
 
-    `cotangents` has a tensor for each output, and defaults to ones.
+    `result` is what it returned. With `has_aux`, all but its first item carry no gradient.
     """
-    if state.assigned and not state.is_transforming:
-        _lazy.flush()  # the last training step ends here, so that every step is the same graph
-    positions = _positions(grad_position, len(args))
-    parameters = _parameters(weights)
-    inputs, structure = _trees.flatten([args[at] for at in positions], is_tensor)
-    for value in _trees.constants(structure):
-        raise TypeError(f"{current_site('grad')} needs tensors at grad_position, got {value!r}")
 
-    with _watching(parameters) as watched:
-        inputs = [apply(ops.Watch(), x) for x in inputs]
-        replaced = dict(zip(positions, _trees.unflatten(structure, iter(inputs)), strict=True))
-        result = fn(*(replaced.get(at, arg) for at, arg in enumerate(args)), **(kwargs or {}))
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        grad_position: Positions,
+        weights: Weights,
+        has_aux: bool = False,
+    ) -> None:
+        if state.assigned and not state.scope:
+            _lazy.flush()  # the last training step ends here, so that every step is the same graph
+        self._grad_position, self._weights = grad_position, weights
+        positions = _positions(grad_position, len(args))
+        parameters = _parameters(weights)
+        inputs, self._inputs = _trees.flatten([args[at] for at in positions], is_tensor)
+        for value in _trees.constants(self._inputs):
+            raise TypeError(f"{current_site('grad')} needs tensors at grad_position, got {value!r}")
+
+        scope = Scope()
+        self._since = scope.start
+        watched: dict[Tensor, Term] = {}
+        try:
+            with scope.entered():
+                watched = {p: record(ops.Watch(), [p._read()])[0] for p in parameters}
+                scope.written.update(watched)
+                copies = [apply(ops.Watch(), x) for x in inputs]
+                self._variables = [*(x._term for x in copies), *(watched[p] for p in parameters)]
+                given = dict(
+                    zip(positions, _trees.unflatten(self._inputs, iter(copies)), strict=True)
+                )
+                args = [given.get(at, arg) for at, arg in enumerate(args)]
+                self._keep(converted(fn)(*args, **kwargs), has_aux)
+        finally:
+            _effects.pass_on(
+                {t: new for t, new in scope.written.items() if new is not watched.get(t)}
+            )
+        for original, copy, variable in zip(inputs, copies, self._variables, strict=False):
+            if copy._term is not variable:
+                original._assign(copy)
+
+    def _keep(self, result: Any, has_aux: bool) -> None:
         if has_aux and not (isinstance(result, tuple | list) and len(result) > 1):
             raise ValueError(f"{current_site('grad')} with has_aux needs more than one output")
-        outputs, _ = _trees.flatten(result[0] if has_aux else result, is_tensor)
-        gradients = iter(_backward(outputs, cotangents, [*inputs, *watched]))
-        if has_aux:
-            result = (result[0], *_detached(result[1:]))
+        outputs, self.outputs = _trees.flatten(result[0] if has_aux else result, is_tensor)
+        if not outputs:
+            raise TypeError(f"{current_site('grad')} needs a function that returns a tensor")
+        self._outputs = [output._read() for output in outputs]
+        self.result = (result[0], *stop_gradient(result[1:])) if has_aux else result
 
-    groups = []
-    if grad_position is not None:
-        of_inputs = _trees.unflatten(structure, gradients)
-        groups.append(of_inputs[0] if len(of_inputs) == 1 else tuple(of_inputs))
-    if weights is not None:
-        groups.append(next(gradients) if isinstance(weights, Parameter) else tuple(gradients))
-    return result, groups[0] if len(groups) == 1 else tuple(groups)
+    def outlive_updates(self) -> None:
+        """Keeps the data behind the outputs for derivatives that are taken much later."""
+        if not state.is_tracing:
+            for term in data_behind([*self._outputs, *self._variables], self._since):
+                term.is_shared = True
+
+    def pull(self, cotangents: Any = None) -> Any:
+        """The gradients, nested as `value_and_grad` gives them. Cotangents default to ones."""
+        outputs = self._outputs
+        if cotangents is None:
+            seeds = [full(1, y.type.dtype, y.type.shape)._read() for y in outputs]
+        else:
+            seeds = _like(cotangents, outputs, "cotangent")
+        moving = [at for at, y in enumerate(outputs) if y.type.dtype in FLOATS]
+        floats = list(dict.fromkeys(x for x in self._variables if x.type.dtype in FLOATS))
+        found = {}
+        if moving and floats:
+            operands = [*(outputs[at] for at in moving), *(seeds[at] for at in moving), *floats]
+            found = dict(
+                zip(floats, record(ops.Grad(len(moving)), operands, self._since), strict=True)
+            )
+        gradients = (_or_zeros(found.get(x), x) for x in self._variables)
+
+        groups = []
+        if self._grad_position is not None:
+            of_inputs = _trees.unflatten(self._inputs, gradients)
+            groups.append(of_inputs[0] if len(of_inputs) == 1 else tuple(of_inputs))
+        if self._weights is not None:
+            is_single = isinstance(self._weights, Parameter)
+            groups.append(next(gradients) if is_single else tuple(gradients))
+        return groups[0] if len(groups) == 1 else tuple(groups)
+
+    def push(self, tangents: Any) -> Any:
+        """The outputs' tangents, nested as the outputs are, from one for each variable."""
+        pairs = zip(self._variables, _like(tangents, self._variables, "tangent"), strict=True)
+        moved = {x: tangent for x, tangent in pairs if x.type.dtype in FLOATS}
+        floats = list(dict.fromkeys(y for y in self._outputs if y.type.dtype in FLOATS))
+        found = {}
+        if moved and floats:
+            terms = record(ops.Jvp(len(floats)), [*floats, *moved, *moved.values()], self._since)
+            found = dict(zip(floats, terms, strict=True))
+        return _trees.unflatten(self.outputs, (_or_zeros(found.get(y), y) for y in self._outputs))
+
+
+def _or_zeros(term: Term | None, like: Term) -> Tensor:
+    return Tensor._of(term) if term else full(0, like.type.dtype, like.type.shape)
+
+
+def _like(given: Any, expected: Sequence[Term], noun: str) -> list[Term]:
+    """One term of each expected type. A number or a scalar is repeated, and dtypes are cast."""
+    site = current_site("a derivative")
+    values, _ = _trees.flatten(given, lambda x: isinstance(x, Tensor | int | float))
+    if len(values) != len(expected):
+        raise ValueError(f"{site} needs {len(expected)} {noun}(s), got {len(values)}")
+    terms = []
+    for value, (shape, dtype) in zip(values, (term.type for term in expected), strict=True):
+        if not isinstance(value, Tensor):
+            value = full(value, dtype)
+        if value.shape != shape and value.size != 1:
+            raise ValueError(f"{site} needs a {noun} of the shape {list(shape)}, got {value._type}")
+        if value._type.dtype != dtype:
+            value = apply(ops.Cast(dtype), value)
+        if value.shape != shape:
+            value = apply(ops.Broadcast((), shape), apply(ops.Reshape(()), value))
+        terms.append(value._read())
+    return terms
 
 
 def _positions(grad_position: Positions, count: int) -> list[int]:
@@ -83,47 +167,3 @@ def _parameters(weights: Weights) -> list[Parameter]:
                 f"got a {type(parameter).__name__}"
             )
     return parameters
-
-
-@contextmanager
-def _watching(parameters: Sequence[Parameter]) -> Iterator[list[Tensor]]:
-    """Has each parameter read as a variable of its own, and gives those variables."""
-    outer = {parameter: state.watched.get(parameter) for parameter in parameters}
-    outer_site, state.site = state.site, None  # the function's ops keep their own lines
-    state.grad_depth += 1
-    try:
-        variables = {parameter: apply(ops.Watch(), parameter) for parameter in outer}
-        state.watched.update((parameter, x._term) for parameter, x in variables.items())
-        yield [variables[parameter] for parameter in parameters]
-    finally:
-        state.site = outer_site
-        state.grad_depth -= 1
-        for parameter, term in outer.items():
-            # An assignment has ended the watch already, the outer one included.
-            if state.watched.pop(parameter, None) and term:
-                state.watched[parameter] = term
-
-
-def _backward(outputs: list[Tensor], cotangents: Any, variables: list[Tensor]) -> list[Tensor]:
-    site = current_site("grad")
-    if not outputs:
-        raise TypeError(f"{site} needs a function that returns a tensor")
-    if cotangents is None:
-        seeds = [full(1, y._type.dtype, y.shape) for y in outputs]
-    else:
-        seeds, _ = _trees.flatten(cotangents, is_tensor)
-        if len(seeds) != len(outputs):
-            raise ValueError(f"{site} needs {len(outputs)} cotangent(s), got {len(seeds)}")
-    moving = [at for at, y in enumerate(outputs) if y._type.dtype in FLOATS]
-    floats = list(dict.fromkeys(x for x in variables if x._type.dtype in FLOATS))
-    found = {}
-    if moving and floats:
-        operands = [*(outputs[at] for at in moving), *(seeds[at] for at in moving), *floats]
-        terms = record(ops.Grad(len(moving)), [x._read() for x in operands])
-        found = dict(zip(floats, map(Tensor._of, terms), strict=True))
-    return [found[x] if x in found else full(0, x._type.dtype, x.shape) for x in variables]
-
-
-def _detached(tree: object) -> Any:
-    tensors, structure = _trees.flatten(tree, is_tensor)
-    return _trees.unflatten(structure, (apply(ops.StopGradient(), x) for x in tensors))

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from sporec import _backends
 from sporec._cache import RecentCache
-from sporec._graph import Graph, Slice, compile_graph
-from sporec._sites import current_site
+from sporec._graph import Graph, Slice
+from sporec._scopes import NeedsValues
 from sporec._state import state
-from sporec._terms import Term, leak_error
-from sporec_dialects.tensors import Array
+from sporec._terms import Term
+from sporec_dialects import Op, ops
+from sporec_dialects.tensors import FLOATS, Array
+from sporec_passes import patterns
 from sporec_runtime import Program
 
 if TYPE_CHECKING:
@@ -19,58 +22,112 @@ if TYPE_CHECKING:
 
 _MAX_PENDING = 10_000  # more than a large model's training step records
 
-_programs: RecentCache[Graph, Program] = RecentCache(256)
+_programs: RecentCache[object, Program | _backends.Interpreted] = RecentCache(256)
 
 
 def defer(tensor: Tensor) -> None:
     """Has the next flush compute this tensor, if it is still in use by then."""
-    if state.trace is None:
-        state.pending.append(weakref.ref(tensor))
-        if len(state.pending) > _MAX_PENDING and not state.grad_depth:
-            flush()
+    state.pending.append(weakref.ref(tensor))
+
+
+def flush_if_long() -> None:
+    """Only between ops: a flush may overwrite data behind terms that no tensor holds."""
+    if len(state.pending) > _MAX_PENDING and not state.scope:
+        flush()
 
 
 def value_of(tensor: Tensor) -> Array:
     """The tensor's elements, which the caller must neither change nor keep."""
     term = tensor._read()
+    if term.scope:
+        term.scope.check_open()
+        user = f"{state.site.op} needs" if state.site else "Python reads"
+        raise NeedsValues(f"{user} the value of a {term.type} tensor")
+    if state.scope and state.scope.is_tracing:
+        tape = Slice([term])
+        state.scope.note_value_read(tape.arguments)
+        return _run(tape, {})[0] if term.array is None else term.array
     if term.array is not None:
         return term.array
-    if term.trace:
-        site = current_site("reading a value")
-        if term.trace is not state.trace:
-            raise leak_error(site)
-        raise TypeError(
-            f"{site} of a traced {term.type} tensor is not possible: it has none while its "
-            "function is being compiled. Choose between values with ops.where, or use "
-            "PYNATIVE_MODE without jit"
-        )
-    if state.is_transforming:
-        # The tensor keeps its steps, which the gradient has yet to go through.
-        return _run(Slice([term]), {})[0]
-    flush(tensor)
-    return tensor._term.data
+    if state.scope:
+        _compute_in_place(term)
+    elif tensor._view:
+        flush(tensor._root())
+        term = tensor._read()
+        if term.array is None:
+            term.keep(_run(Slice([term]), {})[0])
+    else:
+        flush(tensor)
+        term = tensor._term
+    return term.data
+
+
+def known(tensor: Tensor) -> Array | None:
+    """The value, outside any trace, if it takes no real work to find."""
+    term = tensor._read()
+    if state.is_tracing or not _is_at_hand(term, 6):
+        return None
+    return _run(Slice([term]), {})[0] if term.array is None else term.array
+
+
+def _is_at_hand(term: Term, depth: int) -> bool:
+    if term.array is not None or not term.step:
+        return term.array is not None
+    step = term.step
+    is_plain = isinstance(step.op, Op) and not step.op.has_many_results
+    is_light = term.type.size <= _backends.SMALL or term.type.dtype not in FLOATS
+    return (
+        is_plain
+        and is_light
+        and depth > 0
+        and all(_is_at_hand(x, depth - 1) for x in step.operands)
+    )
+
+
+def _alive(references: Sequence[weakref.ref[Tensor]]) -> list[Tensor]:
+    return [tensor for reference in references if (tensor := reference()) is not None]
+
+
+def _compute_in_place(wanted: Term) -> None:
+    """Computes the pending terms, and leaves them their steps, which a gradient has yet to use."""
+    references, state.pending = state.pending, []
+    alive = _alive(references)
+    state.computed += map(weakref.ref, alive)
+    terms = [tensor._term for tensor in alive if not (tensor._view or tensor._term.scope)]
+    terms = [term for term in dict.fromkeys([*terms, wanted]) if term.array is None]
+    for term, array in zip(terms, _run(Slice(terms), {}), strict=True):
+        term.keep(array)
 
 
 def flush(*wanted: Tensor) -> None:
     """Computes every pending tensor that is in use, and every pending parameter update."""
-    references, state.pending = state.pending, []
+    references, state.computed, state.pending = state.computed + state.pending, [], []
     assigned, state.assigned = state.assigned, {}
-    alive = [tensor for reference in references if (tensor := reference()) is not None]
     holders: dict[Term, list[Tensor]] = {}
-    for tensor in dict.fromkeys([*alive, *wanted]):
-        if tensor._term.step and tensor not in assigned:
-            holders.setdefault(tensor._term, []).append(tensor)
+    for tensor in dict.fromkeys([*_alive(references), *wanted, *assigned]):
+        term = tensor._term
+        if not term.step or tensor._view:
+            continue
+        if term.array is not None:
+            tensor._term = Term.of(term.array, is_weight=assigned.pop(tensor, None) is not None)
+            tensor._term.is_shared = True
+        elif tensor not in assigned:
+            holders.setdefault(term, []).append(tensor)
     if not holders and not assigned:
         return
 
-    tape = Slice([*holders, *(parameter._term for parameter in assigned)])
-    free = dict(tape.positions)  # an argument can take only one update
+    tape = Slice([*holders, *[parameter._term for parameter in assigned]])
+    free = {term: at for at, term in enumerate(tape.arguments)}  # each can take only one update
     updates = {
         result: free.pop(old)
         for result, old in enumerate(assigned.values(), len(holders))
         if old in free
     }
-    arrays = _run(tape, updates)
+    try:
+        arrays = _run(tape, updates)
+    except IndexError:
+        _give_up(assigned)
+        raise
     for tensors, array in zip(holders.values(), arrays, strict=False):
         term = Term.of(array)
         term.is_shared = len(tensors) > 1
@@ -80,18 +137,36 @@ def flush(*wanted: Tensor) -> None:
         parameter._term = Term.of(array, is_weight=True)
 
 
+def _give_up(assigned: Mapping[Tensor, Term]) -> None:
+    """A parameter whose update may hold the bad index keeps its last value, and so stays usable."""
+    for parameter, old in assigned.items():
+        if any(_checks_indices(step.op) for step in Slice([parameter._term]).steps):
+            parameter._term = old
+
+
+def _checks_indices(op: object) -> bool:
+    graphs = [op] if isinstance(op, Graph) else getattr(op, "bodies", ())
+    return isinstance(op, ops.InRange) or any(_checks_indices(o) for g in graphs for o, _ in g.ops)
+
+
+def _program(graph: Graph) -> Program | _backends.Interpreted:
+    if _backends.is_small(graph):
+        return _backends.Interpreted(graph)
+    return _backends.load(_backends.compile_graph(graph).plan)
+
+
 def _run(tape: Slice, updates: Mapping[int, int]) -> list[Array]:
     """The tape's results. Those in `updates` take over the array of that argument."""
     terms, updated = tape.arguments, set(updates.values())
     weights = [at for at, term in enumerate(terms) if term.is_weight or at in updated]
-    graph = tape.graph({at: f"weight{at}" for at in weights}, updates)
+    graph = tape.graph(dict.fromkeys(weights, "weight"), updates)
     arguments = [term.data for term in terms]
     for at in updated:
         if terms[at].is_shared:
             arguments[at] = arguments[at].copy()
     try:
-        program = _programs.get(graph, lambda: Program(compile_graph(graph, tape.steps).plan))
-        key = tuple(terms[at].version for at in weights if at not in updated)
+        program = _programs.get((graph, patterns.version()), lambda: _program(graph))
+        key = tuple([terms[at].version for at in weights if at not in updated])
         fresh = iter(program.run(arguments, key))
     except BaseException:
         # The tensors stay uncomputed, and will need these arrays if they are asked for again.

@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import weakref
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sporec._scopes import Scope
     from sporec._sites import Site
     from sporec._terms import Term
-    from sporec._tracing import Trace
     from sporec.common.tensor import Tensor
 
 
 class _State(threading.local):
     def __init__(self) -> None:
         self.site: Site | None = None  # of the outermost public op being called
-        self.trace: Trace | None = None
-        self.grad_depth = 0
-        self.watched: dict[Tensor, Term] = {}  # what a weight reads as, under `grad`
+        self.scope: Scope | None = None  # the innermost transform or body
+        self.is_eager = False  # a function that could not be compiled is running
+        self.tries = 0  # `try` blocks that the traced code is in
+        self.lost: dict[str, BaseException] = {}  # why variables of the traced code are unbound
         self.pending: list[weakref.ref[Tensor]] = []  # recorded but not yet computed
+        self.computed: list[weakref.ref[Tensor]] = []  # read under `grad`, and so still on the tape
         self.assigned: dict[Tensor, Term] = {}  # pending parameters, with their last computed value
 
     @property
-    def is_transforming(self) -> bool:
-        """Whether a trace or a gradient needs the ops themselves, not only their values."""
-        return self.trace is not None or self.grad_depth > 0
+    def is_tracing(self) -> bool:
+        """Whether some tensors are stand-ins, which have no values."""
+        return self.scope is not None and self.scope.is_tracing
 
 
 state = _State()
+serials = itertools.count()
+"""Orders steps, scopes and the versions of data."""

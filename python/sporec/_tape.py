@@ -3,14 +3,18 @@
 import math
 from typing import Any
 
-from sporec._sites import current_site, public
+import numpy as np
+
+from sporec._lazy import known
+from sporec._public import public
+from sporec._sites import current_site
 from sporec._state import state
 from sporec._terms import Term, record
 from sporec.common.tensor import Tensor
 from sporec_dialects import Literal, Op, ops
 from sporec_dialects.tensors import DType, Ints
 
-__all__ = ["apply", "current_site", "full", "public"]
+__all__ = ["apply", "current_site", "full", "known", "public"]
 
 # Simplification can use these, and there are too few for a changing number to recompile often.
 _FOLDABLE = frozenset({0, 1, -1, 2, 0.5, math.inf, -math.inf})
@@ -18,14 +22,22 @@ _FOLDABLE = frozenset({0, 1, -1, 2, 0.5, math.inf, -math.inf})
 
 def apply(op: Op, *tensors: Tensor) -> Tensor:
     """Records one dialect op, with no broadcasting or promotion."""
-    (result,) = record(op, [tensor._read() for tensor in tensors])
+    operands = [tensor._read() for tensor in tensors]
+    (result,) = record(op, operands)
+    if type(op) is ops.Slice and _is_plain_data(operands[0]):
+        # Taken at once, the next batch of a data set leaves the graph the same.
+        result = Term.of(np.array(op.evaluate(operands[0].data), order="C"))
     return Tensor._of(result)
+
+
+def _is_plain_data(term: Term) -> bool:
+    return term.step is None and not state.is_tracing and not term.is_weight and not term.scope
 
 
 def full(value: Any, dtype: DType, shape: Ints = ()) -> Tensor:
     """A Python number as a tensor."""
     shape = tuple(shape)
-    if state.trace or value in _FOLDABLE:
+    if value in _FOLDABLE or state.is_tracing:
         return apply(ops.Constant(Literal.splat(value, dtype, shape)))
     # As an argument, a number that changes from step to step leaves the graph the same.
     scalar = Tensor._of(Term.of(Literal.splat(value, dtype).array()))

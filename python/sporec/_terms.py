@@ -6,46 +6,52 @@ was recorded on the old one, a gradient above all, still sees the steps behind i
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from sporec._sites import Site, current_site
-from sporec._state import state
-from sporec_dialects import Op, OpError, TensorType
+from sporec._state import serials, state
+from sporec_dialects import OpError, TensorType
 from sporec_dialects.tensors import Array
 
 if TYPE_CHECKING:
-    from sporec._tracing import Trace
+    from sporec._scopes import Scope
 
-versions = itertools.count()
-_serials = itertools.count()
+
+class Recordable(Protocol):
+    """An op of the dialect, or one that holds stretches of the tape."""
+
+    def result_types(self, *operands: TensorType) -> Sequence[TensorType]: ...
 
 
 class Step(NamedTuple):
     serial: int  # program order
-    op: Op
+    op: Recordable
     operands: Sequence[Term]
     types: Sequence[TensorType]
     site: Site
+    since: int | None  # a transform needs the steps from this serial on, not only their values
 
 
 class Term:
-    """Data (with an array), a result of a step, or a trace's stand-in (with neither)."""
+    """Data (with an array), a result of a step, or a scope's stand-in (with neither).
 
-    __slots__ = ("array", "is_shared", "is_weight", "position", "step", "trace", "type", "version")
+    A result that is read under `grad` has both a step and an array.
+    """
+
+    __slots__ = ("array", "is_shared", "is_weight", "position", "scope", "step", "type", "version")
 
     def __init__(
         self,
         type_: TensorType,
         step: Step | None = None,
         position: int = 0,
-        trace: Trace | None = None,
+        scope: Scope | None = None,
     ) -> None:
         self.type = type_
         self.step = step
         self.position = position  # among the step's results
-        self.trace = trace  # the one whose stand-ins it depends on
+        self.scope = scope  # the innermost one whose stand-ins it depends on
         self.array: Array | None = None
         self.version = 0  # stands for the array's contents
         self.is_weight = False
@@ -55,8 +61,12 @@ class Term:
     def of(array: Array, is_weight: bool = False) -> Term:
         """Data, in a contiguous array that the caller gives up."""
         term = Term(TensorType(array.shape, array.dtype))
-        term.array, term.version, term.is_weight = array, next(versions), is_weight
+        term.array, term.version, term.is_weight = array, next(serials), is_weight
         return term
+
+    def keep(self, array: Array) -> None:
+        """Gives a step's result its value."""
+        self.array, self.version, self.is_shared = array, next(serials), True
 
     @property
     def data(self) -> Array:
@@ -64,15 +74,16 @@ class Term:
         return self.array
 
 
-def record(op: Op, operands: Sequence[Term]) -> list[Term]:
+def record(op: Recordable, operands: Sequence[Term], since: int | None = None) -> list[Term]:
     """Checks one use of an op, and returns its results."""
-    site = state.site or current_site(op.name)
-    trace = None
+    site = state.site or current_site(getattr(op, "name", "a call"))
+    scope = None
     for operand in operands:
-        if operand.trace:
-            trace = operand.trace
-            if trace is not state.trace:
-                raise leak_error(site)
+        if (own := operand.scope) and own is not scope:
+            if not own.is_open:
+                own.check_open()
+            if scope is None or own.start > scope.start:
+                scope = own
     try:
         types = op.result_types(*[operand.type for operand in operands])
     except OpError as error:
@@ -81,12 +92,7 @@ def record(op: Op, operands: Sequence[Term]) -> list[Term]:
         if operands and str(operands[0].type) not in message:
             message += f" (for {' and '.join(str(operand.type) for operand in operands)})"
         raise kind(message) from None
-    step = Step(next(_serials), op, operands, types, site)
-    return [Term(type_, step, position, trace) for position, type_ in enumerate(types)]
-
-
-def leak_error(site: Site) -> RuntimeError:
-    return RuntimeError(
-        f"{site} got a tensor left over from compiling a function, which has no value; "
-        "return it from that function instead of storing it"
-    )
+    step = Step(next(serials), op, operands, types, site, since)
+    if len(types) == 1:
+        return [Term(types[0], step, 0, scope)]
+    return [Term(type_, step, position, scope) for position, type_ in enumerate(types)]

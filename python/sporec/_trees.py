@@ -1,6 +1,8 @@
-"""Nested tuples, lists and dicts, taken apart into leaves and a hashable structure."""
+"""Nested containers and dataclasses, taken apart into leaves and a hashable structure."""
 
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 
@@ -9,7 +11,13 @@ class Constant:
 
     def __init__(self, value: object) -> None:
         self.value = value
-        self._key = type(value), value.hex() if isinstance(value, float) else value
+        if isinstance(value, set):
+            value = frozenset(value)
+        elif isinstance(value, slice):
+            value = repr(value)
+        elif isinstance(value, float):
+            value = value.hex()
+        self._key = type(self.value), value if isinstance(value, Hashable) else id(value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Constant) and self._key == other._key
@@ -20,11 +28,37 @@ class Constant:
 
 class Container(NamedTuple):
     kind: type
-    keys: tuple[Any, ...]  # a dict's
+    keys: tuple[Any, ...]  # a dict's, or a dataclass's fields
     items: tuple["Structure", ...]
 
 
 Structure = Container | Constant | None  # None: a leaf
+
+
+def parts(tree: Any) -> tuple[type, tuple[Any, ...], list[Any]] | None:
+    """A container's kind, keys and items."""
+    if isinstance(tree, tuple | list):
+        # A subclass such as ParameterTuple may refuse the leaves that are put back.
+        kind = type(tree) if hasattr(tree, "_make") else list if isinstance(tree, list) else tuple
+        return kind, (), list(tree)
+    if isinstance(tree, dict):
+        return OrderedDict if isinstance(tree, OrderedDict) else dict, tuple(tree), [*tree.values()]
+    if dataclasses.is_dataclass(type(tree)):
+        names = getattr(tree, "__dict__", None) or [f.name for f in dataclasses.fields(tree)]
+        return type(tree), tuple(names), [getattr(tree, name) for name in names]
+    return None
+
+
+def assemble(kind: Any, keys: tuple[Any, ...], items: list[Any]) -> Any:
+    """The inverse of `parts`."""
+    if issubclass(kind, dict):
+        return kind(zip(keys, items, strict=True))
+    if issubclass(kind, tuple | list):
+        return getattr(kind, "_make", kind)(items)
+    instance = object.__new__(kind)
+    for name, item in zip(keys, items, strict=True):
+        object.__setattr__(instance, name, item)
+    return instance
 
 
 def flatten(tree: object, is_leaf: Callable[[object], bool]) -> tuple[list[Any], Structure]:
@@ -36,13 +70,9 @@ def _flatten(tree: object, is_leaf: Callable[[object], bool], leaves: list[Any])
     if is_leaf(tree):
         leaves.append(tree)
         return None
-    if isinstance(tree, tuple | list):
-        # A subclass such as ParameterTuple may refuse the leaves that are put back.
-        kind = type(tree) if hasattr(tree, "_make") else list if isinstance(tree, list) else tuple
-        return Container(kind, (), tuple([_flatten(item, is_leaf, leaves) for item in tree]))
-    if isinstance(tree, dict):
-        items = tuple([_flatten(item, is_leaf, leaves) for item in tree.values()])
-        return Container(dict, tuple(tree), items)
+    if found := parts(tree):
+        kind, keys, items = found
+        return Container(kind, keys, tuple([_flatten(item, is_leaf, leaves) for item in items]))
     return Constant(tree)
 
 
@@ -52,9 +82,12 @@ def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
     if isinstance(structure, Constant):
         return structure.value
     items = [unflatten(item, leaves) for item in structure.items]
-    if structure.kind is dict:
-        return dict(zip(structure.keys, items, strict=True))
-    return getattr(structure.kind, "_make", structure.kind)(items)
+    return assemble(structure.kind, structure.keys, items)
+
+
+def mapped(function: Callable[[Any], Any], tree: object, is_leaf: Callable[[object], bool]) -> Any:
+    leaves, structure = flatten(tree, is_leaf)
+    return unflatten(structure, map(function, leaves))
 
 
 def constants(structure: Structure) -> Iterator[object]:
@@ -63,3 +96,10 @@ def constants(structure: Structure) -> Iterator[object]:
     elif structure is not None:
         for item in structure.items:
             yield from constants(item)
+
+
+def count(structure: Structure) -> int:
+    """How many leaves it has."""
+    return (
+        sum(map(count, structure.items)) if isinstance(structure, Container) else structure is None
+    )

@@ -104,7 +104,7 @@ def test_jit_runs_the_python_once_for_each_signature():
 
 
 def test_a_pynative_training_step_is_one_graph(compilations):
-    weight, x = ms.Parameter([1.0, 2.0, 3.0, 4.0, 5.0]), ms.Tensor([1.0] * 5)
+    weight, x = ms.Parameter(ops.arange(2000.0)), ms.Tensor([1.0] * 2000)
     expected = weight.asnumpy()
     gradient = ms.grad(lambda: ops.sum(weight * weight * x), None, weight)
     for rate in (0.1, 0.2, 0.3):
@@ -140,14 +140,6 @@ def test_reading_a_value_under_grad_keeps_the_gradient_and_repeats_no_effect():
         return y * x if y > 1 and calls == 1 else y
 
     assert (ms.grad(fn)(ms.Tensor(2.0)).item(), calls.item()) == (12, 1)
-
-
-def test_a_traced_tensor_has_no_value():
-    leaked = []
-    with pytest.raises(TypeError, match=r"test_core_execution.py:\d+: .* traced bool\[\]"):
-        ms.jit(lambda x: leaked.append(x) or bool(x > 0))(ms.Tensor(1.0))
-    with pytest.raises(RuntimeError, match="left over from compiling"):
-        leaked[0] + 1
 
 
 def test_a_type_error_names_the_line_and_the_operands():

@@ -1,22 +1,23 @@
-"""Function transforms: compilation and differentiation."""
+"""Function transforms: compilation, differentiation and mapping over a batch."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
-from sporec._gradients import Positions, Weights
-from sporec._gradients import vjp as _vjp
-from sporec._jit import Graphs
+from sporec._gradients import Positions, Watched, Weights
+from sporec._jit import Graphs, warn
+from sporec._mapping import Mapped
+from sporec._scopes import NeedsValues
+from sporec._state import state
 from sporec.common.tensor import Tensor
 
-__all__ = ["grad", "jit", "value_and_grad"]
+__all__ = ["grad", "jit", "value_and_grad", "vmap"]
 
 
 def jit(function: Callable[..., Any] | None = None) -> Any:
     """Compiles a function, in either mode. Use it as `@jit` or `@jit()`.
 
-    The Python runs once for each combination of shapes, dtypes, other arguments' values and
-    training flags, and again after a Cell's attribute is set. Globals are read only then.
+    The Python runs again only when the arguments' types, or a Python value that it read, change.
     """
     if function is None:
         return jit
@@ -46,7 +47,8 @@ def value_and_grad(
         weights = tuple(weights)  # a generator would serve only the first call
 
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        return _vjp(fn, args, grad_position, weights, kwargs=kwargs, has_aux=has_aux)
+        call = Watched(fn, args, kwargs, grad_position, weights, has_aux)
+        return call.result, call.pull()
 
     return differentiated
 
@@ -65,3 +67,26 @@ def grad(
         return (gradients, result[1:]) if has_aux else gradients
 
     return differentiated
+
+
+def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """A function that applies `fn` to each example along `in_axes`, and stacks the results.
+
+    An axis of None leaves an argument whole. Axes nest as the arguments and the results do.
+    """
+    has_warned = False
+
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        nonlocal has_warned
+        call = Mapped(args, in_axes, out_axes)
+        try:
+            return call.at_once(fn, kwargs)
+        except NeedsValues as reason:
+            if state.is_tracing:
+                raise
+            if not has_warned:
+                has_warned = True
+                warn(f"vmap runs its function once for each example: {reason}")
+        return call.one_by_one(fn, kwargs)
+
+    return mapped

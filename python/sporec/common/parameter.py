@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from sporec import _guards
+from sporec._capture import depend_on
 from sporec._sites import current_site
 from sporec._state import state
-from sporec._terms import Term, leak_error, record
+from sporec._terms import Term, record
 from sporec.common.tensor import Tensor
 from sporec_dialects import ops
+from sporec_dialects.tensors import FLOATS
 
 __all__ = ["Parameter", "ParameterTuple"]
 
@@ -24,12 +25,12 @@ class Parameter(Tensor):
         self, default_input: Any, name: str | None = None, requires_grad: bool = True
     ) -> None:
         self._term = Term.of(Tensor(default_input).asnumpy(), is_weight=True)
-        self._born = _guards.traces
         self.name = _UNNAMED if name is None else name
         self.requires_grad = requires_grad
 
     @property
     def requires_grad(self) -> bool:
+        depend_on(self, "_requires_grad")
         return self._requires_grad
 
     @requires_grad.setter
@@ -37,7 +38,6 @@ class Parameter(Tensor):
         if not isinstance(value, bool):
             raise TypeError(f"requires_grad must be a bool, got {value!r}")
         self._requires_grad = value
-        _guards.note_edit(self._born)
 
     @property
     def data(self) -> Parameter:
@@ -47,9 +47,6 @@ class Parameter(Tensor):
         """The current value, which later assignments leave as it is."""
         return Tensor(self)
 
-    def _frozen(self) -> Tensor:
-        return self.value()
-
     def init_data(self) -> Parameter:
         """Returns the parameter, whose data exists from the start."""
         return self
@@ -58,7 +55,7 @@ class Parameter(Tensor):
         """Sets the value, from a tensor or array of the same shape, or from one number for all."""
         if isinstance(data, int | float):
             data = Tensor(shape=self.shape, dtype=self.dtype, init=data)
-        elif isinstance(data, Tensor) and data.dtype != self.dtype and not state.is_transforming:
+        elif isinstance(data, Tensor) and data.dtype != self.dtype and not state.scope:
             data = data.asnumpy()  # loading weights should not compile a cast for each
         self._assign(Tensor(data, self.dtype))
         return self
@@ -69,29 +66,22 @@ class Parameter(Tensor):
         data = self if is_same else Tensor(shape=self.shape, dtype=self.dtype, init=init)
         return Parameter(data, self.name, self.requires_grad)
 
-    def _read(self) -> Term:
-        if watched := state.watched.get(self):
-            return watched
-        return state.trace.read(self) if state.trace else self._term
-
     def _assign(self, value: Tensor) -> None:
-        """Later reads see `value`, and earlier ones do not. No gradient passes through."""
-        term = value._read()
-        if term.type != self._type:
-            kind = TypeError if term.type.shape == self.shape else ValueError
+        if value._type != self._type:
+            kind = TypeError if value.shape == self.shape else ValueError
             raise kind(
                 f"{current_site('assign')} cannot give the parameter {self.name} of {self._type} "
-                f"a value of {term.type}"
+                f"a value of {value._type}"
             )
-        if term.trace and term.trace is not state.trace:
-            raise leak_error(current_site("assign"))
-        if state.grad_depth:
-            (term,) = record(ops.StopGradient(), [term])
-            state.watched.pop(self, None)
-        term.is_shared = True
-        if state.trace:
-            state.trace.write(self, term)
-            return
+        super()._assign(value)
+
+    def _as_assigned(self, term: Term) -> Term:
+        """As in MindSpore, the gradient of every later read is the parameter's own."""
+        if state.scope and term.type.dtype in FLOATS:
+            (term,) = record(ops.Reassigned(), [self._read(), term])
+        return term
+
+    def _store(self, term: Term) -> None:
         if term.step:
             state.assigned.setdefault(self, self._term)
         else:
@@ -101,7 +91,7 @@ class Parameter(Tensor):
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         super().__setstate__(saved)
-        self._term.is_weight, self._born = True, _guards.traces
+        self._term.is_weight = True
 
     def __repr__(self) -> str:
         return (

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from sporec import _lazy
+from sporec import _lazy, _placeholders
+from sporec._scopes import NeedsValues
+from sporec._sites import current_site
+from sporec._state import state
 from sporec._terms import Term, record
 from sporec.common.dtype import Type, _from_numpy, _to_numpy
 from sporec_dialects import TensorType, ops
 from sporec_dialects.tensors import F32, F64, Array, DType
+
+if TYPE_CHECKING:
+    from sporec._views import View
 
 __all__ = ["Tensor", "tensor"]
 
@@ -25,7 +32,14 @@ class Tensor:
 
     __array_priority__ = 100  # numpy leaves `array + tensor` to the tensor
 
+    _guarded_by_identity = True
+    _is_number = False
+
     _term: Term
+    _born = -1  # the start of the scope that made it
+    _view: View | None = None
+    _twins: WeakValueDictionary[int, Tensor] | None = None
+    """The tensors that may be this one, depending on a branch."""
 
     def __init__(
         self,
@@ -39,30 +53,75 @@ class Tensor:
         elif init is not None or shape is not None:
             raise ValueError("a Tensor takes either input_data, or shape and init")
         wanted = None if dtype is None else _to_numpy(dtype)
+        if state.scope:
+            state.scope.adopt(self)
+        if isinstance(input_data, tuple | list) and _holds_stand_ins(input_data):
+            from sporec.ops import stack  # which itself makes Tensors
+
+            input_data = stack([Tensor(item, dtype) for item in input_data])
         if not isinstance(input_data, Tensor):
             self._term = Term.of(_array(input_data, wanted))
             return
         term = input_data._read()
+        if wanted is None and input_data._is_number and term.type.dtype == F64:
+            wanted = F32
         if wanted is None or wanted == term.type.dtype:
             term.is_shared = True
         else:
             (term,) = record(ops.Cast(wanted), [term])
         self._hold(term)
 
-    @staticmethod
-    def _of(term: Term) -> Tensor:
-        result = object.__new__(Tensor)
+    @classmethod
+    def _of(cls, term: Term) -> Self:
+        result = object.__new__(cls)
+        if scope := state.scope:
+            scope.adopt(result)
         result._hold(term)
         return result
 
     def _hold(self, term: Term) -> None:
         self._term = term
-        if term.step:
+        if term.step and not state.is_tracing:
             _lazy.defer(self)
 
     def _read(self) -> Term:
         """What an op that uses the tensor now receives."""
-        return self._term
+        if self._view:
+            return self._view.read(self)
+        return scope.read(self) if (scope := state.scope) else self._term
+
+    def _root(self) -> Tensor:
+        """The tensor whose elements a view shares."""
+        return self._view.base._root() if self._view else self
+
+    def _assign(self, value: Tensor) -> None:
+        """Later reads see `value`, also through views, and earlier ones do not."""
+        term = value._read()
+        if term.type != self._type:
+            kind = TypeError if term.type.shape == self.shape else ValueError
+            raise kind(f"{current_site('assign')} cannot store {term.type} in {self._type}")
+        if term.scope:
+            term.scope.check_open()
+        if self._twins and state.is_tracing and any(map(_is_current, self._twins.values())):
+            raise NeedsValues("which tensors this write changes depends on an earlier branch")
+        if self._view:
+            self._view.write(value)
+        else:
+            self._write(self._as_assigned(term))
+
+    def _as_assigned(self, term: Term) -> Term:
+        return term
+
+    def _write(self, term: Term) -> None:
+        term.is_shared = True
+        if state.scope:
+            state.scope.write(self, term)
+        else:
+            self._store(term)
+
+    def _store(self, term: Term) -> None:
+        """A write outside any scope."""
+        self._hold(term)
 
     @property
     def _type(self) -> TensorType:
@@ -109,9 +168,20 @@ class Tensor:
 
     def item(self) -> Any:
         """The only element, as a Python number."""
-        if self.size != 1:
-            raise ValueError(f"only a tensor of one element is a number, got {self._type}")
+        if self._read().scope:
+            from sporec._numbers import number_of  # which itself makes Tensors
+
+            return number_of(self)
+        return self._item()
+
+    def _item(self) -> Any:
+        self._check_single()
         return _lazy.value_of(self).item()
+
+    def _check_single(self) -> None:
+        if self.size != 1:
+            site = current_site("a condition or a number")
+            raise ValueError(f"{site} needs a tensor of one element, got {self._type}")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         if copy is False:
@@ -119,18 +189,18 @@ class Tensor:
         return np.array(_lazy.value_of(self), dtype)
 
     def __bool__(self) -> bool:
-        return bool(self.item())
+        return bool(self._item())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._item())
 
     def __float__(self) -> float:
-        return float(self.item())
+        return float(self._item())
 
     def __index__(self) -> int:
         if self.size != 1 or self._type.dtype.kind not in "biu":
             raise TypeError(f"only a tensor of one integer is an index, got {self._type}")
-        return operator.index(self.item())
+        return operator.index(self._item())
 
     def __len__(self) -> int:
         if not self.shape:
@@ -141,18 +211,25 @@ class Tensor:
         return id(self)
 
     def __str__(self) -> str:
-        return repr(self) if self._read().trace else str(_lazy.value_of(self))
+        return format(self)
 
     def __repr__(self) -> str:
-        value = "<traced>" if self._read().trace else str(_lazy.value_of(self))
         gap = "\n" if self.ndim > 1 else " "
-        return f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, value={gap}{value})"
+        return f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, value={gap}{self._text('')})"
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else str(self)
+        return self._text(spec)
+
+    def _text(self, spec: str) -> str:
+        if spec:
+            self._check_single()
+        if (term := self._read()).scope:
+            return _placeholders.stand_for(term, spec)
+        return format(self._item(), spec) if spec else str(_lazy.value_of(self))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_term": self.asnumpy()}
+        kept = {k: v for k, v in vars(self).items() if k not in ("_born", "_view", "_twins")}
+        return {**kept, "_term": self.asnumpy()}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         self.__dict__.update(saved, _term=Term.of(saved["_term"].copy()))
@@ -169,6 +246,16 @@ def tensor(
 
 def is_tensor(value: object) -> bool:
     return isinstance(value, Tensor)
+
+
+def _is_current(tensor: Tensor) -> bool:
+    return tensor._term.scope is None or tensor._term.scope.is_open
+
+
+def _holds_stand_ins(data: Any) -> bool:
+    if isinstance(data, tuple | list):
+        return state.is_tracing and any(map(_holds_stand_ins, data))
+    return isinstance(data, Tensor) and data._read().scope is not None
 
 
 def _array(data: Any, dtype: DType | None) -> Array:

@@ -1,6 +1,6 @@
 """Layers that change no values."""
 
-from sporec._sites import frozen
+from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
@@ -8,7 +8,7 @@ from sporec.ops import functional as F
 
 class Identity(Cell):
     def construct(self, x: Tensor) -> Tensor:
-        return frozen(x)
+        return x.value() if isinstance(x, Parameter) else x
 
 
 class Flatten(Cell):

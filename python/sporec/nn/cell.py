@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Self
 
-from sporec import _guards, context
+from sporec import context
+from sporec._capture import depend_on
 from sporec._jit import Graphs
 from sporec._state import state
 from sporec.common.parameter import _UNNAMED, Parameter, ParameterTuple
@@ -20,16 +21,16 @@ class Cell:
     With `auto_prefix`, a child's parameters are renamed to their dotted path from this Cell.
     """
 
+    _guards_itself = True
+    _unguarded = frozenset({"_graphs"})
+
     _cells: dict[str, Cell]
     _params: dict[str, Parameter]
     _graphs: Graphs
-    _born: int
     _training: bool
 
     def __init__(self, auto_prefix: bool = True) -> None:
-        self.__dict__.update(
-            _cells={}, _params={}, _graphs=Graphs(), _born=_guards.traces, _training=False
-        )
+        self.__dict__.update(_cells={}, _params={}, _graphs=Graphs(), _training=False)
         self._auto_prefix = auto_prefix
         self.requires_grad = False
 
@@ -37,7 +38,8 @@ class Cell:
         raise NotImplementedError(f"{type(self).__name__} must define construct")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if context.get_context("mode") == context.GRAPH_MODE:
+        if state.is_tracing or context.get_context("mode") == context.GRAPH_MODE:
+            depend_on(self, "construct")
             return self._graphs.call(self.construct, args, kwargs)
         return self.construct(*args, **kwargs)
 
@@ -49,12 +51,10 @@ class Cell:
             self._params[name].set_data(value)  # as in MindSpore, it stays a Parameter
             return
         elif name != "training" and self.__dict__.get(name, self) is not value:
-            _guards.note_edit(self._born)
             self._register(name, value)
         super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        _guards.note_edit(self._born)
         self._register(name, None)
         super().__delattr__(name)
 
@@ -89,17 +89,15 @@ class Cell:
 
     @property
     def training(self) -> bool:
-        if state.trace:
-            state.trace.training.setdefault(self, self._training)
+        depend_on(self, "_training")
         return self._training
 
     @training.setter
     def training(self, mode: bool) -> None:
         if not isinstance(mode, bool):
             raise TypeError(f"the training mode must be a bool, got {mode!r}")
-        if state.trace:  # the graph is for the mode that the function found, not one that it set
-            state.trace.training.setdefault(self, self._training)
-        self.__dict__["_training"] = mode  # not an edit: graphs are kept for both modes
+        depend_on(self, "_training")  # a graph is for the mode that it found, not one that it set
+        self.__dict__["_training"] = mode
 
     def set_train(self, mode: bool = True) -> Self:
         """Sets `training`, here and in every Cell below."""
@@ -118,7 +116,6 @@ class Cell:
             raise KeyError(f"a child's name must be non-empty and have no dot, got {child_name!r}")
         if not isinstance(child_cell, Cell):
             raise TypeError(f"a child must be a Cell, got a {type(child_cell).__name__}")
-        _guards.note_edit(self._born)
         self._cells[child_name] = self.__dict__[child_name] = child_cell
 
     def insert_param_to_cell(self, param_name: str, param: Parameter) -> None:
@@ -128,6 +125,7 @@ class Cell:
 
     def name_cells(self) -> dict[str, Cell]:
         """The children by name, each once."""
+        depend_on(self, "_cells")
         names: dict[Cell, str] = {}
         for name, cell in self._cells.items():
             names.setdefault(cell, name)
@@ -143,6 +141,7 @@ class Cell:
         seen = set() if cells is None else cells
         if self not in seen:
             seen.add(self)
+            depend_on(self, "_cells")
             yield name_prefix, self
             for name, cell in self._cells.items():
                 yield from cell.cells_and_names(seen, _joined(name_prefix, name))
@@ -154,6 +153,7 @@ class Cell:
         seen: set[Parameter] = set()
         owners = self.cells_and_names(name_prefix=name_prefix) if expand else [(name_prefix, self)]
         for path, cell in owners:
+            depend_on(cell, "_params")
             for name, parameter in cell._params.items():
                 if parameter not in seen:
                     seen.add(parameter)
@@ -190,7 +190,7 @@ class Cell:
         return f"{type(self).__name__}({self.extend_repr()}{body})"
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        self.__dict__.update(saved, _graphs=Graphs(), _born=_guards.traces)
+        self.__dict__.update(saved, _graphs=Graphs())
 
 
 def _joined(path: str, name: str) -> str:

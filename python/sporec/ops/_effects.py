@@ -2,9 +2,9 @@
 
 from typing import Any, TypeVar
 
+from sporec import _trees
 from sporec._tape import apply, public
-from sporec.common.parameter import Parameter
-from sporec.common.tensor import Tensor
+from sporec.common.tensor import Tensor, is_tensor
 from sporec.ops._arithmetic import add, sub
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted
 from sporec.ops._shapes import reshape
@@ -15,27 +15,31 @@ _T = TypeVar("_T")
 
 
 @public("Assign", assigns=True)
-def assign(variable: Parameter, value: Operand) -> Tensor:
-    if not isinstance(variable, Parameter):
-        raise DTypeError(f"needs a Parameter to assign to, got {type(variable).__name__}")
+def assign(variable: Tensor, value: Operand) -> Tensor:
+    if not isinstance(variable, Tensor) or variable._is_number:
+        raise DTypeError(f"needs a Parameter or Tensor to assign to, got {type(variable).__name__}")
     dtype = dtype_of(variable)
     if promoted(variable, value) != dtype:
-        raise DTypeError(f"cannot store {promoted(value)} in a Parameter of {variable._type}")
-    if not isinstance(value, Tensor):
+        raise DTypeError(
+            f"cannot store {promoted(value)} in a {type(variable).__name__} of {variable._type}"
+        )
+    if not isinstance(value, Tensor) or value._is_number:
         value = fitted(value, dtype, variable.shape)
     elif value.shape != variable.shape and not value.size == variable.size == 1:
-        raise ShapeError(f"cannot store {value._type} in a Parameter of {variable._type}")
+        raise ShapeError(
+            f"cannot store {value._type} in a {type(variable).__name__} of {variable._type}"
+        )
     variable._assign(reshape(convert(value, dtype), variable.shape))
     return variable
 
 
 @public("AssignAdd", assigns=True)
-def assign_add(variable: Parameter, value: Operand) -> Tensor:
+def assign_add(variable: Tensor, value: Operand) -> Tensor:
     return assign(variable, add(variable, value))
 
 
 @public("AssignSub", assigns=True)
-def assign_sub(variable: Parameter, value: Operand) -> Tensor:
+def assign_sub(variable: Tensor, value: Operand) -> Tensor:
     return assign(variable, sub(variable, value))
 
 
@@ -46,6 +50,8 @@ def depend(value: _T, expr: object) -> _T:
 
 @public("StopGradient")
 def stop_gradient(value: Any) -> Any:
-    if isinstance(value, tuple | list):
-        return (list if isinstance(value, list) else tuple)(map(stop_gradient, value))
-    return apply(core.StopGradient(), value) if isinstance(value, Tensor) else value
+    return _trees.mapped(_stopped, value, is_tensor)
+
+
+def _stopped(x: Tensor) -> Tensor:
+    return x if x._is_number else apply(core.StopGradient(), x)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from sporec._sites import frozen
+from sporec._numbers import Number, computed, is_number
 from sporec.common.dtype import _from_numpy, float16, float32, int32, int64
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
-from sporec.ops import _logic, _reductions
+from sporec.ops import _in_place, _indexing_methods, _logic, _reductions
 from sporec.ops import functional as F
 from sporec.ops._arguments import Axes
-from sporec.ops._indexing import getitem
+from sporec_dialects.tensors import BOOL, F64, I64, DType
 
 _Method = Callable[..., Any]
 
@@ -28,12 +28,23 @@ def _operator(function: _Method, reflected: bool = False) -> _Method:
     return method
 
 
-def _in_place(function: _Method) -> _Method:
+def _on_numbers(name: str, function: _Method, least: DType, reflected: bool = False) -> _Method:
+    """Numbers give a number, in Python's precision."""
+
+    def method(self: Number, *others: Any) -> Any:
+        if not all(map(is_number, others)):
+            return getattr(Tensor, name)(self, *others)
+        return computed(function, least, *((*others, self) if reflected else (self, *others)))
+
+    return method
+
+
+def _assigning(function: _Method) -> _Method:
     return lambda self, other: F.assign(self, function(self, other))
 
 
 def _rows(self: Tensor) -> Iterator[Tensor]:
-    return (getitem(self, row) for row in range(len(self)))
+    return (_in_place.item(self, row) for row in range(len(self)))
 
 
 def _unpacked(sizes: tuple[Any, ...]) -> Any:
@@ -59,9 +70,10 @@ def _flatten(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 
 def _astype(self: Tensor, dtype: Any, copy: bool = True) -> Tensor:
-    """Ops never write to their operands, so `copy` cannot change a result."""
+    """Without `copy`, a tensor that has the dtype is its own result."""
     is_numpy = isinstance(dtype, str | np.dtype | type)
-    return F.cast(self, _from_numpy(np.dtype(dtype)) if is_numpy else dtype)
+    dtype = _from_numpy(np.dtype(dtype)) if is_numpy else dtype
+    return F.cast(self, dtype) if copy or dtype != self.dtype else self
 
 
 def _reduction(function: _Method) -> _Method:
@@ -116,6 +128,8 @@ _SAME_AS_FUNCTIONS = """
     trunc unsqueeze var
 """
 _METHODS: dict[str, Any] = {
+    **_indexing_methods.METHODS,
+    **_in_place.METHODS,
     **{f"__{name}__": _operator(f) for name, f in (_REFLECTED | _COMPARISONS).items()},
     **{f"__r{name}__": _operator(f, reflected=True) for name, f in _REFLECTED.items()},
     **{name: getattr(F, name) for name in _SAME_AS_FUNCTIONS.split()},
@@ -124,10 +138,9 @@ _METHODS: dict[str, Any] = {
         for name in ("mean", "prod", "all", "any", "argmax", "argmin")
     },
     "__neg__": F.neg,
-    "__pos__": frozen,
+    "__pos__": _in_place.copy,
     "__abs__": F.abs,
     "__invert__": _logic.invert,
-    "__getitem__": getitem,
     "__iter__": _rows,
     "T": property(_transpose),
     "reshape": _reshape,
@@ -153,4 +166,18 @@ for _name, _method in _METHODS.items():
 
 # Otherwise `self.count += 1` would put a plain Tensor in the Parameter's place.
 for _name, _method in _REFLECTED.items():
-    setattr(Parameter, f"__i{_name}__", _in_place(_method))
+    setattr(Parameter, f"__i{_name}__", _assigning(_method))
+
+_LEAST = {"truediv": F64, **dict.fromkeys(["and", "or", "xor", *_COMPARISONS], BOOL)}
+_UNARY: dict[str, _Method] = {
+    "neg": F.neg,
+    "pos": lambda x: x,
+    "abs": F.abs,
+    "invert": _logic.invert,
+}
+for _name, _method in (_REFLECTED | _COMPARISONS | _UNARY).items():
+    for _prefix in ("", "r") if _name in _REFLECTED else ("",):
+        _special = f"__{_prefix}{_name}__"
+        setattr(
+            Number, _special, _on_numbers(_special, _method, _LEAST.get(_name, I64), bool(_prefix))
+        )

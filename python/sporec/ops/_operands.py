@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from sporec._numbers import Number
 from sporec._tape import apply, full
 from sporec.common.tensor import Tensor
 from sporec_dialects import DTypeError, Op, ShapeError
@@ -33,6 +34,8 @@ def _kind(dtype: DType) -> int:
 
 
 def _scalar_dtype(x: object) -> DType:
+    if isinstance(x, Number):
+        return F32 if dtype_of(x) in FLOATS else dtype_of(x)
     if isinstance(x, bool | np.bool_):
         return BOOL
     if isinstance(x, int | np.integer):
@@ -54,8 +57,8 @@ def _join(a: DType, b: DType) -> DType:
 
 def promoted(*operands: Operand) -> DType:
     """A number decides the dtype only if its kind (bool, int, float) is above the tensors."""
-    tensors = [dtype_of(x) for x in operands if isinstance(x, Tensor)]
-    numbers = [_scalar_dtype(x) for x in operands if not isinstance(x, Tensor)]
+    tensors = [dtype_of(x) for x in operands if isinstance(x, Tensor) and not x._is_number]
+    numbers = [_scalar_dtype(x) for x in operands if not isinstance(x, Tensor) or x._is_number]
     return max([reduce(_join, tensors, BOOL), *numbers], key=_kind)
 
 
@@ -76,6 +79,8 @@ def widened(x: Tensor) -> Tensor:
 
 
 def common_shape(*shapes: Ints) -> Ints:
+    if len(distinct := {shape for shape in shapes if shape}) <= 1:
+        return distinct.pop() if distinct else ()
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:

@@ -40,7 +40,7 @@ def run_of(item: slice, size: int) -> Run | None:
 def _is_traced(bound: object) -> bool:
     if not isinstance(bound, Tensor) or bound.shape or dtype_of(bound) not in INTEGERS:
         return False
-    return bound._read().trace is not None
+    return bound._read().scope is not None
 
 
 def _constant(term: Term) -> int | None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from sporec._tape import apply, public
+from sporec._views import viewing
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, choice, integers
 from sporec.ops._operands import convert, dtype_of, fitted, promoted, tensor
@@ -16,6 +17,7 @@ def shape(input_x: Tensor) -> Ints:
     return tensor(input_x).shape
 
 
+@viewing(reorders=False)
 @public("Reshape")
 def reshape(input: Tensor, shape: Sizes) -> Tensor:
     size, sizes = tensor(input).size, integers(shape, "shape")
@@ -27,6 +29,7 @@ def reshape(input: Tensor, shape: Sizes) -> Tensor:
     return input if sizes == input.shape else apply(core.Reshape(sizes), input)
 
 
+@viewing(reorders=True)
 @public("Transpose")
 def transpose(input: Tensor, input_perm: Sequence[int]) -> Tensor:
     rank = tensor(input).ndim
@@ -34,6 +37,7 @@ def transpose(input: Tensor, input_perm: Sequence[int]) -> Tensor:
     return input if order == tuple(range(rank)) else apply(core.Transpose(order), input)
 
 
+@viewing(reorders=True)
 @public("SwapAxes")
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     order = list(range(tensor(input).ndim))
@@ -42,6 +46,7 @@ def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     return transpose(input, order)
 
 
+@viewing(reorders=False)
 @public("Flatten")
 def flatten(input: Tensor, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
     choice(order, "order", "CF")
@@ -55,6 +60,7 @@ def flatten(input: Tensor, order: str = "C", *, start_dim: int = 1, end_dim: int
     return reshape(input, (*sizes[:start], math.prod(sizes[start : end + 1]), *sizes[end + 1 :]))
 
 
+@viewing(reorders=False)
 @public("ExpandDims")
 def expand_dims(input_x: Tensor, axis: int) -> Tensor:
     axis = axis_of(axis, tensor(input_x).ndim + 1)
@@ -65,6 +71,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return expand_dims(input, dim)
 
 
+@viewing(reorders=False)
 @public("Squeeze")
 def squeeze(input: Tensor, axis: Axes = None) -> Tensor:
     axes = axes_of(axis, tensor(input).ndim)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sporec._tape import public
+from sporec._views import viewing
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axes_of, axis_of, integer, integers, positive
 from sporec.ops._indexing import getitem
@@ -69,6 +70,7 @@ def slice(input_x: Tensor, begin: Sizes, size: Sizes) -> Tensor:
     return window(input_x, ranges)
 
 
+@viewing(reorders=True)
 @public("Narrow")
 def narrow(input: Tensor, axis: int, start: int, length: int) -> Tensor:
     axis = axis_of(axis, tensor(input).ndim)

@@ -1,0 +1,100 @@
+"""A graph's way into the compiler, or, if it is small and eager, to the ops' numpy meanings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sporec_passes
+import sporec_runtime
+from sporec import _host
+from sporec._graph import Graph, Nested
+from sporec._sites import Site
+from sporec_dialects import Function, IRError, Node, Op, Value, new_context, ops, write_function
+from sporec_dialects.interpreter import Interpreter
+from sporec_dialects.mlir import ir
+from sporec_dialects.op import View
+from sporec_dialects.tensors import Array
+from sporec_passes import patterns
+from sporec_passes.autodiff import autodiff
+from sporec_runtime.plan import Plan
+
+SMALL = 1024  # elements, up to which numpy takes less time than recording the op did
+
+
+def compile_graph(graph: Graph) -> sporec_passes.Compiled:
+    """Compiles for this machine."""
+    target = sporec_passes.Target.for_cpu(
+        sporec_runtime.host_architecture(),
+        sporec_runtime.host_features(),
+        sporec_runtime.thread_count(),
+    )
+    with new_context(), ir.Location.unknown():
+        module = ir.Module.create()
+        with ir.InsertionPoint(module.body):
+            write_function(_function(graph))
+        try:
+            return sporec_passes.compile_module(module, target)
+        except IRError as error:
+            raise RuntimeError(str(error)) from None
+
+
+def load(plan: Plan) -> sporec_runtime.Program:
+    return sporec_runtime.Program(plan, _host.FUNCTIONS)
+
+
+def is_small(graph: Graph) -> bool:
+    """Whether compiling would gain nothing: the graph only copies, or has only small tensors."""
+    return all(isinstance(op, View) for op, _ in graph.ops) or _has_little_work(graph)
+
+
+def _has_little_work(graph: Graph) -> bool:
+    for (op, _), types in zip(graph.ops, graph.types, strict=True):
+        if isinstance(op, Graph) or any(type_.size > SMALL for type_ in types):
+            return False
+        if isinstance(op, Nested) and (
+            op.kind is ops.While or not all(map(_has_little_work, op.bodies))
+        ):
+            return False
+    return all(type_.size <= SMALL for type_ in graph.arguments)
+
+
+class Interpreted:
+    """Runs a graph as a `Program` would: updates overwrite their arguments."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._updates = graph.updates
+        with ir.Context(), ir.Location.unknown():
+            try:
+                self._interpreter = Interpreter(autodiff(patterns.apply_patterns(_function(graph))))
+            except IRError as error:
+                raise RuntimeError(str(error)) from None
+
+    def run(self, arguments: Sequence[Array], weights_key: object = None) -> list[Array]:
+        results = self._interpreter.run(arguments, _host.call)
+        for result, argument in self._updates.items():
+            arguments[argument][...] = results[result]
+        return [array for at, array in enumerate(results) if at not in self._updates]
+
+
+def _function(graph: Graph) -> Function:
+    arguments = [Value(type_) for type_ in graph.arguments]
+    results = _inlined(graph, arguments)
+    return Function("main", arguments, results, dict(graph.parameters), dict(graph.updates))
+
+
+def _inlined(graph: Graph, arguments: list[Value]) -> list[Value]:
+    values = arguments.copy()
+    for (op, numbers), types, site in zip(graph.ops, graph.types, graph.sites, strict=True):
+        operands = [values[number] for number in numbers]
+        if isinstance(op, Graph):
+            values += _inlined(op, operands)
+        else:
+            values += Node(_op(op), operands, types, _location(site)).results
+    return [values[number] for number in graph.results]
+
+
+def _op(op: Any) -> Op:
+    return op.kind(*map(_function, op.bodies), *op.fields) if isinstance(op, Nested) else op
+
+
+def _location(site: Site) -> ir.Location:
+    return ir.Location.name(site.op, ir.Location.file(site.file, site.line, 1))

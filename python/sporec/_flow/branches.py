@@ -1,0 +1,108 @@
+"""A condition on a traced tensor: both arms are recorded, as the bodies of an `If`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sporec._flow.frames import Jump, Merger, Path, Progress, built, terms_of
+from sporec._flow.places import Missing
+from sporec._graph import Slice, record_nested
+from sporec._numbers import Number, number_of
+from sporec._scopes import Body
+from sporec.common.tensor import Tensor
+from sporec_dialects import ops
+from sporec_dialects.tensors import BOOL
+
+
+def truth(value: Any) -> bool | Number:
+    if isinstance(value, Tensor) and value._read().scope:
+        return number_of(value, BOOL)
+    return bool(value)
+
+
+class Decided:
+    """A condition on Python values, with the interface of `Branch`."""
+
+    def __init__(self, holds: bool) -> None:
+        self._holds = holds
+
+    def then(self) -> bool:
+        return self._holds
+
+    def otherwise(self) -> bool:
+        return not self._holds
+
+    def merge(self) -> None:
+        pass
+
+
+class Branch:
+    """Call `then`, run one arm, call `otherwise`, run the other, and call `merge`."""
+
+    def __init__(
+        self,
+        progress: Progress,
+        condition: Number,
+        mentions: Sequence[Callable[..., Any]],
+        construct: str = "if",
+    ) -> None:
+        self._condition = condition._read()
+        self._merger = Merger(progress, mentions, construct)
+        self._before = self._merger.path()
+        self._bodies: list[Body] = []
+        self._paths: list[Path] = []
+
+    def then(self) -> bool:
+        # This arm is taken only if no jump is under way.
+        progress = self._merger.progress
+        progress.set_jump(None, [Jump.NONE])
+        progress.value = Missing.UNUSED
+        self._bodies.append(self._merger.open())
+        return True
+
+    def otherwise(self) -> bool:
+        self._paths.append(self._merger.close(self._bodies[0]))
+        values, jumps = self._before
+        self._merger.restore(values, jumps - {Jump.NONE} or jumps)
+        self._bodies.append(self._merger.open())
+        return True
+
+    def merge(self) -> None:
+        merger, bodies = self._merger, self._bodies
+        first, second = paths = *self._paths, merger.close(bodies[1])
+        templates = merger.join(bodies[0].start, first.values, second.values)
+        written = list(bodies[0].written | bodies[1].written)
+        slices = []
+        for body, path in zip(bodies, paths, strict=True):
+            with body.entered():
+                results = [
+                    *(tensor._read() for tensor in written),
+                    *terms_of(templates, path.values),
+                ]
+            slices.append(Slice(results, start=body.start))
+        terms = record_nested(ops.If, slices, [self._condition], 0) if results else []
+        for tensor, term in zip(written, terms, strict=False):
+            tensor._write(term)
+        merger.restore(built(templates, terms[len(written) :]), first.jumps | second.jumps)
+        vars(self).clear()  # the old values must not seem to be in use
+
+
+def choose(test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`then() if test else otherwise()`."""
+    condition = truth(test)
+    if isinstance(condition, bool):
+        return then() if condition else otherwise()
+    progress = Progress()
+    branch = Branch(progress, condition, [then, otherwise])
+    branch.then()
+    progress.value = then()
+    branch.otherwise()
+    progress.value = otherwise()
+    branch.merge()
+    return progress.value
+
+
+def unless_jumped(progress: Progress, mentions: Callable[..., Any]) -> Branch | Decided:
+    """The code that follows a jump."""
+    if len(progress.jumps) == 1 or Jump.NONE not in progress.jumps:
+        return Decided(Jump.NONE in progress.jumps)
+    return Branch(progress, progress.jump == Jump.NONE.value, [mentions], "a jump")

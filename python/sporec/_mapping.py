@@ -1,0 +1,164 @@
+"""`vmap`: a function runs once on stand-ins for one example, and a pass adds the batch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sporec import _effects, _trees
+from sporec._capture import converted
+from sporec._flow import capturing
+from sporec._jit import eagerly
+from sporec._scopes import Scope
+from sporec._sites import current_site
+from sporec._state import state
+from sporec._tape import apply, public
+from sporec._terms import record
+from sporec.common.tensor import Tensor, is_tensor
+from sporec_dialects import ops
+from sporec_dialects.tensors import Ints
+
+
+def _axes(axes: Any, structure: _trees.Structure, what: str) -> list[int | None]:
+    """An axis or None for each tensor. One given for a container holds for all within it."""
+    if axes is None or (isinstance(axes, int) and not isinstance(axes, bool)):
+        return [axes] * _trees.count(structure)
+    given = _trees.parts(axes)
+    if not given:
+        raise TypeError(f"{current_site('vmap')} needs ints and None in {what}, got {axes!r}")
+    if not isinstance(structure, _trees.Container):
+        items: Sequence[_trees.Structure] = [structure]
+    else:
+        items = structure.items
+        if isinstance(axes, dict) and set(axes) == set(structure.keys):
+            given = dict, structure.keys, [axes[key] for key in structure.keys]
+    if len(given[2]) != len(items):
+        raise ValueError(
+            f"{current_site('vmap')} needs {len(items)} item(s) in {what}, got {axes!r}"
+        )
+    return [
+        axis for part, item in zip(given[2], items, strict=True) for axis in _axes(part, item, what)
+    ]
+
+
+def _checked(axis: int, shape: Ints, what: str) -> int:
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(
+            f"{current_site('vmap')} got {axis} in {what}, for the shape {list(shape)}"
+        )
+    return axis % len(shape)
+
+
+@public("vmap")
+def _moved(x: Tensor, source: int, destination: int) -> Tensor:
+    order = [axis for axis in range(x.ndim) if axis != source]
+    order.insert(destination, source)
+    return apply(ops.Transpose(tuple(order)), x) if source != destination else x
+
+
+class Mapped:
+    """One call of a function over a batch."""
+
+    def __init__(self, args: Sequence[Any], in_axes: Any, out_axes: Any) -> None:
+        self._leaves, self._structure = _trees.flatten(tuple(args), is_tensor)
+        self._out_axes = out_axes
+        self._axes = {
+            at: _checked(axis, self._leaves[at].shape, "in_axes")
+            for at, axis in enumerate(_axes(in_axes, self._structure, "in_axes"))
+            if axis is not None
+        }
+        sizes = list(dict.fromkeys(self._leaves[at].shape[axis] for at, axis in self._axes.items()))
+        if len(sizes) != 1:
+            got = f"the sizes {sizes}" if sizes else "none"
+            raise ValueError(f"{current_site('vmap')} needs mapped axes of one size, got {got}")
+        self._size = sizes[0]
+        self._batches = {at: _moved(self._leaves[at], axis, 0) for at, axis in self._axes.items()}
+
+    def _arguments(self, examples: dict[int, Tensor]) -> Any:
+        leaves = (examples.get(at, leaf) for at, leaf in enumerate(self._leaves))
+        return _trees.unflatten(self._structure, leaves)
+
+    def at_once(self, fn: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+        with Scope(is_tracing=True).entered() as scope:
+            terms = {at: record(ops.Example(), [x._read()])[0] for at, x in self._batches.items()}
+            for term in terms.values():
+                term.scope = scope
+            examples = {at: Tensor._of(term) for at, term in terms.items()}
+            with capturing():
+                result = converted(fn)(*self._arguments(examples), **kwargs)
+                outputs, structure = _trees.flatten(result, is_tensor)
+            axes = _axes(self._out_axes, structure, "out_axes")
+            values = [output._read() for output in outputs]
+            changed = {at: x._term for at, x in examples.items() if x._term is not terms[at]}
+            writes = dict(scope.written)
+            token = [writes[_effects.TOKEN]] if _effects.TOKEN in writes else []
+            for tensor, term in writes.items():
+                if term.scope is scope and tensor is not _effects.TOKEN:
+                    raise ValueError(
+                        f"{current_site('vmap')} cannot store a value for each example in the one "
+                        f"{getattr(tensor, 'name', 'tensor')}: pass it as a mapped argument"
+                    )
+            if any(a is None and v.scope is scope for v, a in zip(values, axes, strict=True)):
+                raise ValueError(f"{current_site('vmap')} got None in out_axes for a mapped output")
+            wanted = [*values, *changed.values(), *token]
+            op = ops.Vmap(len(wanted), self._size)
+            stacked = record(op, [*wanted, *terms.values()], scope.start) if wanted else []
+        for term in stacked:
+            term.scope = state.scope if state.is_tracing else None
+        batches = list(map(Tensor._of, stacked))
+        if token:
+            writes[_effects.TOKEN] = apply(ops.Reduce("sum", (0,)), batches.pop())._term
+        wholes = [
+            Tensor._of(value) for value, axis in zip(values, axes, strict=True) if axis is None
+        ]
+        _effects.pass_on(writes)
+        results = [
+            wholes.pop(0) if axis is None else self._placed(batch, axis)
+            for batch, axis in zip(batches, axes, strict=False)
+        ]
+        self._write_back(dict(zip(changed, batches[len(values) :], strict=True)))
+        return _trees.unflatten(structure, iter(results))
+
+    def one_by_one(self, fn: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+        """For a function that needs its tensors' values."""
+        rows, structure = [], None
+        taken: dict[int, list[Tensor]] = {at: [] for at in self._batches}
+        written = set()
+        for number in range(self._size):
+            examples = {at: _row(batch, number) for at, batch in self._batches.items()}
+            with Scope().entered() as scope, eagerly():
+                result = fn(*self._arguments(examples), **kwargs)
+                outputs, structure = _trees.flatten(result, is_tensor)
+                rows.append([Tensor(output) for output in outputs])
+            _effects.pass_on(scope.written)
+            written |= {at for at, example in examples.items() if example in scope.written}
+            for at, example in examples.items():
+                taken[at].append(example)
+        if not rows:
+            raise ValueError(f"{current_site('vmap')} cannot run eagerly on no examples")
+        columns = zip(*rows, strict=True)
+        results = [
+            column[0] if axis is None else self._placed(_stacked(column), axis)
+            for column, axis in zip(
+                columns, _axes(self._out_axes, structure, "out_axes"), strict=True
+            )
+        ]
+        self._write_back({at: _stacked(taken[at]) for at in written})
+        return _trees.unflatten(structure, iter(results))
+
+    def _placed(self, batch: Tensor, axis: int) -> Tensor:
+        return _moved(batch, 0, _checked(axis, batch.shape, "out_axes"))
+
+    def _write_back(self, batches: dict[int, Tensor]) -> None:
+        for at, batch in batches.items():
+            self._leaves[at]._assign(_moved(batch, 0, self._axes[at]))
+
+
+@public("vmap")
+def _stacked(tensors: Sequence[Tensor]) -> Tensor:
+    return apply(ops.Concat(0), *(apply(ops.Reshape((1, *x.shape)), x) for x in tensors))
+
+
+@public("vmap")
+def _row(batch: Tensor, number: int) -> Tensor:
+    rest = batch.shape[1:]
+    row = apply(ops.Slice((number, *(0 for _ in rest)), (1,) * batch.ndim, (1, *rest)), batch)
+    return apply(ops.Reshape(rest), row)

@@ -1,0 +1,58 @@
+"""What happens around the outermost public op that a user calls."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+from sporec import _lazy
+from sporec._sites import current_site, locate
+from sporec._state import serials, state
+from sporec.common.tensor import Tensor
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Names a public op in locations and errors. When they nest, the outermost name wins.
+
+    An op with nothing to do may return its operand. Unless the op `assigns`, the user then gets a
+    copy, which does not follow later writes.
+    """
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        @functools.wraps(function)
+        def named(*args: _P.args, **kwargs: _P.kwargs) -> Any:
+            if state.site:
+                return function(*args, **kwargs)
+            _lazy.flush_if_long()
+            state.site = site = current_site(name)
+            start = next(serials)
+            try:
+                result = function(*args, **kwargs)
+                is_copied = not assigns and isinstance(result, Tensor) and _is_older(result, start)
+                return Tensor(result) if is_copied else result
+            except (ValueError, TypeError, IndexError) as error:
+                _read_numbers([*args, *kwargs.values()])
+                locate(error, site)
+                raise
+            finally:
+                state.site = None
+
+        return named
+
+    return decorate
+
+
+def _is_older(tensor: Tensor, serial: int) -> bool:
+    step = tensor._term.step
+    return not step or step.serial < serial or type(tensor) is not Tensor or bool(tensor._view)
+
+
+def _read_numbers(arguments: Iterable[Any]) -> None:
+    """An op may have refused a run-time number where it takes a Python one. Asks for its value."""
+    for argument in arguments:
+        if isinstance(argument, tuple | list):
+            _read_numbers(argument)
+        elif isinstance(argument, Tensor) and argument._is_number:
+            bool(argument)
