@@ -1,7 +1,21 @@
 """Breaks composites up, and keeps tensors in the layout that they were computed in."""
 
+from collections.abc import Callable, Sequence
+
 from sporec_dialects import Function, Node, Value
-from sporec_dialects.op import Composite, Elementwise, Rearrangement
+from sporec_dialects.op import Composite, Elementwise, Rearrangement, Region
+
+
+def rewritten(function: Function, rule: Callable[[Node, list[Value]], Value]) -> Function:
+    """Rebuilds the function and all bodies within. `rule` sees only ops with one result."""
+
+    def visit(node: Node, operands: list[Value]) -> Value | Sequence[Value]:
+        op = node.op
+        if isinstance(op, Region):
+            op = op.with_bodies(*(body.rebuild(visit) for body in op.bodies))
+        return op.results(*operands) if op.has_many_results else rule(node, operands)
+
+    return function.rebuild(visit)
 
 
 def decompose(function: Function) -> Function:
@@ -11,7 +25,7 @@ def decompose(function: Function) -> Function:
         op = node.op
         return op.decompose(*operands) if isinstance(op, Composite) else op(*operands)
 
-    return function.rebuild(rule)
+    return rewritten(function, rule)
 
 
 def unarranged(value: Value) -> Value:
@@ -28,7 +42,7 @@ def sink_rearrangements(function: Function) -> Function:
         node = unarranged(value).node
         if not node or not node.operands:
             return -1
-        is_repeated = node.result.type.size > node.operands[0].type.size and len(node.operands) == 1
+        is_repeated = len(node.operands) == 1 and value.type.size > node.operands[0].type.size
         return -1 if is_repeated else node.serial
 
     def rule(node: Node, operands: list[Value]) -> Value:
@@ -45,4 +59,4 @@ def sink_rearrangements(function: Function) -> Function:
             result = view(result)
         return result
 
-    return function.rebuild(rule)
+    return rewritten(function, rule)

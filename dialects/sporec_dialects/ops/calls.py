@@ -9,6 +9,8 @@ from sporec_dialects.tensors import TensorType
 
 Symbol = NewType("Symbol", str)
 Types = tuple[TensorType, ...]
+Places = tuple[tuple[str, int], ...]
+"""For each of some values, the space that it lives in and where."""
 
 
 class Grad(Op, name="grad"):
@@ -35,13 +37,29 @@ class Launch(Op):
 
     callee: Symbol
     types: Types
-    buffers: tuple[tuple[str, int], ...] = ()
-    """For each result, the space it lives in and where."""
+    buffers: Places = ()
+    """Of the results."""
     setup: bool = False
     """It depends on weights alone, and so runs only after they change."""
+    in_place: bool = False
+    """The kernel changes part of its result, whose buffer is that of the first operand."""
     name = "func.call"
     arity = 0  # unchecked here, and never packed
 
     def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
         require(len(self.buffers) in (0, len(self.types)), "needs one buffer for each result")
         return self.types
+
+
+class Copy(Op, name="copy"):
+    """Its operand, in another buffer. Only the memory plan makes these."""
+
+    buffers: Places = ()
+    pure = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        require(len(self.buffers) <= 1, "needs one buffer")
+        return x
+
+
+Copy.arity = 1  # it has no `evaluate` to count the operands of

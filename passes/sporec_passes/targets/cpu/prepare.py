@@ -5,6 +5,7 @@ import math
 from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.ops.views import pad
 from sporec_dialects.tensors import DType, compute_dtype
+from sporec_passes.layout import rewritten
 from sporec_passes.target import Target
 
 _NARROW = 4  # columns, below which a register tile would be mostly empty
@@ -35,14 +36,14 @@ def pack_matmuls(function: Function, target: Target) -> Function:
         width = panel_width(count, lhs.dtype, target)
         panels, outer = -(-count // width), len(batch) + len(depth)
         padded = pad(rhs, (0,) * (outer + 1), (0,) * outer + (panels * width - count,))
-        split = padded.cast(compute_dtype(rhs.dtype)).reshape(*batch, *depth, panels, width)
+        split = padded.reshape(*batch, *depth, panels, width)
         order = ops.Transpose((*range(len(batch)), outer, *range(len(batch), outer), outer + 1))
-        packed = ops.Materialize()(order(split).cast(rhs.dtype))
+        packed = ops.Materialize()(order(split))
         whole = order.inverse(split.type)(packed).reshape(*padded.shape)
         rhs = ops.Slice((0,) * (outer + 1), (1,) * (outer + 1), rhs.shape)(whole)
         return node.op(lhs, rhs).reshape(*batch, *rows, *columns)
 
-    return function.rebuild(rule)
+    return rewritten(function, rule)
 
 
 def _as_reduction(op: ops.MatMul, lhs: Value, rhs: Value) -> Value:
@@ -79,4 +80,4 @@ def split_reductions(function: Function) -> Function:
         partial = ops.Reduce(op.kind, (1,))(flat.reshape(chunks, rows, *kept))
         return ops.Reduce(op.kind, (0,))(partial).cast(x.dtype)
 
-    return function.rebuild(rule)
+    return rewritten(function, rule)

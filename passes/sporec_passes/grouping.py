@@ -1,0 +1,141 @@
+"""Groups stored values into kernels.
+
+Each joins the kernel that makes its last input, if it reads that one element by element.
+
+A value's level says how often it changes: `SETUP` with the weights, `RUN` with each run, and one
+more for each loop with whose steps it changes. The values of a kernel share their level.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sporec_dialects import Node, Value, ops
+from sporec_dialects.graph import nodes_behind
+from sporec_dialects.op import Elementwise, InPlace, Rearrangement, Reduction
+from sporec_passes.layout import unarranged
+from sporec_passes.storing import Alias, is_buffer, is_task
+
+SETUP, RUN = 0, 1
+
+_LARGEST = 128  # ops in a kernel, to bound compile time
+_TINY = 16  # elements of a value that is computed early, so that it holds up no kernel
+_SIBLINGS = 4  # reductions that share one pass
+
+
+@dataclass(eq=False)
+class Group:
+    """A kernel, or a task on its own."""
+
+    order: tuple[int, ...]
+    level: int
+    values: list[Value] = field(default_factory=list)
+    nodes: set[Node] = field(default_factory=set)
+
+
+def _inputs(value: Value, stored: set[Value]) -> tuple[list[Node], dict[Value, bool]]:
+    """The nodes that compute a stored value, and whether it reads each input at its own index."""
+    assert value.node
+    nodes = [*nodes_behind(value.operands, stored.__contains__), value.node]
+    aligned = {value: True}
+    for node in reversed(nodes):
+        operands = list(node.operands)
+        keeps_index = isinstance(node.op, Elementwise) and aligned[node.result]
+        for operand in operands:
+            aligned[operand] = aligned.get(operand, True) and keeps_index
+    return nodes, {x: same for x, same in aligned.items() if x in stored and x is not value}
+
+
+def grouped(
+    nodes: list[Node],
+    stored: set[Value],
+    levels: dict[Value, int],
+    level: int,
+    pinned: set[Value],
+    updated: Mapping[Value, Value],
+) -> list[Group]:
+    """The groups of a body of that `level`, in order.
+
+    `levels` starts with those of the arguments. The `pinned` values are made each time that the
+    body runs, and the `updated` ones replace arguments.
+    """
+    groups: list[Group] = []
+    group_of: dict[Value, Group] = {}
+    readers: dict[Value, list[Group]] = {}
+
+    def kernel_for(value: Value, inputs: dict[Value, bool], serial: int) -> Group:
+        own_level = (
+            level if value in pinned else max(map(levels.__getitem__, inputs), default=SETUP)
+        )
+        # Overwriting an argument waits for those who read the old value.
+        before = [group_of[x] for x in inputs if x in group_of]
+        before += readers.get(updated[value], []) if value in updated else []
+        last = max(before, key=lambda group: group.order, default=None)
+        group = _sibling(value, inputs, readers, last)
+        if not group and last and _can_follow(value, inputs, last, stored):
+            group = last
+        if group and group.level == own_level and len(group.nodes) <= _LARGEST:
+            return group
+        is_early = value in updated or value.type.size <= _TINY
+        order = (*(last.order[:1] if last else (-1,)), serial) if is_early else (serial,)
+        return Group(order, own_level)
+
+    for serial, node in enumerate(nodes):
+        value = node.results[0]
+        if value not in stored:
+            continue
+        if is_buffer(value):
+            levels[value] = SETUP
+            continue
+        if is_task(node.op):
+            own, inputs = [node], dict.fromkeys(node.operands, False)
+            group = Group(
+                (serial,), levels[node.operands[0]] if isinstance(node.op, Alias) else level
+            )
+        else:
+            own, inputs = _inputs(value, stored)
+            is_alone = isinstance(node.op, InPlace)
+            group = Group((serial,), level) if is_alone else kernel_for(value, inputs, serial)
+        if not group.values:
+            groups.append(group)
+        group.values += node.results
+        group.nodes.update(own)
+        for result in node.results:
+            group_of[result], levels[result] = group, group.level
+        for x in inputs:
+            readers.setdefault(x, []).append(group)
+    return sorted(groups, key=lambda group: group.order)
+
+
+def _can_follow(value: Value, inputs: dict[Value, bool], group: Group, stored: set[Value]) -> bool:
+    """Whether the value can be computed from the group's own elements, as its epilogue."""
+    leader = group.values[0].op
+    if is_task(leader) or isinstance(leader, ops.Materialize | InPlace):
+        return False
+    if isinstance(value.op, ops.Materialize):
+        base = value.operands[0]
+        while isinstance(base.op, Rearrangement) and base not in stored:
+            base = base.operands[0]
+        return (
+            base in group.values
+            and base is unarranged(base)
+            and not isinstance(base.op, ops.Materialize)
+        )
+    shared = [x for x in inputs if x in group.values]
+    return bool(shared) and all(inputs[x] and not isinstance(x.op, ops.Materialize) for x in shared)
+
+
+def _sibling(
+    value: Value, inputs: dict[Value, bool], readers: dict[Value, list[Group]], last: Group | None
+) -> Group | None:
+    """An earlier reduction over the same box of the same tensor."""
+    if not isinstance(value.op, Reduction):
+        return None
+    operand = value.operands[0].type
+    for x in inputs:
+        for group in readers.get(x, [])[-_SIBLINGS:] if 2 * x.type.size > operand.size else []:
+            first = group.values[0]
+            is_alike = first.op == value.op and first.operands[0].type == operand
+            has_room = sum(isinstance(v.op, Reduction) for v in group.values) < _SIBLINGS
+            if is_alike and has_room and (not last or last.order < group.order):
+                return group
+    return None
