@@ -47,7 +47,19 @@ def test_nan_survives_pooling():
 @pytest.mark.parametrize("dtype", [F32, F64], ids=str)
 @pytest.mark.parametrize(
     "kind",
-    [ops.Sqrt, ops.Exp, ops.Expm1, ops.Log, ops.Log1p, ops.Sigmoid, ops.Tanh, ops.Erf, ops.Floor],
+    [
+        ops.Sqrt,
+        ops.Exp,
+        ops.Expm1,
+        ops.Log,
+        ops.Log1p,
+        ops.Sigmoid,
+        ops.Tanh,
+        ops.Erf,
+        ops.Floor,
+        ops.Sin,
+        ops.Cos,
+    ],
 )
 def test_functions_of_special_values(kind, dtype):
     x = np.array(SPECIAL, dtype)
@@ -89,14 +101,15 @@ def test_a_cast_to_integers_saturates():
     assert_same(run_op(ops.Cast(I32), x), np.array([0, high, low, high, low, 2, -2], I32))
 
 
-def test_empty_reductions():
+@pytest.mark.parametrize("size", SIZES)
+def test_empty_reductions(size):
     def build(x):
         others = [ops.Reduce(kind, (1,))(x) for kind in ("prod", "max", "min")]
         return [x.sum([1]), x.sum([1]) / 0, *others, ops.Variance((1,))(x)]
 
     expected = [0, np.nan, 1, -np.inf, np.inf, np.nan]
-    for actual, value in zip(run(build, np.empty((3, 0), F32)), expected, strict=True):
-        assert_same(actual, np.full(3, value, F32))
+    for actual, value in zip(run(build, np.empty((size, 0), F32)), expected, strict=True):
+        assert_same(actual, np.full(size, value, F32))
 
 
 @pytest.mark.parametrize(
@@ -150,13 +163,16 @@ def test_an_update_may_overlap_its_source(size):
     assert_same(weight, expected)
 
 
-def test_positions_follow_a_fused_transpose():
+@pytest.mark.parametrize("size", SIZES)
+def test_positions_follow_a_fused_transpose(size):
     def argmax(x):
-        flat = x.transpose(1, 0).reshape(6)
-        wins = flat.equals(ops.Reduce("max", (0,))(flat).broadcast((), (6,)))
-        return [ops.Reduce("min", (0,))(wins.where(ops.Iota(0, (6,), I32)(), 6))]
+        flat = x.transpose(1, 0).reshape(2 * size)
+        wins = flat.equals(ops.Reduce("max", (0,))(flat).broadcast((), flat.shape))
+        return [ops.Reduce("min", (0,))(wins.where(ops.Iota(0, flat.shape, I32)(), 2 * size))]
 
-    assert run(argmax, np.array([[0, 0, 7], [0, 0, 0]], F32)) == [4]
+    x = np.zeros((2, size), F32)
+    x[0, -1] = 7
+    assert run(argmax, x) == [2 * (size - 1)]
 
 
 @pytest.mark.parametrize(
@@ -183,6 +199,17 @@ def test_gradients_that_differences_cannot_check(forward, x, expected):
         return gradients(y, y.like(1), x)
 
     assert_same(*run(build, np.array(x, F32)), np.array(expected, F32))
+
+
+@pytest.mark.parametrize("size", [4, 68, 100_004])
+@pytest.mark.parametrize("row", [(), (19,)], ids=["elements", "rows"])
+def test_repeated_indices_add_up_in_a_gradient(size, row):
+    def build(t, indices):
+        y = ops.Gather()(t, indices)
+        return gradients(y, y.like(1), t)
+
+    (actual,) = run(build, np.ones((3, *row), F32), np.resize([1, 1, 0, 1], size))
+    assert_same(actual.T, np.broadcast_to(np.array([1, 3, 0], F32) * (size // 4), (*row, 3)))
 
 
 def test_a_gradient_has_a_gradient():

@@ -55,6 +55,8 @@ class Row:
             arrays[0] = sample(rng, self.shapes[0], BOOL, self.interval)
         if isinstance(self.op, ops.Compare):
             arrays[1][0] = arrays[0][0]
+        if isinstance(self.op, ops.Gather | ops.Scatter):  # with repeats, and some out of range
+            arrays[1] = rng.integers(-1, self.shapes[0][self.op.batch] + 1, self.shapes[1])
         return arrays
 
 
@@ -83,6 +85,7 @@ SPARSE = ((2, 1), (1, 2), (1, 0), (0, 2), 2)
 X, W, Y = (2, 5, 6, 4), (3, 3, 4, 5), (2, 5, 6, 5)
 SPARSE_W, SPARSE_Y = (3, 2, 2, 6), (2, 2, 6, 6)
 BOX = (4, 5, 19)
+SCATTERS = ("set", "sum", "prod", "max", "min")
 
 ROWS = [
     Row(ops.Add(), TWO),
@@ -109,6 +112,8 @@ ROWS = [
     function(ops.Sigmoid()),
     function(ops.Tanh()),
     function(ops.Erf()),
+    function(ops.Sin(), interval=(-9, 9)),
+    function(ops.Cos(), interval=(-9, 9)),
     *(
         Row(ops.Compare(predicate), TWO, (BOOL, U8, I32, F16, F32), predicate, differentiable=False)
         for predicate in ("eq", "ne", "lt", "le")
@@ -123,6 +128,8 @@ ROWS = [
     ),
     Row(ops.StopGradient(), ONE, (F32, I32), differentiable=False),
     Row(ops.Watch(), ONE, (F32, F64)),
+    Row(ops.Reassigned(), TWO, (F32, I32), differentiable=False),
+    Row(ops.Afresh(), ONE, (BOOL, F64)),
     Row(ops.Materialize(), ONE, (BOOL, F64)),
     Row(counting, (), WIDTHS),
     Row(lambda dtype: ops.Constant(Literal.splat(1, dtype, SHAPE)), (), WIDTHS, "splat"),
@@ -159,13 +166,27 @@ ROWS = [
     summing(ops.OverlapAdd((3, 2), (2, 1), (1, 2), X), ((2, 2, 4, 3, 2, 4),)),
     Row(ops.MaxPool((2, 2), (1, 1), (1, 1), (1, 1), (3, 3)), (X,)),
     Row(ops.MaxPool((1, 2), (2, 1), (0, 0), (0, 0), (2, 2)), (X,), (F32, F64), "dilated"),
+    Row(ops.Gather(), (SHAPE, (2, 5)), EVERY, "rows"),
+    Row(ops.Gather(), ((11,), SHAPE), EVERY, "elements"),
+    Row(ops.Gather(), (BOX, ()), (F64,), "one"),
+    Row(ops.Gather(1), (BOX, (4, 7)), (U8, F64), "batched-rows"),
+    Row(ops.Gather(2), (BOX, (4, 5, 9)), (BF16, F64), "batched-elements"),
+    *(Row(ops.Scatter(kind), (SHAPE, (2, 4), (2, 4, 37)), EVERY, kind) for kind in SCATTERS),
+    *(
+        Row(ops.Scatter(kind, 1), ((3, 5), (3, 11), (3, 11)), (F64,), f"{kind}-batched-elements")
+        for kind in SCATTERS
+    ),
+    Row(ops.Scatter("set"), (BOX, (), (5, 19)), (F64,), "one"),
+    Row(ops.InRange(10, "test"), ONE, (I64,)),
 ]
 DIFFERENTIABLE = [row for row in ROWS if row.differentiable and row.shapes and F64 in row.dtypes]
 
 
 def test_every_op_with_a_numpy_meaning_has_a_row():
-    meaningful = {name for name, kind in REGISTRY.items() if kind.evaluate is not Op.evaluate}
-    assert {row.op_for(F32).name for row in ROWS} == meaningful
+    # An op with many results takes its meaning from a body, from earlier values or from the host.
+    single = {name: kind for name, kind in REGISTRY.items() if not kind.has_many_results}
+    meaningful = {name for name, kind in single.items() if kind.evaluate is not Op.evaluate}
+    assert {row.op_for(F32).name for row in ROWS} == meaningful - {ops.Example.name}
 
 
 @pytest.mark.parametrize("row", ROWS, ids=str)

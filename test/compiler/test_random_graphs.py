@@ -29,6 +29,7 @@ class Graph:
         self.argument(self.shape(), generator.choice(DTYPES))
         kinds = [self.elementwise] * 4 + [self.reshape, self.transpose, self.reduce] * 2
         kinds += [self.broadcast, self.slice, self.pad, self.concat, self.cast, self.select]
+        kinds += [self.gather, self.gather, self.scatter, self.scatter]
         kinds += [
             self.matmul,
             self.matmul,
@@ -173,6 +174,30 @@ class Graph:
                 size = self.random.choice([shape[axis], shape[axis], 0, 1, 3])
                 parts.append(self.operand((*shape[:axis], size, *shape[axis + 1 :]), x))
             self.add(ops.Concat(axis), *self.random.sample(parts, len(parts)))
+
+    def indices(self, shape):
+        """A count of batch axes, and indices for the next: repeated, and some out of range."""
+        batch = self.random.choice([0, self.random.randrange(len(shape))])
+        own = shape[:batch] + self.shape(self.random.choice([0, 1, 1, 2]))
+        if math.prod(own + shape[batch + 1 :]) > 4 * LARGEST_TENSOR:
+            raise OverflowError
+        indices = self.operand(own, self.add(ops.Constant(Literal.splat(0, np.dtype("int64")))))
+        if own and self.random.random() < 0.5:
+            steps = self.add(ops.Iota(len(own) - 1, own, np.dtype("int64")))
+            indices = self.add(ops.Add(), indices, steps)
+        return batch, indices
+
+    def gather(self, x, shape):
+        if shape:
+            batch, indices = self.indices(shape)
+            self.add(ops.Gather(batch), x, indices)
+
+    def scatter(self, x, shape):
+        if shape:
+            batch, indices = self.indices(shape)
+            updates = self.operand(self.arrays[indices].shape + shape[batch + 1 :], x)
+            kind = self.random.choice(["set", "set", "sum", "sum", "prod", "max", "min"])
+            self.add(ops.Scatter(kind, batch), x, indices, updates)
 
     def reduce(self, x, shape):
         kinds = ["sum", "sum", "max", "min"] if all(shape) else ["sum"]
