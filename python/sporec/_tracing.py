@@ -124,10 +124,10 @@ class Traced:
         args, kwargs = given = _trees.unflatten(inputs, iter(stand_ins))
         for value in _trees.constants(inputs):
             self.guards.admit(value, "self" if args and value is args[0] else "an argument")
-        self.guards.mark(function, getattr(function, "__name__", "the function"))
         if (owner := getattr(function, "__self__", None)) is not None:
             self.guards.mark(owner, "self")
             depend_on(owner, function.__name__)
+        self.guards.mark(function, getattr(function, "__name__", "the function"))
         outputs, self.outputs = _trees.flatten(converted(function)(*args, **kwargs), is_tensor)
         leaves, structure = _trees.flatten(given, is_input)
         if structure != inputs or any(a is not b for a, b in zip(leaves, stand_ins, strict=True)):

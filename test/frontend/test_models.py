@@ -113,18 +113,19 @@ def test_an_optimizer_refuses_to_update_a_parameter_twice():
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, ms.jit], ids=["eager", "jit"])
-def test_an_op_that_changes_nothing_still_returns_a_value_and_not_its_parameter(wrap):
+def test_of_ops_that_change_nothing_only_views_follow_their_parameter(wrap):
     p = ms.Parameter([1.0, 2.0])
 
     def step():
-        before = [p.reshape(2), p.astype(ms.float32), ops.cast(p, ms.float32), p.T, p.flatten()]
-        before += [p.squeeze(), p[:], p[...], ops.broadcast_to(p, (2,)), ops.concat([p])]
-        before += [ops.Reshape()(p, (2,)), ops.Cast()(p, ms.float32), nn.Identity()(p), +p]
+        views = [p.reshape(2), p.T, p.flatten(), p.squeeze(), p[:], p[...], ops.Reshape()(p, (2,))]
+        values = [p.astype(ms.float32), ops.cast(p, ms.float32), ops.broadcast_to(p, (2,)), +p]
+        values += [ops.concat([p]), ops.Cast()(p, ms.float32), nn.Identity()(p)]
         ops.assign_add(p, 1)
-        return before
+        return views, values
 
-    results = [x.tolist() for x in wrap(step)()]
-    assert results == [[1, 2]] * len(results)
+    views, values = wrap(step)()
+    assert [x.tolist() for x in views] == [[2, 3]] * len(views)
+    assert [x.tolist() for x in values] == [[1, 2]] * len(values)
 
 
 def ones(*shape, dtype=np.float32):

@@ -55,7 +55,7 @@ def _slot(value: Any) -> Slot | None:
         return Slot(TensorType((), number_dtype(value)), True, [], None)
     if isinstance(value, Tensor):
         step = value._term.step
-        return Slot(value._type, False, [value], step.site if step else None)
+        return Slot(value._type, False, [value], value._origin or (step.site if step else None))
     return None
 
 
@@ -176,6 +176,7 @@ class Builder:
             items = list(map(self.build, template.items))
             return _trees.assemble(template.kind, template.keys, items)
         tensor = (Number if template.is_number else Tensor)._of(self._terms[template])
+        tensor._origin = template.site
         for root in [source._root() for source in template.sources]:
             for twin in [root, *(root._twins or {}).values()]:
                 _pair(tensor, twin)

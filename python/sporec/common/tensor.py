@@ -11,7 +11,7 @@ import numpy as np
 
 from sporec import _lazy, _placeholders
 from sporec._scopes import NeedsValues
-from sporec._sites import current_site
+from sporec._sites import Site, current_site
 from sporec._state import state
 from sporec._terms import Term, record
 from sporec.common.dtype import Type, _from_numpy, _to_numpy
@@ -40,6 +40,7 @@ class Tensor:
     _view: View | None = None
     _twins: WeakValueDictionary[int, Tensor] | None = None
     """The tensors that may be this one, depending on a branch."""
+    _origin: Site | None = None  # of a tensor that came out of a branch: where it was computed
 
     def __init__(
         self,
@@ -228,7 +229,7 @@ class Tensor:
         return format(self._item(), spec) if spec else str(_lazy.value_of(self))
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = {k: v for k, v in vars(self).items() if k not in ("_born", "_view", "_twins")}
+        kept = {k: v for k, v in vars(self).items() if k not in ("_born", "_view", "_twins", "_origin")}
         return {**kept, "_term": self.asnumpy()}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
