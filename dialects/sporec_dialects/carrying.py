@@ -29,16 +29,21 @@ class Loop(Caller):
 
     def sources(self, of_body: Callable[[Function], Sources]) -> Sources:
         step, count = of_body(self.body), self.carried_count
-        closed = []
+        carried = set(range(count))
+        closed: list[set[int]] = []
         for position, direct in enumerate(step):
-            found = {*direct, *self._deciding(), *([position] if position < count else [])}
-            pending = [at for at in found if at < count]
+            found = {*direct, *self._deciding(), *({position} & carried)}
+            pending = found & carried
             while pending:
-                new = set(step[pending.pop()]) - found
-                found |= new
-                pending += (at for at in new if at < count)
-            closed.append({*range(self.controls), *(self.controls + at for at in found)})
-        return closed
+                at = pending.pop()
+                if at < position:  # already followed to the end
+                    found |= closed[at]
+                    pending -= closed[at]
+                else:
+                    pending |= (set(step[at]) - found) & carried
+                    found.update(step[at])
+            closed.append(found)
+        return [{*range(self.controls), *(self.controls + at for at in each)} for each in closed]
 
     def _steady(self, operands: Sequence[Value]) -> list[bool]:
         """Whether each carried value keeps its first value."""

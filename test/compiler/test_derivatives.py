@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import timeit
 
 import numpy as np
 import pytest
@@ -241,8 +242,9 @@ def test_time_is_linear(step):
             return x
 
         function = function_of(grad(chain), X)
-        start = time.process_time()
-        simplify(autodiff(function))
-        return time.process_time() - start
+        # Unlike a plain clock, timeit leaves out the collector, whose cost depends on other tests.
+        return timeit.timeit(
+            lambda: simplify(autodiff(function)), timer=time.process_time, number=1
+        )
 
     assert seconds(2000) < 24 * seconds(250)  # 8 if linear, 64 if quadratic

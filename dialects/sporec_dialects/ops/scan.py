@@ -10,6 +10,7 @@ from sporec_dialects.carrying import Loop
 from sporec_dialects.errors import require
 from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.graph import Function, Node, Value
+from sporec_dialects.ops.calls import Places
 from sporec_dialects.ops.indexing import Scatter
 from sporec_dialects.regions import tangent_body
 from sporec_dialects.rules import Batching, Changes, Derivatives
@@ -38,6 +39,10 @@ class Scan(Loop, name="scan"):
     sliced: int
     length: int = DYNAMIC
     backward: bool = False
+    buffers: Places = ()
+    """Of the elements that it reads and the sequences that it makes, once memory is planned."""
+    buffers: Places = ()
+    """From the memory plan: of the elements that the body takes, then of the new sequences."""
     controls = 1
 
     def _sequence(self, element: TensorType) -> TensorType:
