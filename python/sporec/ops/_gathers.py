@@ -1,7 +1,6 @@
 """Ops that read at positions that are data."""
 
-from sporec import _tape
-from sporec._tape import apply, public
+from sporec._tape import apply, known, public
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import axis_of, choice, integer
 from sporec.ops._arithmetic import clamp, remainder
@@ -71,7 +70,7 @@ def rows_of(shape: Ints, indices: Tensor) -> Tensor:
             f"got {indices._type}"
         )
     *outer, depth = indices.shape
-    if (values := _tape.known(indices)) is not None:
+    if (values := known(indices)) is not None:
         columns = [Tensor(values[..., at]) for at in range(depth)]
     else:
         columns = [along(indices, len(outer), range(at, at + 1)) for at in range(depth)]

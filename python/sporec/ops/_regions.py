@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sporec import _tape
-from sporec._tape import apply, current_site, full
+from sporec._tape import apply, current_site, full, known
 from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import add, minimum, mul
 from sporec.ops._logic import where
@@ -28,7 +27,7 @@ def integer_indices(indices: Tensor) -> Tensor:
 
 def in_range(indices: Tensor, size: int, note: str = "") -> Tensor:
     """Indices as int64 in [0, size): negative ones wrap, and others raise an IndexError."""
-    wide, values = integer_indices(indices), _tape.known(indices)
+    wide, values = integer_indices(indices), known(indices)
     if values is None:
         return apply(core.InRange(size, f"{current_site('Gather')}{note}"), wide)
     low, high = (int(values.min()), int(values.max())) if values.size else (0, -1)
