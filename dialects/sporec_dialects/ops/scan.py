@@ -41,8 +41,6 @@ class Scan(Loop, name="scan"):
     backward: bool = False
     buffers: Places = ()
     """Of the elements that it reads and the sequences that it makes, once memory is planned."""
-    buffers: Places = ()
-    """From the memory plan: of the elements that the body takes, then of the new sequences."""
     controls = 1
 
     def _sequence(self, element: TensorType) -> TensorType:
