@@ -175,11 +175,15 @@ def _define(dialect: Any, name: str, traits: list[Any], **members: Any) -> None:
 
 @functools.cache
 def _dialect(names: tuple[str, ...]) -> Any:
-    dialect = types.new_class("Ms", (ext.Dialect,), {"name": "ms"})
+    dialect: Any = types.new_class("Ms", (ext.Dialect,), {"name": "ms"})
     for name in names:
         _declare(dialect, REGISTRY[name])
     operand = {"in0": ext.Operand[Any]}
     _define(dialect, YIELD, [ext.Pure, ir.IsTerminatorTrait], __annotations__=operand)
+    # Building the IRDL is most of a new context's cost, and parsing it again is far cheaper.
+    with ir.Location.unknown():
+        definition = str(dialect._emit_module())
+    dialect._emit_module = lambda: ir.Module.parse(definition)
     return dialect
 
 

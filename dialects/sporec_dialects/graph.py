@@ -51,7 +51,8 @@ class Value:
         return self.op.value if isinstance(self.op, ops.Constant) else None
 
     def is_splat_of(self, number: float) -> bool:
-        return self.literal == Literal.splat(number, self.dtype, self.shape)
+        literal = self.literal
+        return literal is not None and literal == Literal.splat(number, self.dtype, self.shape)
 
     def like(self, other: Value | float) -> Value:
         """A number as a constant of this value's type."""

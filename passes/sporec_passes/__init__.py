@@ -1,6 +1,6 @@
 """The passes, from traced `ms` IR to a plan for the runtime."""
 
-from sporec_passes.pipeline import PASSES, Compiled, Pass, assembly, compile_module
+from sporec_passes.pipeline import PASSES, Compiled, Pass, assembly, compile_module, passes
 from sporec_passes.target import Target
 
-__all__ = ["PASSES", "Compiled", "Pass", "Target", "assembly", "compile_module"]
+__all__ = ["PASSES", "Compiled", "Pass", "Target", "assembly", "compile_module", "passes"]

@@ -4,22 +4,35 @@ A module records the stage that it has reached. A pass first runs the earlier on
 and does nothing to a module that is past it, so the text of any stage can be replayed.
 """
 
+import contextlib
+import functools
+import gc
 import io
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from sporec_dialects import Function, IRError, new_context, read_function, write_function
+from sporec_dialects import Function, IRError, new_context, ops, read_function, write_function
 from sporec_dialects.mlir import func, ir
-from sporec_passes.autodiff import autodiff, with_gradients
+from sporec_dialects.op import Region
+from sporec_passes import patterns
+from sporec_passes.autodiff import autodiff, vmap, with_gradients
 from sporec_passes.fuse import fuse
+from sporec_passes.known_kernels import compile_kernels
 from sporec_passes.layout import decompose, sink_rearrangements
-from sporec_passes.memory import assign_buffers, make_plan
+from sporec_passes.memory import assign_buffers
 from sporec_passes.simplify import merge_duplicates, simplify
 from sporec_passes.target import Target, set_target, target_of
 from sporec_passes.targets import cpu
+from sporec_passes.tasks import make_plan
+from sporec_passes.vmap import with_examples
 from sporec_runtime.plan import Plan
 
-_STAGE = "ms.stage"
+_STAGE, _APPLIED = "ms.stage", "ms.rules"
+_UNFUSED = ("ms", "simplified")
+_UNEXPANDED = (
+    *(ops.Grad, ops.Jvp, ops.Vmap, ops.Watch, ops.Example, ops.Reassigned),
+    *(ops.CustomGradient, ops.Recompute, ops.Launch),
+)
 
 
 def _stage(module: ir.Module) -> str:
@@ -28,7 +41,8 @@ def _stage(module: ir.Module) -> str:
 
 
 def _set_stage(module: ir.Module, stage: str) -> None:
-    module.operation.attributes[_STAGE] = ir.StringAttr.get(stage)
+    if stage != _stage(module):
+        module.operation.attributes[_STAGE] = ir.StringAttr.get(stage)
 
 
 def _functions(module: ir.Module, private: bool) -> list[func.FuncOp]:
@@ -44,6 +58,26 @@ def _rewrite(module: ir.Module, transform: Callable[[Function], Function]) -> No
         old.erase()
 
 
+def _apply_rules(module: ir.Module, rules: Sequence[patterns.Rule]) -> None:
+    if _stage(module) in _UNFUSED:
+        _rewrite(module, lambda function: patterns.apply_patterns(function, rules))
+        names = sorted({*_applied(module), *(rule.name for rule in rules)})
+        module.operation.attributes[_APPLIED] = ir.ArrayAttr.get([*map(ir.StringAttr.get, names)])
+        _set_stage(module, "ms")
+
+
+def _applied(module: ir.Module) -> set[str]:
+    names = module.operation.attributes.get(_APPLIED)
+    return {str(name).strip('"') for name in names} if isinstance(names, ir.ArrayAttr) else set()
+
+
+def _apply_new_rules(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
+    """Rules apply once, before autodiff, however many passes run and wherever a replay starts."""
+    rules = patterns.rules() if rules is None else rules
+    if not _applied(module).issuperset(rule.name for rule in rules):
+        _apply_rules(module, rules)
+
+
 def _differentiated(function: Function) -> Function:
     for node in function.nodes():
         if node.op.name == "func.call":
@@ -51,42 +85,87 @@ def _differentiated(function: Function) -> Function:
     return autodiff(function)
 
 
+def _positions(function: Function, option: str) -> list[int]:
+    known = [str(position) for position in range(len(function.arguments))]
+    given = option.split(",") if option else []
+    if unknown := [position for position in given if position not in known]:
+        raise IRError(ir.Location.current, f"'{function.name}' has no argument {unknown[0]!r}")
+    return [int(position) for position in given]
+
+
+def _vmap(module: ir.Module, over: str = "", size: str = "") -> None:
+    def transform(function: Function) -> Function:
+        positions = _positions(function, over)
+        return vmap(with_examples(function, positions, int(size)) if over else function)
+
+    if (over or size) and not (over and size.isdecimal()):
+        raise IRError(module.operation.location, "needs both options, as in 'over=0,2 size=8'")
+    if _stage(module) in _UNFUSED:
+        _apply_new_rules(module)
+        _rewrite(module, transform)
+        _set_stage(module, "ms")
+    elif over:
+        raise IRError(module.operation.location, "cannot map once kernels are formed")
+
+
 def _autodiff(module: ir.Module, wrt: str = "") -> None:
     def transform(function: Function) -> Function:
-        known = [str(position) for position in range(len(function.arguments))]
-        if unknown := [position for position in wrt.split(",") if wrt and position not in known]:
-            raise IRError(ir.Location.current, f"'{function.name}' has no argument {unknown[0]!r}")
-        positions = [int(position) for position in wrt.split(",") if wrt]
+        positions = _positions(function, wrt)
         return _differentiated(with_gradients(function, positions) if wrt else function)
 
-    if _stage(module) == "ms":
+    if _stage(module) in _UNFUSED:
+        _apply_new_rules(module)
         _rewrite(module, transform)
+        _set_stage(module, "ms")
     elif wrt:
         raise IRError(module.operation.location, "cannot differentiate once kernels are formed")
 
 
-def _simplify(module: ir.Module) -> None:
-    if _stage(module) == "ms":
-        _rewrite(module, lambda function: simplify(_differentiated(function)))
+def _simplified(function: Function) -> Function:
+    return simplify(_differentiated(function))
 
 
-def _fuse(module: ir.Module) -> None:
+def _simplify(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
+    if _stage(module) in _UNFUSED:
+        _apply_new_rules(module, rules)
+        _rewrite(module, _simplified)
+        _set_stage(module, "simplified")
+
+
+def _fused(function: Function, target: Target) -> tuple[Function, list[Function]]:
+    """A simplified function as launches with buffers, and its kernels."""
+    function = simplify(decompose(function))
+    function = simplify(sink_rearrangements(cpu.pack_matmuls(function, target)))
+    function, kernels = fuse(merge_duplicates(cpu.split_reductions(function)))
+    return assign_buffers(function, {kernel.name: kernel for kernel in kernels}), kernels
+
+
+def _fuse(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
     def transform(function: Function) -> Function:
-        function = simplify(decompose(simplify(_differentiated(function))))
-        function = simplify(sink_rearrangements(cpu.pack_matmuls(function, target)))
-        function, kernels = fuse(merge_duplicates(cpu.split_reductions(function)))
+        is_ready = _stage(module) == "simplified" and _is_expanded(function)
+        function, kernels = _fused(function if is_ready else _simplified(function), target)
         for kernel in kernels:
             write_function(kernel).attributes["sym_visibility"] = ir.StringAttr.get("private")
-        return assign_buffers(function, {kernel.name: kernel for kernel in kernels})
+        return function
 
-    if _stage(module) == "ms":
+    if _stage(module) in _UNFUSED:
         target = target_of(module)
+        _apply_new_rules(module, rules)
         _rewrite(module, transform)
         _set_stage(module, "fused")
 
 
-def _to_cpu(module: ir.Module) -> None:
-    _fuse(module)
+def _is_expanded(function: Function) -> bool:
+    """A simplified module may have been edited since."""
+    return not any(
+        isinstance(op, _UNEXPANDED)
+        or (isinstance(op, Region) and not all(map(_is_expanded, op.bodies)))
+        for op in (node.op for node in function.nodes())
+    )
+
+
+def _to_cpu(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
+    _fuse(module, rules)
     if _stage(module) == "fused":
         # The calls keep their tensor types, so each kernel stays behind as a declaration.
         for old in _functions(module, private=True):
@@ -111,9 +190,18 @@ PASSES = {
     for each in (
         Pass(
             "ms-autodiff",
-            "Expand ms.grad into the ops of the backward pass",
+            "Expand ms.grad, ms.jvp and ms.vmap into ordinary ops",
             _autodiff,
             {"wrt": "also return the gradients of the results' sum for these arguments, as 0,2"},
+        ),
+        Pass(
+            "ms-vmap",
+            "Expand ms.vmap, and the derivatives that it covers",
+            _vmap,
+            {
+                "over": "give these arguments, as 0,2, and all results a first axis of examples",
+                "size": "the number of those examples",
+            },
         ),
         Pass("ms-simplify", "Fold ops and constants; drop repeated and unused ops", _simplify),
         Pass("ms-fuse", "Choose layouts, group ops into kernels and plan memory", _fuse),
@@ -121,6 +209,14 @@ PASSES = {
     )
 }
 _STAGES = {"ms": None, "simplified": _simplify, "fused": _fuse, "cpu": _to_cpu}
+
+
+def passes() -> dict[str, Pass]:
+    """The built-in passes, and one for each rewrite rule."""
+    return PASSES | {
+        rule.name: Pass(rule.name, rule.summary, functools.partial(_apply_rules, rules=[rule]))
+        for rule in patterns.rules()
+    }
 
 
 def assembly(module: ir.Module) -> str:
@@ -135,6 +231,7 @@ class Compiled:
 
     plan: Plan
     _bytecode: bytes
+    _rules: tuple[patterns.Rule, ...] = ()  # those in force at the time
     stages = tuple(_STAGES)
 
     def _replay(self, stage: str, show: Callable[..., str]) -> str:
@@ -143,7 +240,7 @@ class Compiled:
         with new_context():
             module = ir.Module.parse(self._bytecode)
             if run := _STAGES[stage]:
-                run(module)
+                run(module, self._rules)
             return show(module)
 
     def ir(self, stage: str) -> str:
@@ -155,12 +252,37 @@ class Compiled:
         return self._replay("cpu", assembly)
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Python's collector walks a large graph so often that its time outgrows the passes'."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def compile_module(module: ir.Module, target: Target) -> Compiled:
-    """Compiles the function `main`, lowering the module in place."""
+    """Compiles the function `main`, as the passes would, but writes no stage that it can skip."""
     set_target(module, target)
     module.operation.verify()
     source = io.BytesIO()
     module.operation.write_bytecode(source)
-    _to_cpu(module)
-    main = read_function(ir.SymbolTable(module.operation)["main"])
-    return Compiled(make_plan(main, cpu.assemble(module, target), target), source.getvalue())
+    rules = patterns.rules()
+    if _stage(module) == "ms" and not _applied(module):
+        operation = ir.SymbolTable(module.operation)["main"]
+        with operation.location:
+            main = patterns.apply_patterns(read_function(operation), rules)
+            main, kernels = _fused(_simplified(main), target)
+            code = compile_kernels(kernels, target)
+        # A plan is made from kernels by the names that launches give them.
+        named = [replace(each, symbol=k.name) for each, k in zip(code, kernels, strict=True)]
+        plan = replace(make_plan(main, named, target), kernels=tuple(code))
+    else:
+        _to_cpu(module, rules)
+        main = read_function(ir.SymbolTable(module.operation)["main"])
+        plan = make_plan(main, cpu.assemble(module, target), target)
+    return Compiled(plan, source.getvalue(), rules)

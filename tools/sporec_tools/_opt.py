@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from sporec_passes import PASSES
+from sporec_passes import passes
 from sporec_tools._diagnostics import mismatches
 from sporec_tools._driver import Driver, Source
 from sporec_tools._pipeline import PipelineError
+from sporec_tools._plugins import PluginError, load_plugin
 
 _MARKER = b"// -----"
 _BYTECODE_MAGIC = b"ML\xefR"
@@ -28,12 +29,18 @@ _SWITCHES = {
     "mlir-print-ir-after-all": "print the module to stderr after each pass",
     "mlir-timing": "print the time of each pass to stderr",
 }
+_OPTIONS = ("help", "pass-pipeline", "load-plugin", *_SWITCHES)
 
 
 def main() -> int:
     for number in (signal.SIGINT, signal.SIGPIPE):  # end quietly, as a filter should
         signal.signal(number, signal.SIG_DFL)
     options = _parse_options(sys.argv[1:])
+    try:
+        for path in options.load_plugin:
+            load_plugin(path, reserved=("o", "h", *_OPTIONS))
+    except PluginError as error:
+        _fail(str(error))
     if options.list_passes:
         _list_passes()
         return 0
@@ -71,6 +78,13 @@ def _parse_options(arguments: list[str]) -> argparse.Namespace:
         metavar="TEXT",
         help="such as 'builtin.module(ms-simplify,func.func(cse))'",
     )
+    parser.add_argument(
+        "--load-plugin",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="run a Python file that registers rewrite rules",
+    )
     for name, summary in _SWITCHES.items():
         parser.add_argument(f"--{name}", action="store_true", help=summary)
     options = parser.parse_args([_normalised(argument) for argument in arguments])
@@ -86,13 +100,13 @@ def _normalised(argument: str) -> str:
     name, equals, value = argument.lstrip("-").partition("=")
     if name in ("o", "h"):
         return f"-{name}{equals}{value}"
-    if name in ("help", "pass-pipeline", *_SWITCHES):
+    if name in _OPTIONS:
         return f"--{name}{equals}{value}"
     return f"--pass-pipeline={name}{{{value}}}"
 
 
 def _list_passes() -> None:
-    for name, own in sorted(PASSES.items()):
+    for name, own in sorted(passes().items()):
         print(f"  --{name:<22} {own.summary}")
         for option, summary in own.options.items():
             print(f"      {option:<20} {summary}")

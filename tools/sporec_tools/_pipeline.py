@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from sporec_dialects.mlir import PassManager, ir
-from sporec_passes import PASSES
+from sporec_passes import passes
 
 _MODULE = "builtin.module"
 _CLOSING = {"(": ")", "{": "}", "[": "]", '"': '"', "'": "'"}
@@ -30,7 +30,7 @@ def parse(text: str) -> list[Step]:
     for anchors, name, options in _passes(text, ()):
         if anchors[:1] in ((_MODULE,), ("any",)):
             anchors = anchors[1:]
-        make = _own_step if name in PASSES else _upstream_step
+        make = _own_step if name in passes() else _upstream_step
         steps.append(Step(name, make(anchors, name, options)))
     return steps
 
@@ -68,7 +68,7 @@ def _split(text: str, separators: str) -> list[str]:
 def _own_step(anchors: tuple[str, ...], name: str, text: str) -> Callable[[ir.Module], None]:
     if anchors:
         raise PipelineError(f"{name} runs on the whole module, not within {anchors[-1]}")
-    known = PASSES[name].options
+    known = passes()[name].options
     options = {}
     for option in _split(text, " \t\n"):
         key, equals, value = option.partition("=")
@@ -83,7 +83,7 @@ def _own_step(anchors: tuple[str, ...], name: str, text: str) -> Callable[[ir.Mo
 
 
 def _run_own(name: str, options: dict[str, str], module: ir.Module) -> None:
-    PASSES[name].run(module, **options)
+    passes()[name].run(module, **options)
     module.operation.verify()
 
 
