@@ -54,7 +54,8 @@ class PythonCaller final : public Caller {
         operands.append(std::move(copy));
       }
       const auto returned = py::reinterpret_steal<py::object>(or_park([&] {
-        return PyObject_CallFunctionObjArgs(dispatch_.ptr(), call.task.ptr(), operands.ptr(), nullptr);
+        return PyObject_CallFunctionObjArgs(dispatch_.ptr(), call.task.ptr(), operands.ptr(),
+                                            nullptr);
       }));
       if (!returned) throw py::error_already_set();
       const py::list results(returned);

@@ -91,9 +91,11 @@ struct Executor {
       room = sequences[copy.sequence.at].size();
     }
     if (__builtin_mul_overflow(position + 1, copy.size, &end) || end > room)
-      refuse("a loop reached element ", position, " of a sequence with room for ", room / copy.size);
+      refuse("a loop reached element ", position, " of a sequence with room for ",
+             room / copy.size);
     void *inside = start + end - copy.size;
-    std::memmove(copy.is_write ? inside : buffers[0], copy.is_write ? buffers[0] : inside, copy.size);
+    std::memmove(copy.is_write ? inside : buffers[0], copy.is_write ? buffers[0] : inside,
+                 copy.size);
   }
 
   void run(const CallStep &call, void *const *buffers) {

@@ -5,7 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from compiler.programs import assert_same, compile_function
+import sporec_passes
+from compiler.programs import HOST, assert_same, compile_function
 from sporec_dialects import Function, Literal, TensorType, Value, new_context, ops
 from sporec_dialects.interpreter import interpret
 from sporec_dialects.mlir import ir
@@ -246,6 +247,19 @@ def test_a_scan_slices_and_stacks_tensors():
         return scan(constant(5), step, [start], [xs], length=5, backward=True)
 
     check(build, [np.arange(15).reshape(5, 3), np.arange(3)], updates={0: 1, 1: 0})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_fused_text_holds_the_whole_plan(seed):
+    compiled = compile_function(
+        lambda *pool: RandomProgram(seed).block(pool, 4, depth=3),
+        list(np.zeros((4, 12, 12), I64)),
+        parameters={1: "fixed", 2: "a"},
+        updates={1: 2},
+    )
+    with new_context():
+        replayed = sporec_passes.compile_module(ir.Module.parse(compiled.ir("fused")), HOST).plan
+    assert (replayed.setup, replayed.tasks) == (compiled.plan.setup, compiled.plan.tasks)
 
 
 def test_live_buffers_never_overlap_in_the_arena():
