@@ -6,7 +6,7 @@ from typing import Any
 import sporec_passes
 import sporec_runtime
 from sporec import _host
-from sporec._graph import Graph, Nested
+from sporec._graph import Graph, Nested, graphs_in
 from sporec._sites import Site
 from sporec_dialects import Function, IRError, Node, Op, Value, new_context, ops, write_function
 from sporec_dialects.interpreter import Interpreter
@@ -47,14 +47,10 @@ def is_small(graph: Graph) -> bool:
 
 
 def _has_little_work(graph: Graph) -> bool:
-    for (op, _), types in zip(graph.ops, graph.types, strict=True):
-        if isinstance(op, Graph) or any(type_.size > SMALL for type_ in types):
-            return False
-        if isinstance(op, Nested) and (
-            op.kind is ops.While or not all(map(_has_little_work, op.bodies))
-        ):
-            return False
-    return all(type_.size <= SMALL for type_ in graph.arguments)
+    if any(type_.size > SMALL for types in (graph.arguments, *graph.types) for type_ in types):
+        return False
+    is_endless = any(isinstance(op, Nested) and op.kind is ops.While for op, _ in graph.ops)
+    return not is_endless and all(_has_little_work(x) for op, _ in graph.ops for x in graphs_in(op))
 
 
 class Interpreted:

@@ -14,16 +14,17 @@ class RecentCache(Generic[_K, _V]):
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._entries: OrderedDict[_K, _V] = OrderedDict()
+        self._entries: OrderedDict[_K, tuple[_K, _V]] = OrderedDict()
         self._lock = threading.Lock()
 
     def get(self, key: _K, make: Callable[[], _V]) -> _V:
         with self._lock:
-            value = self._entries.pop(key, None)
-        if value is None:
-            value = make()
+            if entry := self._entries.get(key):
+                self._entries.move_to_end(entry[0])  # the stored key compares equal at once
+                return entry[1]
+        value = make()
         with self._lock:
-            self._entries[key] = value
+            self._entries[key] = key, value
             if len(self._entries) > self._capacity:
                 self._entries.popitem(last=False)
         return value

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import sporec_runtime
-from sporec import _backends, _trees
+from sporec import _backends, _lazy, _trees
 from sporec._numbers import MutableFloat, MutableInt
 from sporec._public import public
 from sporec._scopes import NeedsValues
@@ -24,6 +24,7 @@ class Executable:
         _refuse_nesting("compile")
         inputs, self._structure = _trees.flatten((examples, {}), _is_input)
         self._types = [type_of(x) for x in inputs]
+        _lazy.flush()
         try:
             self._traced = Traced(function, self._structure, self._types)
         except NeedsValues as reason:

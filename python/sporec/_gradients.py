@@ -20,6 +20,8 @@ from sporec_dialects.tensors import FLOATS
 Positions = int | Sequence[int] | None
 Weights = Parameter | Iterable[Parameter] | None
 
+_WATCH = ops.Watch()
+
 
 class Watched:
     """One call of a function, whose derivatives can then be taken any number of times.
@@ -45,14 +47,14 @@ class Watched:
         for value in _trees.constants(self._inputs):
             raise TypeError(f"{current_site('grad')} needs tensors at grad_position, got {value!r}")
 
-        scope = Scope()
+        scope, site = Scope(), current_site("grad")
         self._since = scope.start
         watched: dict[Tensor, Term] = {}
         try:
             with scope.entered():
-                watched = {p: record(ops.Watch(), [p._read()])[0] for p in parameters}
+                watched = {p: record(_WATCH, [p._read()], site=site)[0] for p in parameters}
                 scope.written.update(watched)
-                copies = [apply(ops.Watch(), x) for x in inputs]
+                copies = [apply(_WATCH, x) for x in inputs]
                 self._variables = [*(x._term for x in copies), *(watched[p] for p in parameters)]
                 given = dict(
                     zip(positions, _trees.unflatten(self._inputs, iter(copies)), strict=True)

@@ -75,6 +75,10 @@ class Nested(NamedTuple):
         return self.types
 
 
+def graphs_in(op: object) -> Sequence[Graph]:
+    return [op] if isinstance(op, Graph) else op.bodies if isinstance(op, Nested) else ()
+
+
 class Slice:
     """The steps behind some results, from the serial `start` on.
 

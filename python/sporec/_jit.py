@@ -1,28 +1,31 @@
 """Graph execution: a function is traced once for each signature, and its Python then skipped."""
 
 import functools
-import inspect
-import warnings
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from sporec import _backends, _lazy, _trees
+from sporec._advice import Advice
 from sporec._cache import RecentCache
 from sporec._capture import converted
 from sporec._scopes import NeedsValues
-from sporec._sites import current_site
 from sporec._state import state
 from sporec._tracing import InputType, Traced, is_input, type_of
+from sporec.common.tensor import Tensor
 from sporec_passes import patterns
 from sporec_runtime import Program
 from sporec_runtime.plan import Plan
 
 _VARIANTS = 8  # of one signature
-_TOLERATED = 3  # new traces for one reason, before a warning
 
 _plans: RecentCache[object, Plan] = RecentCache(64)
+
+
+@functools.cache
+def _positional(count: int) -> _trees.Structure:
+    """The structure of the commonest call, which is then not taken apart."""
+    return _trees.flatten(((...,) * count, {}), lambda x: x is ...)[1]
 
 
 class _Variant:
@@ -42,6 +45,37 @@ class _Signature:
         self.variants: list[_Variant] = []  # the newest first
         self.needs_values = False
 
+    def current(self) -> _Variant | None:
+        for variant in self.variants:
+            if variant.traced.holds():
+                return variant
+        return None
+
+    def trace(
+        self,
+        function: Callable[..., Any],
+        structure: _trees.Structure,
+        types: Sequence[InputType],
+        advice: Advice,
+    ) -> _Variant | None:
+        if self.variants:
+            advice.retraced(function, self.variants[0].traced.changed())
+        else:
+            advice.new_signature(function, structure, types)
+        try:
+            variant = _Variant(Traced(function, structure, types))
+        except NeedsValues as reason:
+            self.needs_values = True
+            advice.runs_eagerly(function, reason)
+            return None
+        for source in variant.traced.guards.volatile:
+            advice.frozen(function, source)
+        if variant.traced.escaped:  # which a later call would have to store again
+            advice.retraced(function, "it stores a tensor in a Python object (use a Parameter)")
+        else:
+            self.variants = [variant, *self.variants[: _VARIANTS - 1]]
+        return variant
+
 
 @contextmanager
 def eagerly() -> Iterator[None]:
@@ -58,128 +92,47 @@ class Graphs:
 
     def __init__(self) -> None:
         self._signatures: RecentCache[object, _Signature] = RecentCache(64)
-        self._last: tuple[_trees.Structure, Sequence[InputType]] | None = None
-        self._reasons: Counter[str] = Counter()
-        self._warned: set[str] = set()
-        self.expects_new_shapes = False
+        self.advice = Advice()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Graphs, ()  # a copy of a Cell has other parameters, and so traces anew
 
-    def call(
-        self, function: Callable[..., Any], args: Any, kwargs: Any, lazily: bool = False
-    ) -> Any:
-        """`lazily`, or under `grad`, the graph becomes a step of the tape instead of running."""
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Under `grad`, the graph becomes a step of the tape instead of running."""
         if state.is_tracing:
             return converted(function)(*args, **kwargs)
-        if not state.is_eager or lazily:
-            _lazy.flush_if_long()
-            inputs, structure = _trees.flatten((args, kwargs), is_input)
-            variant = self._variant(function, structure, tuple([type_of(x) for x in inputs]))
-            if variant and not variant.traced.has_aliases(inputs):
-                if lazily or state.scope:
-                    return variant.traced.replay(inputs)
-                return variant.traced.run(variant.program, inputs)
+        if not state.is_eager:
+            inputs, variant = self._found(function, args, kwargs)
             if variant:
-                self._warn_eager(function, f"{_here()}: it writes to a tensor that it gets twice")
+                traced = variant.traced
+                return traced.replay(inputs) if state.scope else traced.run(variant.program, inputs)
         with eagerly():
             return function(*args, **kwargs)
 
-    def _variant(
-        self, function: Callable[..., Any], structure: _trees.Structure, types: Sequence[InputType]
-    ) -> _Variant | None:
-        signature = self._signatures.get((structure, types, patterns.version()), _Signature)
-        for variant in signature.variants:
-            if variant.traced.holds():
-                return variant
-        if signature.needs_values:
-            return None
-        if signature.variants:
-            self._note_retrace(function, signature.variants[0].traced.changed())
-        elif self._last:
-            self._note_retrace(function, self._difference(function, self._last, (structure, types)))
-        self._last = structure, types
-        try:
-            variant = _Variant(Traced(function, structure, types))
-        except NeedsValues as reason:
-            signature.needs_values = True
-            self._warn_eager(function, str(reason))
-            return None
-        for source in variant.traced.guards.volatile[:1]:
-            self._warn(
-                "volatile",
-                f"{_name(function)} calls {source}, which runs only when the function is traced. "
-                "Pass the value in as an argument",
-            )
-        if variant.traced.escaped:
-            self._last = None
-            self._note_retrace(function, "it stores a tensor in a Python object (use a Parameter)")
+    def replay(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """An eager call of a function of ours, which takes less time than its Python would."""
+        inputs, variant = self._found(function, args, kwargs, is_asked_for=False)
+        return variant.traced.replay(inputs) if variant else function(*args, **kwargs)
+
+    def _found(
+        self, function: Callable[..., Any], args: Any, kwargs: Any, is_asked_for: bool = True
+    ) -> tuple[list[Any], _Variant | None]:
+        _lazy.flush_if_long()
+        if not kwargs and all(type(x) is Tensor for x in args):
+            inputs, structure = list(args), _positional(len(args))
         else:
-            signature.variants = [variant, *signature.variants[: _VARIANTS - 1]]
-        return variant
-
-    def _difference(self, function: Callable[..., Any], old: Any, new: Any) -> str:
-        """Names the first argument that differs between two signatures."""
-        before, after = (_arguments(function, *signature) for signature in (old, new))
-        for name, value in after.items():
-            if name in before and _trees.flatten(value, _is_never) != _trees.flatten(
-                before[name], _is_never
-            ):
-                if self.expects_new_shapes and isinstance(value, _Type):
-                    return ""
-                return (
-                    f"the argument {name!r} changed from {_short(before[name])} to {_short(value)}"
-                )
-        return "" if old == new else "the number of arguments changed"
-
-    def _note_retrace(self, function: Callable[..., Any], change: str) -> None:
-        subject = change.partition(" changed")[0]
-        self._reasons[subject] += 1
-        if change and self._reasons[subject] > _TOLERATED:
-            self._warn("retraced", f"{_name(function)} is recompiled again and again: {change}")
-
-    def _warn_eager(self, function: Callable[..., Any], reason: str) -> None:
-        self._warn("eager", f"{_name(function)} runs eagerly, not as one graph: {reason}")
-
-    def _warn(self, kind: str, message: str) -> None:
-        if kind not in self._warned:
-            self._warned.add(kind)
-            warn(message)
-
-
-def warn(message: str) -> None:
-    site = current_site("")
-    warnings.warn_explicit(message, UserWarning, site.file, site.line)
-
-
-def _here() -> str:
-    return str(current_site("")).removesuffix(": ")
-
-
-def _name(function: Callable[..., Any]) -> str:
-    return getattr(function, "__qualname__", type(function).__name__)
-
-
-class _Type(str):
-    """An input, in a message."""
-
-    __repr__ = str.__str__
-
-
-def _is_never(value: object) -> bool:
-    return False
-
-
-def _short(value: object) -> str:
-    text = repr(value).partition("\n")[0]
-    return text if len(text) <= 60 else f"{text[:57]}..."
-
-
-def _arguments(
-    function: Callable[..., Any], structure: _trees.Structure, types: Sequence[InputType]
-) -> dict[str, Any]:
-    args, kwargs = _trees.unflatten(structure, map(_Type, types))
-    try:
-        return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
-    except (TypeError, ValueError):
-        return {"args": args, **kwargs}
+            inputs, structure = _trees.flatten((args, kwargs), is_input)
+        types = tuple([type_of(x) for x in inputs])
+        signature = self._signatures.get((structure, types, patterns.version()), _Signature)
+        variant = signature.current()
+        if not variant and not signature.needs_values:
+            advice = self.advice if is_asked_for else Advice(is_silent=True)
+            if is_asked_for and not state.scope:
+                _lazy.flush()  # Python may look at the values of older tensors
+            variant = signature.trace(function, structure, types, advice)
+        if variant and variant.traced.has_aliases(inputs):
+            self.advice.runs_eagerly(
+                function, NeedsValues("it writes to a tensor that it gets twice")
+            )
+            return inputs, None
+        return inputs, variant

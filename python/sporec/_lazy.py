@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from sporec import _backends
 from sporec._cache import RecentCache
-from sporec._graph import Graph, Slice
+from sporec._graph import Graph, Slice, graphs_in
 from sporec._scopes import NeedsValues
 from sporec._state import state
 from sporec._terms import Term
@@ -145,7 +145,7 @@ def _give_up(assigned: Mapping[Tensor, Term]) -> None:
 
 
 def _checks_indices(op: object) -> bool:
-    graphs = [op] if isinstance(op, Graph) else getattr(op, "bodies", ())
+    graphs = graphs_in(op)
     return isinstance(op, ops.InRange) or any(_checks_indices(o) for g in graphs for o, _ in g.ops)
 
 

@@ -74,9 +74,11 @@ class Term:
         return self.array
 
 
-def record(op: Recordable, operands: Sequence[Term], since: int | None = None) -> list[Term]:
+def record(
+    op: Recordable, operands: Sequence[Term], since: int | None = None, site: Site | None = None
+) -> list[Term]:
     """Checks one use of an op, and returns its results."""
-    site = state.site or current_site(getattr(op, "name", "a call"))
+    site = site or state.site or current_site(getattr(op, "name", "a call"))
     scope = None
     for operand in operands:
         if (own := operand.scope) and own is not scope:

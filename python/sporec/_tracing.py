@@ -15,6 +15,7 @@ from sporec._flow import capturing
 from sporec._graph import Slice
 from sporec._numbers import MutableFloat, MutableInt, Number, number_dtype
 from sporec._scopes import NeedsValues, Scope
+from sporec._sites import current_site
 from sporec._state import state
 from sporec._terms import Term, record
 from sporec.common.parameter import Parameter
@@ -85,8 +86,7 @@ class Traced:
         self, function: Callable[..., Any], inputs: _trees.Structure, types: Sequence[InputType]
     ) -> None:
         """`inputs` is the structure of the pair of positional and keyword arguments."""
-        if not state.scope:
-            _lazy.flush()
+        self._site = current_site("a compiled function")
         with Trace().entered() as trace:
             stand_ins = [_stand_in(type_, trace) for type_ in types]
             arguments = [x._term for x in stand_ins]
@@ -114,9 +114,10 @@ class Traced:
         positions = {tensor: at for at, tensor in enumerate(self._older, len(types))}
         updates = {result: positions[tensor] for result, tensor in enumerate(written, len(results))}
         self.graph = tape.graph(dict(enumerate(names, len(types))), updates)
-        self._may_alias = bool(self._written) or not all(
-            isinstance(tensor, Parameter) or tensor is _effects.TOKEN for tensor in written
+        self._is_simple = (
+            self.outputs is None and len(tape.results) == 1 and not any(self._are_numbers)
         )
+        self._updated_ids = set(map(id, written))
 
     def _call(
         self, function: Callable[..., Any], inputs: _trees.Structure, stand_ins: list[Tensor]
@@ -152,29 +153,24 @@ class Traced:
         return alive()
 
     def changed(self) -> str:
-        """Why the graph no longer stands for the function, or "" if it does."""
-        if not self.guards.hold():
-            return self.guards.changed()
-        if any(tensor._read() is not term for tensor, term in self._seen):
-            return "a tensor whose value Python read changed"
-        return ""
+        """Why it does not hold."""
+        return self.guards.changed() or "a tensor whose value Python read changed"
 
     def holds(self) -> bool:
-        return self.guards.hold() and all(tensor._read() is term for tensor, term in self._seen)
+        return self.guards.hold() and (not self._seen or self._has_seen_values())
+
+    def _has_seen_values(self) -> bool:
+        return all(tensor._read() is term for tensor, term in self._seen)
 
     def has_aliases(self, inputs: Sequence[Any]) -> bool:
         """Whether it may write to a tensor that it also reads under another name."""
-        roots = [x._root() for x in inputs if isinstance(x, Tensor)]
-        if not self._may_alias:
-            return any(x._view for x in inputs if isinstance(x, Tensor)) and not set(
-                roots
-            ).isdisjoint(self._updated)
-        changed = [
-            *self._updated,
-            *(inputs[at]._root() for at in self._written if is_tensor(inputs[at])),
-        ]
-        everything = list(map(id, [*roots, *self._older]))
-        return any(everything.count(id(tensor)) > 1 for tensor in changed)
+        if not (self._updated or self._written):
+            return False
+        roots = [x._root() if isinstance(x, Tensor) else x for x in inputs]
+        if not self._updated_ids.isdisjoint(map(id, roots)):
+            return True
+        names = [id(x) for x in (*roots, *self._older)] if self._written else []
+        return any(names.count(id(roots[at])) > 1 for at in self._written)
 
     def weights(self) -> list[Array]:
         """The current values of the arguments that follow the inputs."""
@@ -207,7 +203,9 @@ class Traced:
             x._read() if isinstance(x, Tensor) else Term.of(_array(x).copy()) for x in inputs
         ]
         operands += [tensor._read() for tensor in self._older]
-        terms = record(self.graph, operands + self._captured)
+        terms = record(self.graph, operands + self._captured, site=self._site)
+        if self._is_simple:
+            return Tensor._of(terms[0])
         updates = dict(zip(self._updated, terms[len(terms) - len(self._updated) :], strict=True))
         outputs = self._delivered(terms, inputs)
         _effects.pass_on(updates)

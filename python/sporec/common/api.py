@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from sporec._advice import warn
 from sporec._gradients import Positions, Watched, Weights
-from sporec._jit import Graphs, warn
+from sporec._jit import Graphs
 from sporec._mapping import Mapped
 from sporec._scopes import NeedsValues
 from sporec._state import state

@@ -208,8 +208,7 @@ class Tensor:
             raise TypeError("a tensor of no dimensions has no len()")
         return self.shape[0]
 
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
     def __str__(self) -> str:
         return format(self)
@@ -229,7 +228,9 @@ class Tensor:
         return format(self._item(), spec) if spec else str(_lazy.value_of(self))
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = {k: v for k, v in vars(self).items() if k not in ("_born", "_view", "_twins", "_origin")}
+        kept = {
+            k: v for k, v in vars(self).items() if k not in ("_born", "_view", "_twins", "_origin")
+        }
         return {**kept, "_term": self.asnumpy()}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:

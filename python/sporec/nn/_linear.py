@@ -10,6 +10,7 @@ from sporec.common.initializer import Uniform, initializer
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.nn._activations import get_activation
+from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops._arguments import Sizes, choice, positive
@@ -49,6 +50,7 @@ class Dense(Cell):
         )
         self.activation = get_activation(activation) if isinstance(activation, str) else activation
 
+    @replayed
     def construct(self, x: Tensor) -> Tensor:
         y = F.dense(x, self.weight, self.bias)
         return y if self.activation is None else self.activation(y)
@@ -95,6 +97,7 @@ class Conv2d(Cell):
         self.weight = _parameter("weight", weight_init, shape, fan_in, dtype)
         self.bias = _parameter("bias", bias_init, shape[:1], fan_in, dtype) if has_bias else None
 
+    @replayed
     def construct(self, x: Tensor) -> Tensor:
         window = Window.of(
             self.kernel_size, self.stride, self.pad_mode, self.padding, self.dilation

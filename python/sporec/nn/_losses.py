@@ -2,6 +2,7 @@
 
 from sporec._tape import public
 from sporec.common.tensor import Tensor
+from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops._arguments import choice
@@ -23,11 +24,13 @@ class LossBase(Cell):
 
 
 class MSELoss(LossBase):
+    @replayed
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return F.mse_loss(logits, labels, self.reduction)
 
 
 class L1Loss(LossBase):
+    @replayed
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return F.l1_loss(logits, labels, self.reduction)
 
@@ -39,6 +42,7 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
         super().__init__(reduction)
         self.sparse = sparse
 
+    @replayed
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return reduced(softmax_cross_entropy(logits, labels, self.sparse), self.reduction)
 
@@ -56,6 +60,7 @@ class CrossEntropyLoss(LossBase):
         super().__init__(reduction)
         self.weight, self.ignore_index, self.label_smoothing = weight, ignore_index, label_smoothing
 
+    @replayed
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return F.cross_entropy(
             logits, labels, self.weight, self.ignore_index, self.reduction, self.label_smoothing

@@ -7,6 +7,7 @@ from sporec.common.dtype import float32
 from sporec.common.initializer import initializer
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
+from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops._arguments import choice, positive
@@ -62,6 +63,7 @@ class _BatchNorm(Cell):
         y = F.batch_norm(F.swapaxes(x, 1, -1), *state, training, self.momentum, self.eps)
         return F.swapaxes(y, 1, -1)
 
+    @replayed
     def construct(self, x: Tensor) -> Tensor:
         return self._normalize(x)
 

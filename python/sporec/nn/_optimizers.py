@@ -8,6 +8,7 @@ import numpy as np
 from sporec._tape import public
 from sporec.common.parameter import Parameter, ParameterTuple
 from sporec.common.tensor import Tensor
+from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import refuse
 from sporec.ops._operands import convert, dtype_of, tensor, widened
@@ -104,6 +105,7 @@ class Momentum(Optimizer):
         self.momentum = _scalar("momentum", momentum)
         self.moments = self.parameters.clone("moments", "zeros")
 
+    @replayed
     def construct(self, gradients: Sequence[Tensor]) -> None:
         gradients, rate = self._begin_step(gradients), self.get_lr()
         for p, moment, gradient in zip(self.parameters, self.moments, gradients, strict=True):
@@ -142,6 +144,7 @@ class Adam(Optimizer):
         self.moment1 = self.parameters.clone("moment1", "zeros")
         self.moment2 = self.parameters.clone("moment2", "zeros")
 
+    @replayed
     def construct(self, gradients: Sequence[Tensor]) -> None:
         gradients = self._begin_step(gradients)
         _store(self.beta1_power, mul(self.beta1_power, self.beta1))

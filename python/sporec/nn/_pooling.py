@@ -4,6 +4,7 @@ from typing import Any
 
 from sporec._tape import public
 from sporec.common.tensor import Tensor
+from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import Sizes, choice
 from sporec.ops._pooling import avg_pool, max_pool, max_pool_with_argmax
@@ -40,6 +41,7 @@ class MaxPool2d(_Pool):
         )
         self.ceil_mode, self.return_indices = ceil_mode, return_indices
 
+    @replayed
     def construct(self, x: Tensor) -> Any:
         pool = max_pool_with_argmax if self.return_indices else max_pool
         return pool(x, self._window, self.format, self.ceil_mode)
@@ -65,6 +67,7 @@ class AvgPool2d(_Pool):
         self.ceil_mode, self.count_include_pad = ceil_mode, count_include_pad
         self.divisor_override = divisor_override
 
+    @replayed
     def construct(self, x: Tensor) -> Tensor:
         return avg_pool(
             x,

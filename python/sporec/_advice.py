@@ -1,0 +1,84 @@
+"""Warnings about a compiled function that is slower than its author thinks. Each comes once."""
+
+import inspect
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sporec import _trees
+from sporec._scopes import NeedsValues
+from sporec._sites import current_site
+
+_TOLERATED = 3  # new traces for one reason
+
+
+def warn(message: str) -> None:
+    site = current_site("")
+    warnings.warn_explicit(message, UserWarning, site.file, site.line)
+
+
+class Advice:
+    def __init__(self, is_silent: bool = False) -> None:
+        self.expects_new_shapes = False
+        self._is_silent = is_silent
+        self._arguments: dict[str, Any] = {}  # of the last new signature
+        self._reasons: Counter[str] = Counter()
+        self._given: set[str] = set()
+
+    def runs_eagerly(self, function: Callable[..., Any], reason: NeedsValues) -> None:
+        self._warn(function, "runs eagerly, not as one graph:", str(reason))
+
+    def frozen(self, function: Callable[..., Any], source: str) -> None:
+        detail = f"{source}, which runs only when it is traced. Pass the value in as an argument"
+        self._warn(function, "calls", detail)
+
+    def retraced(self, function: Callable[..., Any], change: str) -> None:
+        subject = change.partition(" changed")[0]
+        self._reasons[subject] += 1
+        if self._reasons[subject] > _TOLERATED:
+            self._warn(function, "is recompiled again and again:", change)
+
+    def new_signature(
+        self, function: Callable[..., Any], structure: _trees.Structure, types: Sequence[object]
+    ) -> None:
+        """Names the first argument that differs from the last time."""
+        if self._is_silent:
+            return
+        before, self._arguments = self._arguments, _by_name(function, structure, types)
+        for name, value in self._arguments.items():
+            is_expected = self.expects_new_shapes and isinstance(value, _Input)
+            if name in before and not is_expected and _differ(before[name], value):
+                change = f"changed from {_short(before[name])} to {_short(value)}"
+                self.retraced(function, f"the argument {name!r} {change}")
+                return
+
+    def _warn(self, function: Callable[..., Any], kind: str, detail: str) -> None:
+        if not self._is_silent and kind not in self._given:
+            self._given.add(kind)
+            warn(f"{getattr(function, '__qualname__', type(function).__name__)} {kind} {detail}")
+
+
+class _Input(str):
+    """An input's type, in a message."""
+
+    __repr__ = str.__str__
+
+
+def _by_name(
+    function: Callable[..., Any], structure: _trees.Structure, types: Sequence[object]
+) -> dict[str, Any]:
+    args, kwargs = _trees.unflatten(structure, map(_Input, types))
+    try:
+        return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
+    except (TypeError, ValueError):  # the call itself will say what is wrong
+        return {}
+
+
+def _differ(a: object, b: object) -> bool:
+    return _trees.flatten(a, lambda _: False) != _trees.flatten(b, lambda _: False)
+
+
+def _short(value: object) -> str:
+    text = repr(value).partition("\n")[0]
+    return text if len(text) <= 60 else f"{text[:57]}..."
