@@ -1,0 +1,97 @@
+"""Checks generated programs: numpy against PyNative and compiled code, derivatives included."""
+
+import argparse
+import functools
+import re
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+from tqdm import tqdm
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from language import workers
+from language.checker import Difference, Report, check
+from language.generator import FEATURES, generate
+from language.shrinking import shrunk
+
+
+def _checked(seed):
+    start = time.process_time()
+    report = check(generate(seed))
+    return report, time.process_time() - start
+
+
+def _smallest(kind, seconds, seed):
+    program = shrunk(generate(seed), kind, seconds)
+    return program, check(program).differences
+
+
+def _described(seed, differences, options):
+    program, kind = generate(seed), differences[0].kind
+    if options.shrink and kind != "worker":
+        task = functools.partial(_smallest, kind, options.shrink)
+        ((_, result),) = workers.results(task, [seed], 1, options.shrink + options.timeout)
+        if not isinstance(result, workers.Died):
+            program, differences = result
+    how = "a Cell" if program.is_cell else "jit"
+    lines = [f"{kind}: {detail}" for kind, detail in differences]
+    return "\n".join([f"\n=== seed {seed} ({program.dtype}, {how})", program.source, *lines])
+
+
+def _print_counts(title, counts):
+    print(f"{title}:")
+    for name, count in counts.most_common():
+        print(f"{count:8} {name}")
+
+
+def _options(argv):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--timeout", type=float, default=120, help="seconds for one program")
+    parser.add_argument("--shrink", type=float, default=10, help="seconds to shrink each failure")
+    options = parser.parse_args(argv)
+    if options.count < 1 or options.jobs < 1:
+        parser.error("--count and --jobs must be at least 1")
+    return options
+
+
+def main(argv=None):
+    options = _options(argv)
+    seeds = range(options.first, options.first + options.count)
+    totals, fallbacks, discards, failed = Counter(), Counter(), Counter(), []
+    features = Counter(dict.fromkeys(sorted(FEATURES), 0))
+    finished = workers.results(_checked, seeds, options.jobs, options.timeout)
+    interval = 0.1 if sys.stderr.isatty() else 60
+    for seed, result in tqdm(finished, total=len(seeds), unit="program", mininterval=interval):
+        if isinstance(result, workers.Died):
+            result = Report([Difference("worker", result.reason)]), 0
+        report, seconds = result
+        totals.update(seconds=seconds, inputs=report.inputs, paths=report.paths)
+        totals.update(eager=bool(report.fallbacks), unchecked=not report.inputs)
+        features.update(generate(seed).features)
+        fallbacks.update({re.sub(r"<program \d+>:\d+: |\d+", "", r) for r in report.fallbacks})
+        discards.update(report.discards)
+        if report.differences:
+            failed.append(seed)
+            tqdm.write(_described(seed, report.differences, options))
+            sys.stdout.flush()
+
+    _print_counts("programs with each feature", features)
+    _print_counts(f"{totals['eager']} programs ran eagerly, in whole or in part", fallbacks)
+    _print_counts(f"{discards.total()} inputs were discarded", discards)
+    print(
+        f"{len(seeds)} programs ({totals['unchecked']} with no input to check) on "
+        f"{totals['inputs']} inputs and {totals['paths']} paths, "
+        f"{totals['seconds'] / len(seeds):.2f} s of CPU each"
+    )
+    print(f"{len(failed)} differ: seeds {sorted(failed)}" if failed else "no difference")
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
