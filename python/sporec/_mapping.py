@@ -7,7 +7,7 @@ from sporec import _effects, _trees
 from sporec._capture import converted
 from sporec._flow import capturing
 from sporec._jit import eagerly
-from sporec._scopes import Scope
+from sporec._scopes import Scope, tracing_scope
 from sporec._sites import current_site
 from sporec._state import state
 from sporec._tape import apply, public
@@ -102,7 +102,7 @@ class Mapped:
             op = ops.Vmap(len(wanted), self._size)
             stacked = record(op, [*wanted, *terms.values()], scope.start) if wanted else []
         for term in stacked:
-            term.scope = state.scope if state.is_tracing else None
+            term.scope = tracing_scope()
         batches = list(map(Tensor._of, stacked))
         if token:
             writes[_effects.TOKEN] = apply(ops.Reduce("sum", (0,)), batches.pop())._term

@@ -32,6 +32,7 @@ class NeedsValues(BaseException):
 class Scope:
     def __init__(self, is_tracing: bool = False) -> None:
         self.outer = state.scope
+        self.has_stand_ins = is_tracing
         self.is_tracing: bool = is_tracing or state.is_tracing
         self.start = next(serials)
         self.is_open = False
@@ -110,3 +111,8 @@ def open_scopes() -> Iterator[Scope]:
     while scope:
         yield scope
         scope = scope.outer
+
+
+def tracing_scope() -> Scope | None:
+    """The innermost scope that has stand-ins. That of a `grad` ends before its values do."""
+    return next((scope for scope in open_scopes() if scope.has_stand_ins), None)

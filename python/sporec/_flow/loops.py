@@ -10,7 +10,7 @@ from sporec._flow.joins import slots_in
 from sporec._flow.places import Missing, Place
 from sporec._graph import Slice, record_nested
 from sporec._numbers import number_of, scalar_term
-from sporec._scopes import NeedsValues
+from sporec._scopes import NeedsValues, tracing_scope
 from sporec._sites import current_site
 from sporec._state import state
 from sporec._terms import Term
@@ -168,7 +168,7 @@ class Loop:
         first += terms_of(templates, before.values)
         terms = record_nested(ops.While, [Slice(results, arguments, body.start)], first, len(first))
         for term in terms:
-            term.scope = term.scope or state.scope  # not worth computing while tracing
+            term.scope = term.scope or tracing_scope()  # not worth computing while tracing
         for tensor, term in zip(written, terms[1:], strict=False):
             tensor._write(term)
         jumps = before.jumps | after.jumps
