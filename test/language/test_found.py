@@ -1,0 +1,26 @@
+"""Faults that generated programs have shown, each as its smallest program."""
+
+import numpy as np
+import pytest
+
+import sporec as ms
+from sporec import ops
+
+pytestmark = pytest.mark.filterwarnings("error")
+X = np.array([0.5, -1.0, 2.0])
+
+
+def test_the_result_of_vmap_outlives_the_grad_around_it():
+    slope = ms.jit(ms.grad(ms.vmap(lambda x: x * x)))
+    np.testing.assert_array_equal(slope(ms.Tensor(X)).asnumpy(), 2 * X)
+
+
+def test_the_result_of_a_loop_on_constants_outlives_the_grad_around_it():
+    def scaled(x):
+        count = ops.zeros((), ms.float64)
+        while count < 3:
+            count += 1
+        return x.sum(), count
+
+    slope, (count,) = ms.jit(ms.grad(scaled, has_aux=True))(ms.Tensor(X))
+    assert (slope.tolist(), count.item()) == ([1, 1, 1], 3)
