@@ -20,7 +20,7 @@ def straight(x, w, steps):
 
 def branching(x, w, steps):
     for _ in range(steps):
-        if x.sum() > 0:
+        if abs(x).sum() > 0:
             x = x - 0.01 * ops.tanh(ops.matmul(x, w))
     return x.sum()
 

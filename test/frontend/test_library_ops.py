@@ -182,7 +182,7 @@ def test_assignments_happen_in_order():
         (lambda x: x.sum(3), ValueError, "ReduceSum.*got 3"),
         (lambda x: ops.where(x, x, x), TypeError, "Select.*bool"),
         (lambda x: ops.one_hot(x, 3), TypeError, "OneHot.*integer"),
-        (lambda x: ops.assign(x, x), TypeError, "Assign.*Parameter"),
+        (lambda x: ops.assign(1.0, x), TypeError, "Assign.*Parameter"),
     ],
 )
 def test_errors_name_the_op_and_the_line(call, error, message):
