@@ -1,10 +1,21 @@
 """An MLIR compiler for neural networks, with MindSpore's Python API."""
 
-from sporec import common, context, nn, ops
+from sporec import common, context, nn, ops, patterns
+from sporec._derivatives import jacfwd, jacrev, jvp, vjp
 from sporec._executable import Executable, compile
+from sporec._mutable import mutable
 from sporec._serialization import load_param_into_net
 from sporec.common import dtype
-from sporec.common.api import grad, jit, value_and_grad, vmap
+from sporec.common.api import (
+    _no_grad,
+    get_grad,
+    grad,
+    jit,
+    jit_class,
+    ms_function,
+    value_and_grad,
+    vmap,
+)
 from sporec.common.dtype import (
     Type,
     bfloat16,
@@ -30,6 +41,7 @@ from sporec.common.parameter import Parameter, ParameterTuple
 from sporec.common.seed import get_seed, set_seed
 from sporec.common.tensor import Tensor, tensor
 from sporec.context import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context, set_device
+from sporec.ops.primitive import constexpr
 
 __all__ = [
     "GRAPH_MODE",
@@ -39,10 +51,12 @@ __all__ = [
     "ParameterTuple",
     "Tensor",
     "Type",
+    "_no_grad",
     "bfloat16",
     "bool_",
     "common",
     "compile",
+    "constexpr",
     "context",
     "double",
     "dtype",
@@ -51,6 +65,7 @@ __all__ = [
     "float32",
     "float64",
     "get_context",
+    "get_grad",
     "get_seed",
     "grad",
     "half",
@@ -58,10 +73,17 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "jacfwd",
+    "jacrev",
     "jit",
+    "jit_class",
+    "jvp",
     "load_param_into_net",
+    "ms_function",
+    "mutable",
     "nn",
     "ops",
+    "patterns",
     "pytype_to_dtype",
     "set_context",
     "set_device",
@@ -73,5 +95,6 @@ __all__ = [
     "uint32",
     "uint64",
     "value_and_grad",
+    "vjp",
     "vmap",
 ]

@@ -5,6 +5,7 @@ from typing import Any
 
 from sporec import _effects, _lazy, _trees
 from sporec._capture import converted
+from sporec._detaching import detached
 from sporec._graph import data_behind
 from sporec._scopes import Scope
 from sporec._sites import current_site
@@ -13,7 +14,6 @@ from sporec._tape import apply, full
 from sporec._terms import Term, record
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor, is_tensor
-from sporec.ops._effects import stop_gradient
 from sporec_dialects import ops
 from sporec_dialects.tensors import FLOATS
 
@@ -76,7 +76,7 @@ class Watched:
         if not outputs:
             raise TypeError(f"{current_site('grad')} needs a function that returns a tensor")
         self._outputs = [output._read() for output in outputs]
-        self.result = (result[0], *stop_gradient(result[1:])) if has_aux else result
+        self.result = (result[0], *detached(result[1:])) if has_aux else result
 
     def outlive_updates(self) -> None:
         """Keeps the data behind the outputs for derivatives that are taken much later."""
@@ -120,6 +120,15 @@ class Watched:
             terms = record(ops.Jvp(len(floats)), [*floats, *moved, *moved.values()], self._since)
             found = dict(zip(floats, terms, strict=True))
         return _trees.unflatten(self.outputs, (_or_zeros(found.get(y), y) for y in self._outputs))
+
+
+def split_sens(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], Any]:
+    """Takes the output's cotangent out of a call: it is named `sens`, or comes last."""
+    if "sens" in kwargs:
+        return args, kwargs.pop("sens")
+    if not args:
+        raise TypeError(f"{current_site('grad')} with sens_param needs a cotangent as last input")
+    return args[:-1], args[-1]
 
 
 def _or_zeros(term: Term | None, like: Term) -> Tensor:

@@ -1,7 +1,8 @@
 """Tensors, parameters, dtypes and function transforms."""
 
+from sporec._mutable import mutable
 from sporec.common import dtype, initializer
-from sporec.common.api import grad, jit, value_and_grad
+from sporec.common.api import _no_grad, grad, jit, jit_class, ms_function, value_and_grad
 from sporec.common.dtype import (
     Type,
     bfloat16,
@@ -32,6 +33,7 @@ __all__ = [
     "ParameterTuple",
     "Tensor",
     "Type",
+    "_no_grad",
     "bfloat16",
     "bool_",
     "double",
@@ -49,6 +51,9 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "jit_class",
+    "ms_function",
+    "mutable",
     "pytype_to_dtype",
     "set_seed",
     "single",

@@ -1,34 +1,25 @@
 """Function transforms: compilation, differentiation and mapping over a batch."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 from sporec._advice import warn
-from sporec._gradients import Positions, Watched, Weights
-from sporec._jit import Graphs
+from sporec._capture import depend_on
+from sporec._compiling import jit, jit_class, ms_function
+from sporec._detaching import NoGrad
+from sporec._gradients import Positions, Watched, Weights, split_sens
 from sporec._mapping import Mapped
 from sporec._scopes import NeedsValues
+from sporec._sites import current_site
 from sporec._state import state
+from sporec._tape import full
+from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
+from sporec_dialects.tensors import I32
 
-__all__ = ["grad", "jit", "value_and_grad", "vmap"]
+__all__ = ["get_grad", "grad", "jit", "jit_class", "ms_function", "value_and_grad", "vmap"]
 
-
-def jit(function: Callable[..., Any] | None = None) -> Any:
-    """Compiles a function, in either mode. Use it as `@jit` or `@jit()`.
-
-    The Python runs again only when the arguments' types, or a Python value that it read, change.
-    """
-    if function is None:
-        return jit
-    graphs = Graphs()
-
-    @functools.wraps(function, updated=())
-    def compiled(*args: Any, **kwargs: Any) -> Any:
-        return graphs.call(function, args, kwargs)
-
-    return compiled
+_no_grad = NoGrad
 
 
 def value_and_grad(
@@ -36,11 +27,14 @@ def value_and_grad(
     grad_position: Positions = 0,
     weights: Weights = None,
     has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
 ) -> Callable[..., Any]:
     """A function that returns `fn`'s result, and the gradients of the sum of its outputs.
 
     The gradients are for the arguments at `grad_position`, or for `weights`, or a pair if both are
-    given. With `has_aux`, only the first output is differentiated.
+    given. With `has_aux`, only the first output is differentiated. With `return_ids`, each gradient
+    is paired with its position or name. With `sens_param`, the output's cotangent comes last.
     """
     if grad_position is None and weights is None:
         raise ValueError("a gradient needs grad_position or weights, but both are None")
@@ -48,8 +42,12 @@ def value_and_grad(
         weights = tuple(weights)  # a generator would serve only the first call
 
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        args, sens = split_sens(args, kwargs) if sens_param else (args, None)
         call = Watched(fn, args, kwargs, grad_position, weights, has_aux)
-        return call.result, call.pull()
+        gradients = call.pull(sens)
+        return call.result, _with_ids(
+            gradients, grad_position, weights
+        ) if return_ids else gradients
 
     return differentiated
 
@@ -59,9 +57,11 @@ def grad(
     grad_position: Positions = 0,
     weights: Weights = None,
     has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
 ) -> Callable[..., Any]:
     """Like `value_and_grad`, but returns the gradients, or with `has_aux` `(gradients, aux)`."""
-    both = value_and_grad(fn, grad_position, weights, has_aux)
+    both = value_and_grad(fn, grad_position, weights, has_aux, return_ids, sens_param)
 
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         result, gradients = both(*args, **kwargs)
@@ -70,11 +70,49 @@ def grad(
     return differentiated
 
 
+def _with_ids(gradients: Any, grad_position: Positions, weights: Weights) -> Any:
+    if grad_position is not None and weights is not None:
+        return _with_ids(gradients[0], grad_position, None), _with_ids(gradients[1], None, weights)
+    if isinstance(weights, Parameter):
+        return _name(weights), gradients
+    if weights is not None:
+        return tuple(zip(map(_name, weights), gradients, strict=True))
+    positions = [grad_position] if isinstance(grad_position, int) else list(grad_position or ())
+    if len(positions) == 1:
+        return positions[0], gradients
+    return tuple(zip(positions, gradients, strict=True))
+
+
+def _name(parameter: Parameter) -> str:
+    depend_on(parameter, "name")
+    return parameter.name
+
+
+def get_grad(gradients: Any, identifier: int | Parameter) -> Any:
+    """The gradient for a position or a Parameter, from those that `return_ids` gives."""
+    site = current_site("get_grad")
+    if not isinstance(identifier, int | Parameter):
+        raise TypeError(f"{site} needs a position or a Parameter, got {identifier!r}")
+    wanted = identifier if isinstance(identifier, int) else _name(identifier)
+    unvisited = [gradients]
+    while unvisited:
+        if isinstance(item := unvisited.pop(), tuple | list):
+            if len(item) == 2 and isinstance(item[0], int | str) and item[0] == wanted:
+                return item[1]
+            unvisited += reversed(item)
+    raise RuntimeError(f"{site} found no gradient for {wanted!r}; they need return_ids=True")
+
+
 def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """A function that applies `fn` to each example along `in_axes`, and stacks the results.
 
     An axis of None leaves an argument whole. Axes nest as the arguments and the results do.
+    Of a CellList, each cell takes one example.
     """
+    from sporec.nn import CellList  # whose package itself uses these transforms
+
+    if isinstance(fn, CellList):
+        return _ensemble(fn, in_axes, out_axes)
     has_warned = False
 
     def mapped(*args: Any, **kwargs: Any) -> Any:
@@ -89,5 +127,16 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
                 has_warned = True
                 warn(f"vmap runs its function once for each example: {reason}")
         return call.one_by_one(fn, kwargs)
+
+    return mapped
+
+
+def _ensemble(cells: Any, in_axes: Any, out_axes: Any) -> Callable[..., Any]:
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        depend_on(cells, "_cells")
+        members = iter(cells)
+        # The extra argument gives the batch its size, also when no other is mapped.
+        call = Mapped((full(0, I32, (len(cells),)), args), (0, in_axes), out_axes)
+        return call.one_by_one(lambda _, own: next(members)(*own, **kwargs), {})
 
     return mapped

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from sporec import _lazy, _placeholders
+from sporec import _declared, _lazy, _placeholders
 from sporec._scopes import NeedsValues
 from sporec._sites import Site, current_site
 from sporec._state import state
@@ -49,6 +49,9 @@ class Tensor:
         shape: Sequence[int] | None = None,
         init: Any = None,
     ) -> None:
+        if input_data is None and init is None and dtype and _declared.is_open_shape(shape):
+            self._term = _declared.placeholder(shape, _to_numpy(dtype))
+            return
         if input_data is None:
             input_data = _initialized(init, shape, dtype)
         elif init is not None or shape is not None:

@@ -16,6 +16,7 @@ from sporec.nn._activations import (
     get_activation,
 )
 from sporec.nn._containers import CellList, SequentialCell
+from sporec.nn._derivatives import Jvp, Vjp
 from sporec.nn._linear import Conv2d, Dense
 from sporec.nn._losses import (
     CrossEntropyLoss,
@@ -47,6 +48,7 @@ __all__ = [
     "HSigmoid",
     "HSwish",
     "Identity",
+    "Jvp",
     "L1Loss",
     "LeakyReLU",
     "LogSoftmax",
@@ -64,6 +66,7 @@ __all__ = [
     "SoftmaxCrossEntropyWithLogits",
     "Tanh",
     "TrainOneStepCell",
+    "Vjp",
     "WithLossCell",
     "get_activation",
 ]

@@ -22,15 +22,17 @@ class Cell:
     """
 
     _guards_itself = True
-    _unguarded = frozenset({"_graphs"})
+    _unguarded = frozenset({"_graphs", "_method_graphs"})
 
     _cells: dict[str, Cell]
     _params: dict[str, Parameter]
     _graphs: Graphs
+    _method_graphs: dict[Graphs, Graphs] | None = None  # of the methods under `jit`
     _training: bool
 
     def __init__(self, auto_prefix: bool = True) -> None:
         self.__dict__.update(_cells={}, _params={}, _graphs=Graphs(), _training=False)
+        self._method_graphs = {}
         self._auto_prefix = auto_prefix
         self.requires_grad = False
 
@@ -190,7 +192,7 @@ class Cell:
         return f"{type(self).__name__}({self.extend_repr()}{body})"
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        self.__dict__.update(saved, _graphs=Graphs())
+        self.__dict__.update(saved, _graphs=Graphs(), _method_graphs={})
 
 
 def _joined(path: str, name: str) -> str:

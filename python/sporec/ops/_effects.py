@@ -1,15 +1,16 @@
 """Ops that change a parameter, or only how a value is differentiated."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sporec import _trees
-from sporec._tape import apply, public
-from sporec.common.tensor import Tensor, is_tensor
+from sporec._detaching import detached
+from sporec._tape import public
+from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import add, sub
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted
 from sporec.ops._shapes import reshape
 from sporec_dialects import DTypeError, ShapeError
-from sporec_dialects import ops as core
 
 _T = TypeVar("_T")
 
@@ -50,8 +51,8 @@ def depend(value: _T, expr: object) -> _T:
 
 @public("StopGradient")
 def stop_gradient(value: Any) -> Any:
-    return _trees.mapped(_stopped, value, is_tensor)
+    return detached(value)
 
 
-def _stopped(x: Tensor) -> Tensor:
-    return x if x._is_number else apply(core.StopGradient(), x)
+def partial(function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> Callable[..., _T]:
+    return functools.partial(function, *args, **kwargs)

@@ -1,5 +1,7 @@
 """Every op as a function."""
 
+from sporec._derivatives import jacfwd, jacrev, jvp, vjp
+from sporec.common.api import get_grad, grad, value_and_grad, vmap
 from sporec.ops._activations import (
     elu,
     gelu,
@@ -48,7 +50,7 @@ from sporec.ops._arithmetic import (
 )
 from sporec.ops._convolution import conv2d
 from sporec.ops._creation import arange, fill, full, one_hot, ones, ones_like, zeros, zeros_like
-from sporec.ops._effects import assign, assign_add, assign_sub, depend, stop_gradient
+from sporec.ops._effects import assign, assign_add, assign_sub, depend, partial, stop_gradient
 from sporec.ops._gathers import gather, gather_d, gather_elements, gather_nd, index_select, take
 from sporec.ops._logic import (
     bitwise_and,
@@ -212,6 +214,8 @@ __all__ = [
     "gather_nd",
     "ge",
     "gelu",
+    "get_grad",
+    "grad",
     "greater",
     "greater_equal",
     "gt",
@@ -220,6 +224,9 @@ __all__ = [
     "index_add",
     "index_select",
     "isnan",
+    "jacfwd",
+    "jacrev",
+    "jvp",
     "l1_loss",
     "le",
     "leaky_relu",
@@ -255,6 +262,7 @@ __all__ = [
     "ones",
     "ones_like",
     "pad",
+    "partial",
     "permute",
     "pow",
     "prod",
@@ -321,7 +329,10 @@ __all__ = [
     "unique",
     "unsqueeze",
     "unstack",
+    "value_and_grad",
     "var",
+    "vjp",
+    "vmap",
     "where",
     "zeros",
     "zeros_like",

@@ -121,7 +121,14 @@ from sporec.ops.operations.nn_ops import (
     Softplus,
     Tanh,
 )
-from sporec.ops.operations.other_ops import Assign, AssignAdd, AssignSub, Depend, StopGradient
+from sporec.ops.operations.other_ops import (
+    Assign,
+    AssignAdd,
+    AssignSub,
+    Depend,
+    Partial,
+    StopGradient,
+)
 from sporec.ops.operations.reduction_ops import (
     Argmax,
     ArgMaxWithValue,
@@ -208,6 +215,7 @@ __all__ = [
     "OnesLike",
     "Pack",
     "Pad",
+    "Partial",
     "Pow",
     "ReLU",
     "ReLU6",
