@@ -19,10 +19,6 @@ class Loop(Caller):
 
     body: Function
 
-    @property
-    def carried_count(self) -> int:
-        raise NotImplementedError
-
     def _deciding(self) -> Sequence[int]:
         """The carried values on which the number of steps depends."""
         return ()

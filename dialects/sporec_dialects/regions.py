@@ -16,6 +16,11 @@ class Caller(Region):
     controls: ClassVar[int] = 0
 
     @property
+    def carried_count(self) -> int:
+        """How many of the first arguments a body gives anew, for its next run."""
+        return 0
+
+    @property
     def first_captured(self) -> int:
         """The position from which the bodies' arguments are always the operands themselves."""
         return 0

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from sporec_dialects import Function, Node, Value
+from sporec_dialects.bodies import present
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.mlir import ir
-from sporec_dialects.ops.scan import added
+from sporec_dialects.ops.presence import flag_of, flag_of_any, only_if, unflagged
+from sporec_dialects.ops.scan import added, is_dynamic
+from sporec_dialects.rules import Changes
 from sporec_dialects.tensors import FLOATS
 from sporec_passes.flow import DerivativeFlow, nodes_between
 from sporec_passes.superseding import superseded
@@ -61,11 +64,19 @@ class Sweeps(DerivativeFlow):
             wanted = [at in used and x in moving for at, x in enumerate(node.operands)]
             if any(wanted):
                 with ir.Location.name("grad", node.location):
-                    parts = node.op.pull(self, node, list(map(found.get, node.results)), wanted)
+                    parts = self._pulled(node, list(map(found.get, node.results)), wanted)
                     for operand, part, flag in zip(node.operands, parts, wanted, strict=True):
                         if part and flag:
                             _accumulate(found, operand, part)
         return [found.get(variable) or variable.like(0) for variable in variables]
+
+    def _pulled(self, node: Node, seeds: Changes, wanted: Sequence[bool]) -> Changes:
+        """The operands' cotangents, which exist only if some result's does."""
+        # A dynamic sequence cannot be flagged.
+        flag = None if any(map(is_dynamic, node.operands)) else flag_of_any(present(seeds))
+        if flag:
+            seeds = [unflagged(x) if x and flag_of(x) is flag else x for x in seeds]
+        return [part and only_if(flag, part) for part in node.op.pull(self, node, seeds, wanted)]
 
     def transposed(self, node: Node, position: int, cotangent: Value) -> Value | None:
         """Builds the JVP on a stand-in tangent, then runs its linear ops backward."""

@@ -2,18 +2,29 @@
 
 A body is fused on its own, but its launches are built on the values outside it. Those of a lower
 level than the body then simply stay outside, when it is closed again: that is all the hoisting.
+A branch may never be taken, so nothing but setup leaves it.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sporec_dialects import Function, Node, Value, ops
+from sporec_dialects.carrying import Loop
 from sporec_dialects.graph import nodes_behind
-from sporec_dialects.op import InPlace, Region
+from sporec_dialects.op import InPlace
 from sporec_dialects.ops.calls import Symbol
+from sporec_dialects.regions import Caller
 from sporec_passes import storing
 from sporec_passes.grouping import RUN, SETUP, Group, grouped
 from sporec_passes.overwriting import Survey
+
+
+class _Levels(NamedTuple):
+    own: int
+    """That of the body."""
+    lowest: int
+    """That of the innermost branch around it. Only setup may run less often."""
 
 
 def fuse(function: Function) -> tuple[Function, list[Function]]:
@@ -23,7 +34,7 @@ def fuse(function: Function) -> tuple[Function, list[Function]]:
     for position, argument in enumerate(function.arguments):
         fuser.levels[argument] = SETUP if position in weights else RUN
     prepared = storing.with_own_results(storing.with_storable_operands(function))
-    results = fuser.body(prepared, function.arguments, RUN, function.updates, set())
+    results = fuser.body(prepared, function.arguments, _Levels(RUN, RUN), function.updates, set())
     return replace(function, results=results), list(fuser.kernels.values())
 
 
@@ -39,7 +50,7 @@ class _Fuser:
         self,
         function: Function,
         operands: Sequence[Value],
-        level: int,
+        level: _Levels,
         updates: Mapping[int, int],
         own: set[Node],
     ) -> list[Value]:
@@ -49,9 +60,10 @@ class _Fuser:
         stored = storing.stored_values(function, nodes, overwritten)
         new = dict(zip(function.arguments, operands, strict=True))
         levels = {old: self.levels.get(value, SETUP) for old, value in new.items()}
+        levels |= {x: level.lowest for x, at in levels.items() if SETUP < at < level.lowest}
         results = list(map(storing.unaliased, function.results))
         updated = {results[r]: function.arguments[a] for r, a in updates.items()}
-        groups = grouped(nodes, stored, levels, level, {*results, *overwritten}, updated)
+        groups = grouped(nodes, stored, levels, level.own, {*results, *overwritten}, updated)
 
         members = {group: sorted(group.nodes, key=lambda node: node.serial) for group in groups}
         inputs = {group: _inputs(group, body) for group, body in members.items()}
@@ -90,30 +102,33 @@ class _Fuser:
         return self._setup.setdefault((kernel, *operands), results) if is_setup else results
 
     def _task(
-        self, node: Node, operands: list[Value], level: int, own: set[Node]
+        self, node: Node, operands: list[Value], level: _Levels, own: set[Node]
     ) -> Sequence[Value]:
         op = node.op
-        if isinstance(op, Region):
+        if isinstance(op, Caller):
             op, operands = self._region(op, operands, level, own)
         elif isinstance(op, storing.Alias):
             op = ops.Reshape(op.shape)
         return Node(op, operands, [value.type for value in node.results], node.location).results
 
     def _region(
-        self, op: Region, operands: list[Value], level: int, outer: set[Node]
-    ) -> tuple[Region, list[Value]]:
+        self, op: Caller, operands: list[Value], level: _Levels, outer: set[Node]
+    ) -> tuple[Caller, list[Value]]:
         """The op with fused bodies, and its new operands. What it hoists joins `outer`."""
-        first, carried, end = _operand_roles(op)
-        variables = [Value(type_) for type_ in op.bodies[0].argument_types[: end - first]]
-        level += not isinstance(op, ops.If)
-        self.levels.update(dict.fromkeys(variables, level))
-        updates = {position: position for position in range(carried)}
+        end = op.controls + op.first_captured
+        variables = [Value(type_) for type_ in op.bodies[0].argument_types[: op.first_captured]]
+        if isinstance(op, Loop):
+            level = level._replace(own=level.own + 1)
+        else:
+            level = level._replace(lowest=level.own)
+        self.levels.update(dict.fromkeys(variables, level.own))
+        updates = {position: position for position in range(op.carried_count)}
         opened = []
         for body in op.bodies:
             made: set[Node] = set()
             body = storing.with_storable_results(storing.with_storable_operands(body))
             results = self.body(body, [*variables, *operands[end:]], level, updates, made)
-            inside = {node for node in made if self.levels[node.results[0]] >= level}
+            inside = {node for node in made if self.levels[node.results[0]] >= level.own}
             outer.update(made - inside)
             opened.append((body.name, _nodes_within(inside, results), results))
 
@@ -121,16 +136,6 @@ class _Fuser:
         arguments = list(dict.fromkeys(variables) | read)
         bodies = [_function(name, arguments, nodes, results) for name, nodes, results in opened]
         return op.with_bodies(*bodies), [*operands[:end], *arguments[len(variables) :]]
-
-
-def _operand_roles(op: Region) -> tuple[int, int, int]:
-    """Where the bodies' operands start, how many are carried, and where the captured start."""
-    if isinstance(op, ops.Scan):
-        return 1, op.carried, 1 + op.carried + op.sliced
-    if isinstance(op, ops.While):
-        return 0, len(op.body.results), len(op.body.results)
-    assert isinstance(op, ops.If)
-    return 1, 0, 1
 
 
 def _inputs(group: Group, body: list[Node]) -> list[Value]:

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Mapping
 
 from sporec_dialects import Function, Node, Value, ops
+from sporec_dialects.carrying import Loop
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.op import InPlace, Region
 
@@ -28,10 +29,8 @@ class Survey:
         op = node.op
         if isinstance(op, InPlace) or (isinstance(op, ops.Launch) and op.in_place):
             return {0: 0}
-        if isinstance(op, ops.While):
-            return {i: i for i in range(len(node.results))}
-        if isinstance(op, ops.Scan):
-            return {i: 1 + i for i in range(op.carried)}
+        if isinstance(op, Loop):
+            return {i: op.controls + i for i in range(op.carried_count)}
         if isinstance(op, ops.If):
             origins = self._origins_in(op.otherwise) | self._origins_in(op.then)
             return {result: 1 + argument for result, argument in origins.items()}

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from sporec_dialects import Function, Node, Op, Value
 from sporec_dialects.bodies import picked
-from sporec_dialects.carrying import Loop
 from sporec_dialects.regions import Caller
 from sporec_passes.flow import Flow
 
@@ -38,11 +37,10 @@ def _narrowed(
         return op, node.operands, node.results
     operands = flow.feeding(node, needed)
     # A carried value stays if later steps need it, even though its last value may go unused.
-    carried = op.carried_count if isinstance(op, Loop) else 0
     results = [
         at
         for at, result in enumerate(node.results)
-        if result in needed or (at < carried and op.controls + at in operands)
+        if result in needed or (at < op.carried_count and op.controls + at in operands)
     ]
     op = op.narrowed(sorted(at - op.controls for at in operands if at >= op.controls), results)
     op = op.with_bodies(*(_pruned(body, flow) for body in op.bodies))

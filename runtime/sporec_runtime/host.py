@@ -1,13 +1,16 @@
 """The Python functions that compiled code calls, and the two that every program may call.
 
 In both of those, the first operand is given back as the only result. The payload is JSON whose
-"parts" are strings, or null for the next of the other operands.
+"parts" are strings, or stand for the next of the other operands: null for its text, and
+`{"format": spec}` for its one element in that format. With the "style" "scientific", arrays are
+written as MindSpore's `Print` writes them.
 """
 
 import builtins
 import json
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -18,21 +21,40 @@ HostFunction = Callable[[str, list[np.ndarray]], Sequence[np.ndarray]]
 """Takes a call's payload and copies of its operands, and returns its results."""
 
 
-def _text(parts: list[str | None], arrays: list[np.ndarray]) -> str:
-    if parts.count(None) != len(arrays):
-        raise ValueError(f"a message has places for {parts.count(None)} tensors, not {len(arrays)}")
+def text_of(fields: Mapping[str, Any], arrays: list[np.ndarray]) -> str:
+    """The message of a payload's fields, with the arrays in their places."""
+    places = sum(not isinstance(part, str) for part in fields["parts"])
+    if places != len(arrays):
+        raise ValueError(f"a message has places for {places} tensors, not {len(arrays)}")
     remaining = iter(arrays)
-    return "".join(str(next(remaining)) if part is None else part for part in parts)
+
+    def written(part: str | dict[str, str] | None) -> str:
+        if part is None:
+            return (_scientific if fields.get("style") == "scientific" else str)(next(remaining))
+        return part if isinstance(part, str) else format(next(remaining).item(), part["format"])
+
+    return "".join(map(written, fields["parts"]))
+
+
+def _scientific(array: np.ndarray) -> str:
+    if not array.ndim:
+        return str(array)
+    if array.dtype.kind in "biu":
+        return np.array2string(array, separator=", ")
+    spec = " .4e" if array.itemsize == 2 else " .8e"
+    return np.array2string(
+        array, 120, separator=", ", formatter={"all": lambda x: format(float(x), spec)}
+    )
 
 
 def _print(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
-    print(_text(json.loads(payload)["parts"], arrays[1:]), end="")
+    print(text_of(json.loads(payload), arrays[1:]), end="")
     return arrays[:1]
 
 
 def _raise(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
     fields = json.loads(payload)
-    kind, message = getattr(builtins, fields["error"], None), _text(fields["parts"], arrays[1:])
+    kind, message = getattr(builtins, fields["error"], None), text_of(fields, arrays[1:])
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         kind = RuntimeError
     try:

@@ -7,7 +7,8 @@ import pytest
 
 import sporec_passes
 from compiler.programs import HOST, assert_same, compile_function
-from sporec_dialects import Function, Literal, TensorType, Value, new_context, ops
+from sporec_dialects import Function, Literal, TensorType, Value, new_context, ops, read_function
+from sporec_dialects.graph import nodes_behind
 from sporec_dialects.interpreter import interpret
 from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import I64
@@ -188,24 +189,69 @@ def test_a_table_in_a_branch_in_a_loop_is_never_copied(shape):
     assert compiled.arena_bytes < 2000
 
 
+def products(x, w):
+    return [ops.MatMul(0, 1)(x, w)]
+
+
+def in_loop(step):
+    return lambda n, x, w: loop(n, step, [x], [w])
+
+
+def in_branch(build):
+    return lambda n, x, w: branch(n > 1, build, lambda _, x, w: [x], n, x, w)
+
+
+def surroundings(tasks, argument):
+    """For each kernel that reads the argument, the kinds of the tasks around it."""
+    for task in tasks:
+        if isinstance(task, plan.Launch) and (plan.Space.ARGUMENT, argument) in task.buffers:
+            yield []
+        elif isinstance(task, plan.Branch | plan.Loop):
+            inner = task.body if isinstance(task, plan.Loop) else task.then + task.otherwise
+            yield from ([type(task), *kinds] for kinds in surroundings(inner, argument))
+
+
 @pytest.mark.parametrize("is_weight", [True, False])
-def test_packing_leaves_branches_and_loops(is_weight):
-    def build(n, x, w):
-        def product(x, w):
-            return [ops.MatMul(0, 1)(x, w)]
-
-        return loop(n, lambda i, x, w: branch(i > 0, product, lambda x, _: [x], x, w), [x], [w])
-
+@pytest.mark.parametrize(
+    ("build", "around"),
+    [
+        (in_loop(in_loop(lambda _, *xs: products(*xs))), []),
+        (in_branch(in_loop(lambda _, *xs: products(*xs))), [plan.Branch]),
+        (in_loop(in_branch(lambda _, *xs: products(*xs))), [plan.Loop, plan.Branch]),
+    ],
+)
+def test_packing_leaves_loops_and_only_setup_leaves_branches(build, around, is_weight):
     arrays = [np.array(3), np.arange(40).reshape(2, 20), np.arange(400).reshape(20, 20)]
     compiled = check(build, arrays, parameters={2: "w"} if is_weight else {})
-    tasks = compiled.setup if is_weight else compiled.tasks
-    readers = [
-        task
-        for task in plan.walk((*compiled.setup, *compiled.tasks))
-        if isinstance(task, plan.Launch) and (plan.Space.ARGUMENT, 2) in task.buffers
-    ]
-    assert len(readers) == 1
-    assert readers[0] in tasks
+    found = [list(surroundings(tasks, 2)) for tasks in (compiled.setup, compiled.tasks)]
+    assert found == ([[[]], []] if is_weight else [[], [around]])
+
+
+@pytest.mark.parametrize("columns", [5, 21])
+@pytest.mark.parametrize("source", ["argument", "weight", "constant", "splat", "carried", "loop"])
+def test_a_right_operand_keeps_the_padding_of_its_panels(source, columns):
+    def build(n, x, w):
+        def step(i, x, w):
+            (y,) = in_branch(lambda _, x, w: products(x, w))(i, x, w)
+            return [y + products(x, w)[0], w + i.broadcast((), w.shape)][: len(carried)]
+
+        w = {"constant": constant(arrays[2]), "splat": w.like(2)}.get(source, w)
+        w = loop(n, lambda _, w: [w + 1], [w])[0] if source == "loop" else w
+        carried, captured = ([x, w], []) if source == "carried" else ([x], [w])
+        return loop(n, step, carried, captured)
+
+    x, w = (np.arange(rows * columns).reshape(rows, columns) % 3 for rows in (2, columns))
+    arrays, roles = [np.array(3), x, w], {"parameters": {2: "w"} if source == "weight" else {}}
+    check(build, arrays, **roles)
+    with new_context(), ir.Location.unknown():
+        module = ir.Module.parse(compile_function(build, arrays, **roles).ir("fused"))
+        kernels = [read_function(op) for op in module.body.operations if op.name.value != "main"]
+        nodes = [node for kernel in kernels for node in kernel.nodes()]
+        operands = [node.operands[1] for node in nodes if isinstance(node.op, ops.MatMul)]
+        assert operands
+        for operand in operands:
+            (panels,) = (x for node in nodes_behind([operand]) for x in node.operands if not x.node)
+            assert panels.type.size % (columns * HOST.lanes(I64)) == 0
 
 
 def test_a_check_is_not_hoisted():

@@ -23,6 +23,9 @@ def _context():
         yield
 
 
+TINY = 2.0**-100  # its square underflows
+
+
 def counting(*shape):
     return np.arange(1, np.prod(shape) + 1, dtype=F32).reshape(shape)
 
@@ -108,6 +111,8 @@ def test_nan_survives_a_scatter(kind):
         ("min", [5, 2, 3], [4, 1, 1, 6], [0, 0, 1], [1, 1 / 2, 1 / 2, 0]),
         ("prod", [2, 3, 4], [0, 0, 0, 5], [0, 0, 1], [10, 0, 0, 0]),
         ("prod", [0, 3, 4], [2, 4, 0, 5], [10, 0, 1], [0, 0, 12, 0]),
+        ("prod", [2, 3, 4], [np.inf, 1, 2, 5], [np.inf, 2, 1], [10, 6, 3, np.inf]),
+        ("prod", [TINY, 3, 4], [TINY, 1, 2, 1], [TINY, 2, 1], [TINY, 6, 3, 0]),
     ],
 )
 def test_gradients_at_repeats_ties_and_zeros(kind, x, updates, dx, dupdates):

@@ -51,7 +51,7 @@ class Row:
     def inputs(self, dtype):
         rng = np.random.default_rng(0)
         arrays = [sample(rng, shape, dtype, self.interval) for shape in self.shapes]
-        if isinstance(self.op, ops.Select):
+        if isinstance(self.op, ops.Select | ops.OnlyIf):
             arrays[0] = sample(rng, self.shapes[0], BOOL, self.interval)
         if isinstance(self.op, ops.Compare):
             arrays[1][0] = arrays[0][0]
@@ -129,6 +129,7 @@ ROWS = [
     Row(ops.StopGradient(), ONE, (F32, I32), differentiable=False),
     Row(ops.Watch(), ONE, (F32, F64)),
     Row(ops.Reassigned(), TWO, (F32, I32), differentiable=False),
+    Row(ops.OnlyIf(), ((), SHAPE), (F32, F64)),
     Row(ops.Afresh(), ONE, (BOOL, F64)),
     Row(ops.Materialize(), ONE, (BOOL, F64)),
     Row(counting, (), WIDTHS),

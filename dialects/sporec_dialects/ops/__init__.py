@@ -10,6 +10,7 @@ from sporec_dialects.ops.logic import *
 from sporec_dialects.ops.loops import *
 from sporec_dialects.ops.markers import *
 from sporec_dialects.ops.matmul import *
+from sporec_dialects.ops.presence import *
 from sporec_dialects.ops.reductions import *
 from sporec_dialects.ops.scan import *
 from sporec_dialects.ops.sources import *

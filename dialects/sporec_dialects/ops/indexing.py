@@ -6,8 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sporec_dialects import ops
+from sporec_dialects.bodies import traced
 from sporec_dialects.elements import Element, Lookup, Read, Scalar
 from sporec_dialects.errors import DTypeError, require
+from sporec_dialects.examples import all_mapped, with_axis_moved
 from sporec_dialects.graph import Function, Value
 from sporec_dialects.index import Index, Indices, Variable
 from sporec_dialects.lanes import U64
@@ -63,13 +66,6 @@ def _notation(batch: int, x: TensorType, indices: TensorType, kind: Kind) -> Not
     return Notation((leading + indexed + row, leading + at), leading + at + row)
 
 
-def _all_mapped(size: int, operands: Sequence[Value], mapped: Sequence[bool]) -> list[Value]:
-    return [
-        x if is_mapped else x.broadcast(range(1, x.type.rank + 1), (size, *x.shape))
-        for x, is_mapped in zip(operands, mapped, strict=True)
-    ]
-
-
 class Gather(Inlinable, name="gather"):
     """[*batch, n, *row] at the indices [*batch, *at] is [*batch, *at, *row].
 
@@ -108,7 +104,7 @@ class Gather(Inlinable, name="gather"):
         self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
     ) -> Sequence[Value]:
         if mapped[0]:
-            return [Gather(self.batch + 1)(*_all_mapped(size, operands, mapped))]
+            return [Gather(self.batch + 1)(*all_mapped(size, operands, mapped))]
         # The examples share the table, so theirs is one more of the indices' own axes.
         (x, indices), b = operands, self.batch
         rows = self(x, indices.transpose(*range(1, b + 1), 0, *range(b + 1, indices.type.rank)))
@@ -192,19 +188,29 @@ class Scatter(InPlace, name="scatter"):
         return winners.equals(turns).broadcast(range(indices.type.rank), updates.shape)
 
     def _other_factors(self, result: Value) -> Value:
-        """For each update, the product of all else that meets in its element."""
+        """For each update, the product of all else that meets in its element.
+
+        That is what came before it times what comes after. Dividing the result by the update
+        would fail at zeros and infinities, and wherever the result overflows or underflows.
+        """
         x, indices, updates = result.operands
+        batch, row = x.shape[: self.batch], x.shape[self.batch + 1 :]
+        count = math.prod(indices.shape[self.batch :])
+        turns = [
+            with_axis_moved(each, self.batch, 0)
+            for each in (indices.reshape(*batch, count), updates.reshape(*batch, count, *row))
+        ]
 
-        def met(table: Value) -> Value:
-            return Gather(self.batch)(table, indices)
+        def step(arguments: list[Value]) -> list[Value]:
+            table, index, update = arguments
+            so_far = Gather(self.batch)(table, index)
+            return [Scatter("set", self.batch)(table, index, so_far * update), so_far]
 
-        is_zero, one = updates.equals(0), updates.like(1)
-        nonzero = is_zero.where(one, updates)
-        zeros = met(self._summed(x.like(0), indices, is_zero.cast(x.dtype)))
-        # A second zero stays in the product as itself, for the sake of second derivatives.
-        partner = met(self._summed(x.like(0), indices, is_zero.where(updates, 0))) - updates
-        other_zeros = zeros.equals(1).where(one, zeros.equals(2).where(partner, 0))
-        return is_zero.where(met(self(x, indices, nonzero)) * other_zeros, met(result) / nonzero)
+        body = traced([x.type, *(each.type._replace(shape=each.shape[1:]) for each in turns)], step)
+        steps = Constant(Literal.splat(count, I64))()
+        _, before = ops.Scan(body, 1, 2, count).results(steps, x, *turns)
+        _, after = ops.Scan(body, 1, 2, count, backward=True).results(steps, x.like(1), *turns)
+        return with_axis_moved(before * after, 0, self.batch).reshape(*updates.shape)
 
     def _extremum_jvp(self, position: int, tangent: Value, result: Value) -> Value:
         x, indices, updates = result.operands
@@ -222,7 +228,7 @@ class Scatter(InPlace, name="scatter"):
     def batched(
         self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
     ) -> Sequence[Value]:
-        return [Scatter(self.kind, self.batch + 1)(*_all_mapped(size, operands, mapped))]
+        return [Scatter(self.kind, self.batch + 1)(*all_mapped(size, operands, mapped))]
 
     def fold(self, x: Value, indices: Value, updates: Value) -> Value | None:
         return None if x.type.size and updates.type.size else x

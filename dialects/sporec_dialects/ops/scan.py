@@ -12,9 +12,11 @@ from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.ops.calls import Places
 from sporec_dialects.ops.indexing import Scatter
+from sporec_dialects.ops.logic import Or
+from sporec_dialects.ops.presence import exists, flag_of, flag_of_any, only_if, unflagged
 from sporec_dialects.regions import tangent_body
 from sporec_dialects.rules import Batching, Changes, Derivatives
-from sporec_dialects.tensors import I64, TensorType
+from sporec_dialects.tensors import BOOL, I64, TensorType
 
 DYNAMIC = -1
 """The length of a sequence that has as many elements as some loop had steps."""
@@ -129,38 +131,46 @@ class Scan(Loop, name="scan"):
     def pull(
         self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
     ) -> Changes:
-        """A scan the other way, which recomputes each step and sums for the captured values."""
+        """A scan the other way, which recomputes each step and sums for the captured values.
+
+        With each cotangent and each sum, it carries whether that exists.
+        """
         count, *operands = node.operands
         carried = self._active(rules, node, wanted, cotangents)
         _, sliced, captured = self._by_kind(marked(wanted[1:]))
         made = [at for at in marked(cotangents) if at >= self.carried]
+        starts = [cotangents[at] or operands[at].like(0) for at in carried]
+        starts += [operands[at].like(0) for at in captured]
 
         primals = [Value(x.type) for x in self.body.arguments]
         outputs = picked(self.body.inline(primals), carried + made)
-        seeds = [Value(y.type) for y in outputs]
-        sums = [Value(x.type) for x in picked(primals, captured)]
+        state = [Value(x.type) for x in starts]
+        flags = [Value(TensorType((), BOOL)) for _ in starts]
+        given = [Value(y.type) for y in outputs[len(carried) :]]
+        later, sums = split(state, len(carried))
+        seeds = [*map(only_if, flags, later), *given]
         found = rules.cotangents(outputs, seeds, picked(primals, carried + captured + sliced))
         earlier, parts, elements = split(found, len(carried), len(captured))
-        later, given = split(seeds, len(carried))
+        new_flags = [*map(exists, earlier), *map(Or(), flags[len(carried) :], map(exists, parts))]
         body = Function(
-            "body", later + sums + given + primals, [*earlier, *map(added, sums, parts), *elements]
+            "body",
+            state + flags + given + primals,
+            [*earlier, *map(added, sums, parts), *new_flags, *elements],
         )
         derived = Scan(
-            body,
-            len(later + sums),
-            len(given) + self.first_captured,
-            self.length,
-            not self.backward,
+            body, 2 * len(starts), len(given) + self.first_captured, self.length, not self.backward
         )
         results = derived.with_trail(
             count,
-            *(cotangents[at] or operands[at].like(0) for at in carried),
-            *(x.like(0) for x in sums),
+            *starts,
+            *map(exists, starts),
             *present(picked(cotangents, made)),
             *self._records(node),
             *operands[self.carried :],
         )
-        return [None, *placed(results, carried + captured + sliced, len(operands))]
+        last, exist, sequences = split(results, len(starts), len(starts))
+        found = [*map(only_if, exist, last), *sequences]
+        return [None, *placed(found, carried + captured + sliced, len(operands))]
 
     def map_over(
         self,
@@ -193,7 +203,13 @@ def added(total: Value, part: Value) -> Value:
         element = total.type._replace(shape=total.shape[1:])
         body = traced([element, element], lambda pair: [pair[0] + pair[1]])
         return Scan(body, 0, 2).results(total.operands[0], total, part)[0]
-    if isinstance(part.op, Scatter) and part.op.kind == "sum" and part.operands[0].is_splat_of(0):
+    flag, bare = flag_of(part), unflagged(part)
+    if flag and flag is flag_of(total):
+        return only_if(flag, added(unflagged(total), bare))
+    if isinstance(bare.op, Scatter) and bare.op.kind == "sum" and bare.operands[0].is_splat_of(0):
         # A step that reads one row then pays for that row, and not for the whole table.
-        return part.op(total, *part.operands[1:])
-    return total + part
+        _, indices, rows = bare.operands
+        both = bare.op(total, indices, only_if(flag, rows))
+    else:
+        both = total + part
+    return only_if(flag_of_any([total, part]), both)
