@@ -4,6 +4,8 @@ from sporec import common, context, nn, ops, patterns
 from sporec._derivatives import jacfwd, jacrev, jvp, vjp
 from sporec._executable import Executable, compile
 from sporec._mutable import mutable
+from sporec._print_file import parse_print
+from sporec._recomputing import recompute
 from sporec._serialization import load_param_into_net
 from sporec.common import dtype
 from sporec.common.api import (
@@ -83,8 +85,10 @@ __all__ = [
     "mutable",
     "nn",
     "ops",
+    "parse_print",
     "patterns",
     "pytype_to_dtype",
+    "recompute",
     "set_context",
     "set_device",
     "set_seed",

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from sporec import _effects, _lazy, _trees
+from sporec._backward import LINK, settle
 from sporec._capture import converted
 from sporec._detaching import detached
 from sporec._graph import data_behind
+from sporec._hooks import as_variable
 from sporec._scopes import Scope
 from sporec._sites import current_site
 from sporec._state import state
@@ -53,9 +55,15 @@ class Watched:
         try:
             with scope.entered():
                 watched = {p: record(_WATCH, [p._read()], site=site)[0] for p in parameters}
+                starts = [record(_WATCH, [x._read()], site=site)[0] for x in inputs]
+                self._variables = [*starts, *(watched[p] for p in parameters)]
+                (self._link,) = record(_WATCH, [scope.read(LINK)], site=site)
+                scope.written[LINK] = self._link
+                watched = {p: as_variable(p, term) for p, term in watched.items()}
                 scope.written.update(watched)
-                copies = [apply(_WATCH, x) for x in inputs]
-                self._variables = [*(x._term for x in copies), *(watched[p] for p in parameters)]
+                watched[LINK] = self._link
+                starts = list(map(as_variable, inputs, starts))
+                copies = list(map(Tensor._of, starts))
                 given = dict(
                     zip(positions, _trees.unflatten(self._inputs, iter(copies)), strict=True)
                 )
@@ -65,8 +73,9 @@ class Watched:
             _effects.pass_on(
                 {t: new for t, new in scope.written.items() if new is not watched.get(t)}
             )
-        for original, copy, variable in zip(inputs, copies, self._variables, strict=False):
-            if copy._term is not variable:
+        self._calls_back = scope.calls_back
+        for original, copy, start in zip(inputs, copies, starts, strict=True):
+            if copy._term is not start:
                 original._assign(copy)
 
     def _keep(self, result: Any, has_aux: bool) -> None:
@@ -95,11 +104,14 @@ class Watched:
         floats = list(dict.fromkeys(x for x in self._variables if x.type.dtype in FLOATS))
         found = {}
         if moving and floats:
+            floats += [self._link] * self._calls_back
             operands = [*(outputs[at] for at in moving), *(seeds[at] for at in moving), *floats]
             found = dict(
                 zip(floats, record(ops.Grad(len(moving)), operands, self._since), strict=True)
             )
-        gradients = (_or_zeros(found.get(x), x) for x in self._variables)
+        gradients = iter([_or_zeros(found.get(x), x) for x in self._variables])
+        if self._link in found:
+            settle(found[self._link])
 
         groups = []
         if self._grad_position is not None:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 __all__ = ["GRAPH_MODE", "PYNATIVE_MODE", "get_context", "set_context", "set_device"]
@@ -29,6 +30,7 @@ _SETTINGS = {
     "mode": _one_of(PYNATIVE_MODE, GRAPH_MODE),
     "device_target": _one_of("CPU"),
     "device_id": _one_of(0),
+    "print_file_path": _text(""),
     # The rest steer MindSpore's own compiler and allocator, and can change no result here.
     "save_graphs": _one_of(False),
     "save_graphs_path": _text("."),
@@ -43,16 +45,22 @@ _SETTINGS = {
     "pynative_synchronize": _one_of(False, True),
     "reserve_class_name_in_scope": _one_of(True, False),
 }
+_print_file = ""  # the absolute `print_file_path`, apart so that a graph can be guarded on it
 _settings = {key: copy.copy(setting.default) for key, setting in _SETTINGS.items()}
 
 
 def set_context(**settings: Any) -> None:
-    """Changes all of the settings, or none. Only `mode` has an effect."""
+    """Changes all of the settings, or none. Only `mode` and `print_file_path` have an effect."""
+    global _print_file  # noqa: PLW0603
     for key, value in settings.items():
         _check_key(key)
         if not _SETTINGS[key].accepts(value):
             expected = _SETTINGS[key].expected
             raise ValueError(f"sporec does not support {key}={value!r}: it must be {expected}")
+    if (path := settings.get("print_file_path")) is not None:
+        if path and (Path(path).is_dir() or not Path(path).parent.is_dir()):
+            raise ValueError(f"print_file_path must be a file in an existing folder, got {path!r}")
+        _print_file = path and str(Path(path).absolute())
     _settings.update(settings)
 
 

@@ -1,6 +1,7 @@
 """What rewritten code calls in place of the builtins that would ask for a tensor's value."""
 
 import operator
+import pdb
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -48,6 +49,15 @@ def _print(
     _effects.perform("print", [*text[1:], "\n" if end is None else end])
 
 
+def _debugger(start: Callable[..., Any]) -> Callable[..., Any]:
+    def on_values(*args: Any, **kwargs: Any) -> Any:
+        if state.is_tracing:
+            raise NeedsValues("a debugger shows values")
+        return start(*args, **kwargs)
+
+    return on_values
+
+
 def _conversion(builtin: type, dtype: DType) -> Callable[..., Any]:
     def convert(*args: Any, **kwargs: Any) -> Any:
         is_traced = len(args) == 1 and not kwargs and _is_traced(args[0])
@@ -93,6 +103,8 @@ def _quantifier(decisive: bool) -> Callable[[Iterable[Any]], Any]:
 SUBSTITUTES: dict[Any, Any] = {
     range: _range,
     print: _print,
+    breakpoint: _debugger(breakpoint),
+    pdb.set_trace: _debugger(pdb.set_trace),
     bool: _conversion(bool, BOOL),
     int: _conversion(int, I64),
     float: _conversion(float, F64),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
@@ -19,6 +19,7 @@ from sporec_dialects import TensorType, ops
 from sporec_dialects.tensors import F32, F64, Array, DType
 
 if TYPE_CHECKING:
+    from sporec._hooks import Hook
     from sporec._views import View
 
 __all__ = ["Tensor", "tensor"]
@@ -38,6 +39,8 @@ class Tensor:
     _term: Term
     _born = -1  # the start of the scope that made it
     _view: View | None = None
+    _hooks: list[Hook] | None = None  # for whenever it is a variable of a gradient
+    _hooked: tuple[Term, list[Hook]] | None = None  # those that one of its values has
     _twins: WeakValueDictionary[int, Tensor] | None = None
     """The tensors that may be this one, depending on a branch."""
     _origin: Site | None = None  # of a tensor that came out of a branch: where it was computed
@@ -160,6 +163,12 @@ class Tensor:
         """A tensor with a copy of the array."""
         return Tensor(array)
 
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> Hook:
+        """Has the backward pass call `hook` on the tensor's gradient, which it may replace."""
+        from sporec._hooks import TensorHook  # which itself makes Tensors
+
+        return TensorHook(self, hook)
+
     def asnumpy(self) -> Array:
         """A copy of the elements."""
         return _lazy.value_of(self).copy()
@@ -232,7 +241,9 @@ class Tensor:
 
     def __getstate__(self) -> dict[str, Any]:
         kept = {
-            k: v for k, v in vars(self).items() if k not in ("_born", "_view", "_twins", "_origin")
+            k: v
+            for k, v in vars(self).items()
+            if k not in ("_born", "_view", "_twins", "_origin", "_hooks", "_hooked")
         }
         return {**kept, "_term": self.asnumpy()}
 

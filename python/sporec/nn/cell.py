@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
-from sporec import context
+from sporec import _declared, context
+from sporec._bprop import Bprop
 from sporec._capture import depend_on
 from sporec._jit import Graphs
+from sporec._recomputing import HINTS, recomputed, refuse_context
+from sporec._sites import current_site
 from sporec._state import state
 from sporec.common.parameter import _UNNAMED, Parameter, ParameterTuple
 from sporec.common.tensor import Tensor
+from sporec.nn._hooks import CellHook, Entry, call_with_hooks
 
 __all__ = ["Cell"]
 
@@ -29,6 +34,10 @@ class Cell:
     _graphs: Graphs
     _method_graphs: dict[Graphs, Graphs] | None = None  # of the methods under `jit`
     _training: bool
+    # These are replaced, never changed.
+    _hooks: tuple[Entry, ...] = ()
+    _declared: Mapping[str, Any] | None = None
+    _recomputes = False
 
     def __init__(self, auto_prefix: bool = True) -> None:
         self.__dict__.update(_cells={}, _params={}, _graphs=Graphs(), _training=False)
@@ -40,10 +49,91 @@ class Cell:
         raise NotImplementedError(f"{type(self).__name__} must define construct")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        scope = state.scope
+        if scope and scope.is_tracing:
+            for name in ("construct", "bprop", "_hooks", "_declared", "_recomputes"):
+                depend_on(self, name)
+        elif not (self._hooks or self._declared or self._recomputes or hasattr(self, "bprop")):
+            if context.get_context("mode") == context.GRAPH_MODE:
+                return self._graphs.call(self.construct, args, kwargs)
+            return self.construct(*args, **kwargs)
+        if self._hooks:
+            return call_with_hooks(self, self._forward, args, kwargs)
+        return self._forward(args, kwargs)
+
+    def _forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._declared:
+            _declared.check_call(self.construct, self._declared, args, kwargs)
+        rule = self._own_gradient(args, kwargs) if state.scope else None
+        run = self.construct
         if state.is_tracing or context.get_context("mode") == context.GRAPH_MODE:
-            depend_on(self, "construct")
-            return self._graphs.call(self.construct, args, kwargs)
-        return self.construct(*args, **kwargs)
+            run, args, kwargs = self._graphs.call, (self.construct, args, kwargs), {}
+        result = recomputed(run, args, kwargs) if self._recomputes else run(*args, **kwargs)
+        return rule.attached(result) if rule else result
+
+    def _own_gradient(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Bprop | None:
+        if not (bprop := getattr(self, "bprop", None)):
+            return None
+        if kwargs:
+            bound = inspect.signature(self.construct).bind(*args, **kwargs)
+            args = (*bound.args, *bound.kwargs.values())
+        site = current_site(f"the bprop of {type(self).__name__}")
+        if code := getattr(bprop, "__code__", None):
+            site = site._replace(file=code.co_filename, line=code.co_firstlineno)
+        return Bprop(bprop, args, site, list(self.get_parameters()), [self])
+
+    def set_inputs(self, *inputs: Any, **kwargs: Any) -> None:
+        """Declares the inputs' dtypes and shapes, in which None stands for any size.
+
+        Each shape is still compiled on its own, but brings no warning. Keywords change only the
+        inputs that they name.
+        """
+        declared = _declared.by_name(self.construct, inputs, kwargs, "set_inputs")
+        self._declared = (
+            declared if inputs or not kwargs else {**(self._declared or {}), **declared}
+        )
+        self._graphs.advice.expects_new_shapes = bool(self._declared)
+
+    def get_inputs(self) -> tuple[Any, ...] | None:
+        bound = inspect.signature(self.construct).bind_partial()
+        bound.arguments.update(self._declared or {})
+        return (*bound.args, *bound.kwargs.values()) or None
+
+    def recompute(self, *, mode: bool = True, context_fn: None = None, **hints: bool) -> None:
+        """Has the backward pass compute this Cell's intermediates again, and not keep them."""
+        refuse_context(context_fn)
+        for name in hints.keys() - {
+            *HINTS,
+            "mp_comm_recompute",
+            "parallel_optimizer_comm_recompute",
+        }:
+            raise ValueError(f"{current_site('recompute')} has no option {name!r}")
+        self._recomputes = mode
+
+    def register_forward_pre_hook(
+        self, hook_fn: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> CellHook:
+        """`hook_fn(cell, args)` may return new arguments. `with_kwargs`, it has both kinds."""
+        return CellHook(self, "forward_pre", hook_fn, (prepend, with_kwargs, False))
+
+    def register_forward_hook(
+        self,
+        hook_fn: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> CellHook:
+        """`hook_fn(cell, args, [kwargs,] result)` may return a new result."""
+        return CellHook(self, "forward", hook_fn, (prepend, with_kwargs, always_call))
+
+    def register_backward_pre_hook(self, hook_fn: Callable[..., Any]) -> CellHook:
+        """`hook_fn(cell, grad_output)` may return new gradients for the outputs."""
+        return CellHook(self, "backward_pre", hook_fn)
+
+    def register_backward_hook(self, hook_fn: Callable[..., Any]) -> CellHook:
+        """`hook_fn(cell, grad_input, grad_output)` may return new gradients for the inputs."""
+        return CellHook(self, "backward", hook_fn)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_cells" not in self.__dict__:
@@ -193,6 +283,7 @@ class Cell:
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         self.__dict__.update(saved, _graphs=Graphs(), _method_graphs={})
+        self._graphs.advice.expects_new_shapes = bool(self._declared)
 
 
 def _joined(path: str, name: str) -> str:

@@ -1,15 +1,60 @@
 """The base of the operator classes."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+from sporec.ops._user_primitives import call_own, call_registered
 
 
 class Primitive:
     """An op as an object: attributes go to the constructor, and tensors to the call."""
 
+    _attr_names: tuple[str, ...]
+
+    def __init__(self, name: str | None = None) -> None:
+        if name is not None:
+            self.name = name
+
+    def __init_subclass__(cls) -> None:
+        method = vars(cls).get("__call__")
+        if method and cls.__module__.partition(".")[0] != "sporec":
+
+            @functools.wraps(method)
+            def call(self: Primitive, *args: Any, **kwargs: Any) -> Any:
+                return call_own(self, method, args, kwargs)
+
+            cls.__call__ = call  # type: ignore[method-assign]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return call_registered(self, args, **kwargs)
+
     @property
     def name(self) -> str:
-        return type(self).__name__
+        return str(vars(self).get("_name", type(self).__name__))
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Those that `add_prim_attr` set."""
+        return {name: getattr(self, name) for name in vars(self).get("_attr_names", ())}
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        setattr(self, name, value)
+        self._attr_names = (*self.attrs, name)
+        return self
+
+    def del_prim_attr(self, name: str) -> Self:
+        if name in self.attrs:
+            self._attr_names = tuple(other for other in self.attrs if other != name)
+            delattr(self, name)
+        return self
+
+    def init_prim_io_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        self.add_prim_attr("input_names", inputs).add_prim_attr("output_names", outputs)
 
     def __repr__(self) -> str:
         return f"Prim[{self.name}]"
@@ -20,8 +65,10 @@ class Plain(Primitive):
 
     _function: ClassVar[Callable[..., Any]]
 
-    def __init_subclass__(cls, function: Callable[..., Any]) -> None:
-        cls._function = function
+    def __init_subclass__(cls, function: Callable[..., Any] | None = None) -> None:
+        super().__init_subclass__()
+        if function:
+            cls._function = function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return type(self)._function(*args, **kwargs)

@@ -76,6 +76,7 @@ from sporec.ops._matmul import bias_add, bmm, dense, matmul
 from sporec.ops._normalization import batch_norm
 from sporec.ops._padding import pad
 from sporec.ops._pooling import avg_pool2d, max_pool2d
+from sporec.ops._printing import print_
 from sporec.ops._reductions import (
     all,
     amax,
@@ -153,6 +154,7 @@ floor_mod = remainder
 reduce_mean = mean
 reduce_max = amax
 reduce_min = amin
+
 
 __all__ = [
     "abs",
@@ -265,6 +267,7 @@ __all__ = [
     "partial",
     "permute",
     "pow",
+    "print_",
     "prod",
     "reciprocal",
     "reduce_max",

@@ -29,6 +29,8 @@ from sporec.ops.operations.array_ops import (
     ZerosLike,
 )
 from sporec.ops.operations.classic import GatherV2, Gelu, Pack, TensorAdd, Unpack
+from sporec.ops.operations.custom_ops import Custom
+from sporec.ops.operations.debug_ops import HookBackward, InsertGradientOf, Print
 from sporec.ops.operations.indexing_ops import (
     Gather,
     GatherD,
@@ -163,6 +165,7 @@ __all__ = [
     "Concat",
     "Conv2D",
     "Cos",
+    "Custom",
     "DType",
     "Depend",
     "Div",
@@ -186,7 +189,9 @@ __all__ = [
     "GreaterEqual",
     "HSigmoid",
     "HSwish",
+    "HookBackward",
     "IndexAdd",
+    "InsertGradientOf",
     "IsNan",
     "Less",
     "LessEqual",
@@ -217,6 +222,7 @@ __all__ = [
     "Pad",
     "Partial",
     "Pow",
+    "Print",
     "ReLU",
     "ReLU6",
     "RealDiv",

@@ -1,0 +1,1 @@
+"""MindSpore's path to the registry of gradients."""
