@@ -13,7 +13,8 @@ from sporec._numbers import MutableFloat, MutableInt
 from sporec._public import public
 from sporec._scopes import NeedsValues
 from sporec._state import state
-from sporec._tracing import Traced, type_of
+from sporec._traced import Traced
+from sporec._tracing import Recording, type_of
 from sporec.common.tensor import Tensor
 
 
@@ -26,10 +27,11 @@ class Executable:
         self._types = [type_of(x) for x in inputs]
         _lazy.flush()
         try:
-            self._traced = Traced(function, self._structure, self._types)
+            recording = Recording(function, self._structure, self._types)
         except NeedsValues as reason:
             raise TypeError(f"{reason}, so the function cannot be compiled as one graph") from None
-        self._compiled = _backends.compile_graph(self._traced.graph)
+        self._traced = Traced(recording)
+        self._compiled = _backends.compile_graph(recording.graph)
         self._program = _backends.load(self._compiled.plan)
 
     def __call__(self, *inputs: object) -> Any:
@@ -68,11 +70,11 @@ class Executable:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the code and the current weights, for `sporec_runtime.load`."""
-        for value in _trees.constants(self._traced.outputs):
+        for value in _trees.constants(self._traced.recording.outputs):
             if value is not None:
                 raise TypeError(f"a saved model returns only tensors and None, not {value!r}")
         weights = dict(enumerate(self._traced.weights(), len(self._types)))
-        outputs = _trees.unflatten(self._traced.outputs, itertools.count())
+        outputs = _trees.unflatten(self._traced.recording.outputs, itertools.count())
         sporec_runtime.save(path, self._compiled.plan, weights, outputs)
 
 

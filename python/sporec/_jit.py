@@ -11,7 +11,8 @@ from sporec._cache import RecentCache
 from sporec._capture import converted
 from sporec._scopes import NeedsValues
 from sporec._state import state
-from sporec._tracing import InputType, Traced, is_input, type_of
+from sporec._traced import Traced
+from sporec._tracing import InputType, Recording, is_input, type_of
 from sporec.common.tensor import Tensor
 from sporec_passes import patterns
 from sporec_runtime import Program
@@ -35,7 +36,7 @@ class _Variant:
     @functools.cached_property
     def program(self) -> Program:
         # Equal graphs share a plan, but not a program, which holds its weights in packed form.
-        graph = self.traced.graph
+        graph = self.traced.recording.graph
         key = graph, patterns.version()
         return _backends.load(_plans.get(key, lambda: _backends.compile_graph(graph).plan))
 
@@ -63,14 +64,15 @@ class _Signature:
         else:
             advice.new_signature(function, structure, types)
         try:
-            variant = _Variant(Traced(function, structure, types))
+            recording = Recording(function, structure, types)
         except NeedsValues as reason:
             self.needs_values = True
             advice.runs_eagerly(function, reason)
             return None
-        for source in variant.traced.guards.volatile:
+        variant = _Variant(Traced(recording))
+        for source in recording.guards.volatile:
             advice.frozen(function, source)
-        if variant.traced.escaped:  # which a later call would have to store again
+        if recording.escaped:  # which a later call would have to store again
             advice.retraced(function, "it stores a tensor in a Python object (use a Parameter)")
         else:
             self.variants = [variant, *self.variants[: _VARIANTS - 1]]
@@ -134,5 +136,8 @@ class Graphs:
             self.advice.runs_eagerly(
                 function, NeedsValues("it writes to a tensor that it gets twice")
             )
+            return inputs, None
+        if variant and not state.scope and any(getattr(x, "_hooks", None) for x in inputs):
+            self.advice.runs_eagerly(function, NeedsValues("an input has a hook"))
             return inputs, None
         return inputs, variant

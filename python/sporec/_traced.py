@@ -1,0 +1,119 @@
+"""Runs the graph that a trace recorded, or replays it as a step of the tape."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sporec import _effects, _lazy, _trees
+from sporec._numbers import number_dtype
+from sporec._state import state
+from sporec._terms import Term, record
+from sporec._tracing import Recording
+from sporec.common.parameter import Parameter
+from sporec.common.tensor import Tensor
+from sporec_dialects.tensors import Array
+from sporec_runtime import Program
+
+
+class Traced:
+    """Stands in for calls of the function, for as long as it `holds`."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self._updated_ids = set(map(id, recording.updated))
+        self._read_only = [x for x in recording.older if id(x) not in self._updated_ids]
+        has_one_result = recording.outputs is None and len(recording.graph.result_types()) == 1
+        self._is_simple = has_one_result and not any(recording.are_numbers)
+
+    def changed(self) -> str:
+        """Why it does not hold."""
+        return self.recording.guards.changed() or "a tensor whose value Python read changed"
+
+    def holds(self) -> bool:
+        recording = self.recording
+        return recording.guards.hold() and (not recording.seen or self._has_seen_values())
+
+    def _has_seen_values(self) -> bool:
+        return all(tensor._read() is term for tensor, term in self.recording.seen)
+
+    def has_aliases(self, inputs: Sequence[Any]) -> bool:
+        """Whether it may write to a tensor that it also reads under another name."""
+        recording = self.recording
+        if not (recording.updated or recording.written):
+            return False
+        roots = [x._root() if isinstance(x, Tensor) else x for x in inputs]
+        if not self._updated_ids.isdisjoint(map(id, roots)):
+            return True
+        names = [id(x) for x in (*roots, *recording.older)] if recording.written else []
+        return any(names.count(id(roots[at])) > 1 for at in recording.written)
+
+    def weights(self) -> list[Array]:
+        """The current values of the arguments that follow the inputs."""
+        recording = self.recording
+        if state.assigned:
+            _lazy.flush()
+        arrays: list[Any] = [tensor._term.array for tensor in recording.older]
+        if any(array is None for array in arrays):
+            arrays = [_lazy.value_of(tensor) for tensor in recording.older]
+        return arrays + [term.data for term in recording.captured]
+
+    def run(self, program: Program, inputs: Sequence[Any]) -> Any:
+        """Runs the compiled graph, which overwrites the older tensors that the function assigns."""
+        recording = self.recording
+        if (state.pending or state.computed) and recording.updated:
+            _lazy.flush()  # pending ops may read what is about to be overwritten
+        arrays = [_lazy.value_of(x) if isinstance(x, Tensor) else _array(x) for x in inputs]
+        for tensor in recording.updated:
+            if tensor._term.is_shared:
+                tensor._term = Term.of(_lazy.value_of(tensor).copy())
+        arrays += self.weights()
+        try:
+            results = program.run(arrays, tuple([t._term.version for t in self._read_only]))
+        finally:
+            for tensor in recording.updated:
+                tensor._term = Term.of(tensor._term.data, isinstance(tensor, Parameter))
+        return self._delivered(list(map(Term.of, results)), inputs)
+
+    def replay(self, inputs: Sequence[Any]) -> Any:
+        """Records the whole graph as one step of the tape."""
+        recording = self.recording
+        operands = [
+            x._read() if isinstance(x, Tensor) else Term.of(_array(x).copy()) for x in inputs
+        ]
+        operands += [tensor._read() for tensor in recording.older]
+        terms = record(recording.graph, operands + recording.captured, site=recording.site)
+        if self._is_simple:
+            return Tensor._of(terms[0])
+        updates = dict(
+            zip(recording.updated, terms[len(terms) - len(recording.updated) :], strict=True)
+        )
+        outputs = self._delivered(terms, inputs)
+        _effects.pass_on(updates)
+        return outputs
+
+    def _delivered(self, terms: list[Term], inputs: Sequence[Any]) -> Any:
+        recording = self.recording
+        count = len(recording.are_numbers)
+        outputs: list[Any] = [Tensor._of(term) for term in terms[:count]]
+        for at, term in zip(recording.written, terms[count:], strict=False):
+            if isinstance(inputs[at], Tensor):
+                inputs[at]._assign(Tensor._of(term))
+            else:
+                inputs[at][...] = Tensor._of(term).asnumpy()
+        for tensor, term in zip(
+            recording.escaped, terms[count + len(recording.written) :], strict=False
+        ):
+            tensor._born = -1
+            tensor._hold(term)
+        recording.escaped = []
+        if any(recording.are_numbers):
+            pairs = zip(outputs, recording.are_numbers, strict=True)
+            outputs = [output.item() if is_number else output for output, is_number in pairs]
+        return _trees.unflatten(recording.outputs, iter(outputs))
+
+
+def _array(value: Any) -> Array:
+    if isinstance(value, np.ndarray):
+        return np.require(value, requirements=["C", "A"])
+    return np.array(value, number_dtype(value))
