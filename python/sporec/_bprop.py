@@ -131,15 +131,18 @@ def _number(x: Tensor) -> Any:
 def without_effects(owners: Sequence[object]) -> Iterator[None]:
     """Traces code in a new `Body`. It needs values if it changes anything older."""
     body, is_outermost, tries = state.scope, not Guards.current(), state.tries
+    assert body
     try:
-        with capturing() as guards:
+        with capturing() as guards, guards.tentatively():
             for owner in owners if is_outermost else ():
                 guards.mark(owner, "its owner")
+            fresh = len(guards.volatile)
             yield
+            would_freeze = len(guards.volatile) > fresh and not is_outermost
+            if would_freeze or state.scope is not body or body.written or body.formatted:
+                raise NeedsValues("it has effects")
     finally:
         state.tries = tries
-    if state.scope is not body or (body and body.written):
-        raise NeedsValues("it has effects")
 
 
 @contextmanager

@@ -32,6 +32,10 @@ def is_open_shape(shape: Sequence[int | None] | None) -> bool:
     return shape is None or (isinstance(shape, tuple | list) and None in shape)
 
 
+def is_open(term: Term) -> bool:
+    return isinstance(term.scope, _Declarations)
+
+
 def placeholder(shape: Sequence[int | None] | None, dtype: DType) -> Term:
     sizes = _ANY_RANK if shape is None else tuple(_ANY_SIZE if n is None else n for n in shape)
     if not all(n is None or (isinstance(n, int) and n >= 0) for n in shape or ()):

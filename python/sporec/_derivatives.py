@@ -129,7 +129,8 @@ def _on_basis(
 @public("Jacobian")
 def _basis(like: Tensor) -> Tensor:
     rows, columns = (apply(ops.Iota(axis, (like.size, like.size), I32)) for axis in (0, 1))
-    return _shaped((rows == columns).astype(like.dtype), (like.size, *like.shape))
+    units = apply(ops.Cast(like._type.dtype), apply(ops.Compare("eq"), rows, columns))
+    return _shaped(units, (like.size, *like.shape))
 
 
 @public("Jacobian")

@@ -30,11 +30,11 @@ class _Detached(Scope):
     def __init__(self) -> None:
         super().__init__()
         self._stopped: dict[Term, Term] = {}
-        self._born: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+        self._made: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
 
     def adopt(self, tensor: Tensor) -> None:
         super().adopt(tensor)
-        self._born[id(tensor)] = tensor
+        self._made[id(tensor)] = tensor
 
     def read_outer(self, tensor: Tensor) -> Term:
         term = super().read_outer(tensor)
@@ -44,7 +44,7 @@ class _Detached(Scope):
 
     def finish(self) -> None:
         self.close()
-        for tensor in self._born.values():
+        for tensor in self._made.values():
             if tensor._view:  # it will read its base again
                 tensor._view.select = _then_stopped(tensor._view.select)
         _effects.pass_on({t: _unnoticed(t, new) for t, new in self.written.items()})

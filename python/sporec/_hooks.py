@@ -26,6 +26,8 @@ Observer = Callable[[float, Gradients], tuple[float, Gradients]]
 class Hook:
     """One registration of a function, which `remove` ends."""
 
+    _guarded_by_identity = True  # a backward hook runs each time, and so reads current values
+
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self.site = current_site(name)
         if not callable(function):
@@ -113,8 +115,9 @@ def _slope(site: Site) -> _callbacks.Function:
 
 
 def _sloped(new: Term, old: Term, slope: Term) -> Term:
-    factor = Tensor._of(slope).astype(Tensor._of(old).dtype)
-    return record(ops.Reassigned(), [(Tensor._of(old) * factor)._read(), new])[0]
+    factor = record(ops.Cast(old.type.dtype), [slope])
+    factor = record(ops.Broadcast((), old.type.shape), factor)
+    return record(ops.Reassigned(), [*record(ops.Mul(), [old, *factor]), new])[0]
 
 
 class TensorHook(Hook):
@@ -155,7 +158,7 @@ def _through(tensor: Tensor, hooks: Sequence[Hook], site: Site) -> Tensor:
 
 def as_variable(tensor: Tensor, watched: Term) -> Term:
     """What a differentiated function reads in place of the tensor: its hooks see the total."""
-    if isinstance(tensor, Parameter):
+    if tensor._born < 0:  # older than any trace
         depend_on(tensor, "_hooks")
     if not tensor._hooks:
         return watched

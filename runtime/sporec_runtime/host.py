@@ -42,9 +42,8 @@ def _scientific(array: np.ndarray) -> str:
     if array.dtype.kind in "biu":
         return np.array2string(array, separator=", ")
     spec = " .4e" if array.itemsize == 2 else " .8e"
-    return np.array2string(
-        array, 120, separator=", ", formatter={"all": lambda x: format(float(x), spec)}
-    )
+    formatter: Any = {"all": lambda x: format(float(x), spec)}
+    return np.array2string(array, 120, separator=", ", formatter=formatter)
 
 
 def _print(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:

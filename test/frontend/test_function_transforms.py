@@ -1,5 +1,7 @@
 """Function transforms and their options. The tables hold what MindSpore 2.10 gives."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -184,7 +186,7 @@ def test_declared_inputs(wrap):
     cell, open_rows = nn.ReLU(), Tensor(shape=[None, 2], dtype=ms.float32)
     assert cell.get_inputs() is None
     cell.set_inputs(open_rows)
-    assert cell.get_inputs()[0].shape == (-1, 2)
+    assert copy.deepcopy(cell).get_inputs()[0].shape == (-1, 2)
     for f in (cell, ms.jit(lambda x: x * 1, input_signature=open_rows)):
         for rows in range(1, 7):
             assert f(ops.ones((rows, 2))).shape == (rows, 2)
@@ -213,3 +215,18 @@ def test_declared_inputs(wrap):
 def test_errors_name_the_line(call, error):
     with pytest.raises(error, match=r"^\S*test_function_transforms.py:\d+: [^\n]*$"):
         call()
+
+
+@pytest.mark.parametrize("transform", [ms.grad, lambda f: ms.vmap(ms.grad(f)), ms.jacrev])
+def test_a_transformed_cell_is_guarded(transform):
+    class Scaled(nn.Cell):
+        factor = 2
+
+        def construct(self, x):
+            return x * self.factor
+
+    cell = Scaled()
+    compiled = ms.jit(transform(cell))
+    before = compiled(X)
+    cell.factor = 4
+    assert plain(compiled(X)) == plain(before * 2)

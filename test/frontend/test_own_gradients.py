@@ -244,3 +244,47 @@ def test_a_warm_step_with_new_closures_compiles_nothing(monkeypatch):
     for _ in range(4):
         ms.grad(f, None, dense.weight)(Tensor(np.ones((64, 64), np.float32))).asnumpy()
     assert (len(compiled), log) == (1, ["tensor", "cell"] * 4)
+
+
+def test_what_runs_in_the_backward_pass_makes_no_graph_stale(wrap):
+    log = []
+
+    def note(*args):
+        log.append(len(log))
+
+    class Counts(Cubed):
+        calls = 0
+
+        def bprop(self, x, out, dout):
+            self.calls += 1
+            return dout
+
+    class Everything(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.SequentialCell(nn.ReLU(), Counts())
+            self.hook, self.insert = ops.HookBackward(note), ops.InsertGradientOf(note)
+
+        def construct(self, x):
+            y = ops.HookBackward(note)(self.insert(self.hook(x)))
+            y.register_hook(note)
+            return self.layers(y)
+
+    net = Everything()
+    weight = net.layers[1].w
+    net.layers.register_backward_hook(note)
+    net.layers[0].register_backward_pre_hook(note)
+    weight.register_hook(note)
+    gradient = wrap(ms.grad(net, 0, weight))
+    for _ in range(6):  # recompiling each time would warn
+        gradient(X)
+    assert (len(log), net.layers[1].calls) == (6 * 7, 6)
+
+
+def test_a_hook_on_an_input():
+    x = Tensor(X)
+    with x.register_hook(lambda dx: dx * 2):
+        assert plain(ms.grad(ms.jit(ops.square))(x)) == [4, 8]
+        with pytest.warns(UserWarning, match="an input has a hook"):
+            assert plain(ms.jit(ms.grad(ops.square))(x)) == [4, 8]
+    assert plain(ms.jit(ms.grad(ops.square))(x)) == [2, 4]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from sporec._capture import attributes, reach
 from sporec._capture.record import Record, active
@@ -28,6 +29,20 @@ class Guards(Record):
         finally:
             active.record = outer
             reach.settle(self)
+
+    @contextlib.contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """If the code within fails, its trace is given up, and what it read is not guarded."""
+        tables: list[Any] = [self.checks.values, self.checks.members, self.volatile]
+        sizes, walked = list(map(len, tables)), (set(self.used), set(self.exposed))
+        try:
+            yield
+        except BaseException:
+            for table, size in zip(tables, sizes, strict=True):
+                while len(table) > size:
+                    table.popitem() if isinstance(table, dict) else table.pop()
+            self.used, self.exposed = walked
+            raise
 
     def admit(self, obj: object, name: str) -> None:
         """Marks an argument as older than the trace."""

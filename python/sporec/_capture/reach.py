@@ -217,10 +217,14 @@ def _wrapped_by_library(record: Record, function: FunctionType) -> Iterator[obje
             continue
         if record.is_outside(function):
             record.mark(value, name)
-        if not kinds.is_ours(function):
-            yield value
+        if not kinds.is_ours(function) or _is_our_function(value):
+            yield value  # a wrapper of a wrapper, such as `grad`, must still mark what it wraps
         elif isinstance(inner := getattr(value, "__func__", value), FunctionType):
             hand_over(record, inner)
+
+
+def _is_our_function(value: object) -> bool:
+    return isinstance(value, FunctionType) and kinds.is_ours(value)
 
 
 def named_attributes(record: Record, values: list[Any], code: CodeType) -> Iterator[object]:

@@ -245,10 +245,11 @@ class Tensor:
             for k, v in vars(self).items()
             if k not in ("_born", "_view", "_twins", "_origin", "_hooks", "_hooked")
         }
-        return {**kept, "_term": self.asnumpy()}
+        return {**kept, "_term": self._term if _declared.is_open(self._term) else self.asnumpy()}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        self.__dict__.update(saved, _term=Term.of(saved["_term"].copy()))
+        data = saved["_term"]
+        self.__dict__.update(saved, _term=data if isinstance(data, Term) else Term.of(data.copy()))
 
 
 def tensor(

@@ -16,10 +16,10 @@ _keys = itertools.count(1)
 
 
 class Entry(NamedTuple):
-    """A tuple, so that guards reach the function."""
+    """A tuple, so that guards reach the functions that are traced: those of forward hooks."""
 
     kind: str
-    function: Callable[..., Any]
+    function: Any
     with_kwargs: bool
     always_call: bool
     handle: Hook
@@ -38,7 +38,7 @@ class CellHook(Hook):
         if not all(isinstance(flag, bool) for flag in flags):
             raise TypeError(f"{self.site} needs bools as its options, got {flags}")
         prepend, with_kwargs, always_call = flags
-        entry = Entry(kind, function, with_kwargs, always_call, self)
+        entry = Entry(kind, function if "forward" in kind else None, with_kwargs, always_call, self)
         cell._hooks = (entry, *cell._hooks) if prepend else (*cell._hooks, entry)
         self._cell = cell
 
@@ -118,7 +118,7 @@ class _Backward:
     def _at_outputs(self, _: float, gradients: Gradients) -> tuple[float, Gradients]:
         for entry in self._before:
             gradients = replaced(
-                gradients, entry.function(self._cell, gradients), entry.handle.site
+                gradients, entry.handle.function(self._cell, gradients), entry.handle.site
             )
         key = next(_keys)
         if self._after:
@@ -128,6 +128,6 @@ class _Backward:
     def _at_inputs(self, key: float, gradients: Gradients) -> tuple[float, Gradients]:
         of_outputs: tuple[Tensor | None, ...] = self._seen.pop(key, (None,))
         for entry in self._after:
-            new = entry.function(self._cell, gradients, of_outputs)
+            new = entry.handle.function(self._cell, gradients, of_outputs)
             gradients = replaced(gradients, new, entry.handle.site)
         return 0, gradients

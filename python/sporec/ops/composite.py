@@ -24,8 +24,9 @@ class GradOperation:
     """
 
     def __init__(self, *args: Any, name: str = "grad", **kwargs: Any) -> None:
-        self.name, *flags = args if args and isinstance(args[0], str) else (name, *args)
-        self._configure(*flags, **kwargs)
+        is_named = bool(args) and isinstance(args[0], str)
+        self.name = args[0] if is_named else name
+        self._configure(*args[is_named:], **kwargs)
 
     def _configure(
         self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False

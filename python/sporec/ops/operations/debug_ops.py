@@ -26,6 +26,8 @@ class _Identity(Primitive):
 class HookBackward(_Identity):
     """Gives its inputs back. The hook gets the tuple of their gradients, and may return another."""
 
+    _unguarded = frozenset({"_function"})  # it runs each time, and so reads current values
+
     def __init__(self, hook_fn: Callable[..., Any], cell_id: str = "") -> None:
         super().__init__(hook_fn)
         self.cell_id = cell_id
