@@ -22,6 +22,13 @@ class Number(Tensor):
     def _read(self) -> Term:
         return self._term
 
+    def __getattr__(self, name: str) -> Any:
+        """Those of int and float, such as `is_integer`, need the value."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        getattr(self._type.dtype.type().item(), name)  # for Python's own error
+        return getattr(self._item(), name)
+
     def __hash__(self) -> int:
         return hash(self._item())
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from sporec._numbers import Number, computed, is_number
+from sporec._numbers import Number
 from sporec.common.dtype import _from_numpy, float16, float32, int32, int64
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.ops import _in_place, _indexing_methods, _logic, _reductions
 from sporec.ops import functional as F
 from sporec.ops._arguments import Axes
-from sporec_dialects.tensors import BOOL, F64, I64, DType
+from sporec.ops._number_methods import number_methods
 
 _Method = Callable[..., Any]
 
@@ -24,17 +24,6 @@ def _operator(function: _Method, reflected: bool = False) -> _Method:
         if not isinstance(other, Tensor | int | float | np.number | np.bool_):
             return NotImplemented
         return function(other, self) if reflected else function(self, other)
-
-    return method
-
-
-def _on_numbers(name: str, function: _Method, least: DType, reflected: bool = False) -> _Method:
-    """Numbers give a number, in Python's precision."""
-
-    def method(self: Number, *others: Any) -> Any:
-        if not all(map(is_number, others)):
-            return getattr(Tensor, name)(self, *others)
-        return computed(function, least, *((*others, self) if reflected else (self, *others)))
 
     return method
 
@@ -168,16 +157,5 @@ for _name, _method in _METHODS.items():
 for _name, _method in _REFLECTED.items():
     setattr(Parameter, f"__i{_name}__", _assigning(_method))
 
-_LEAST = {"truediv": F64, **dict.fromkeys(["and", "or", "xor", *_COMPARISONS], BOOL)}
-_UNARY: dict[str, _Method] = {
-    "neg": F.neg,
-    "pos": lambda x: x,
-    "abs": F.abs,
-    "invert": _logic.invert,
-}
-for _name, _method in (_REFLECTED | _COMPARISONS | _UNARY).items():
-    for _prefix in ("", "r") if _name in _REFLECTED else ("",):
-        _special = f"__{_prefix}{_name}__"
-        setattr(
-            Number, _special, _on_numbers(_special, _method, _LEAST.get(_name, I64), bool(_prefix))
-        )
+for _name, _method in number_methods(_REFLECTED, _COMPARISONS).items():
+    setattr(Number, _name, _method)
