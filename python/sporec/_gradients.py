@@ -91,7 +91,7 @@ class Watched:
         """Keeps the data behind the outputs for derivatives that are taken much later."""
         if not state.is_tracing:
             for term in data_behind([*self._outputs, *self._variables], self._since):
-                term.is_shared = True
+                term.share()
 
     def pull(self, cotangents: Any = None) -> Any:
         """The gradients, nested as `value_and_grad` gives them. Cotangents default to ones."""

@@ -110,7 +110,7 @@ def flush(*wanted: Tensor) -> None:
             continue
         if term.array is not None:
             tensor._term = Term.of(term.array, is_weight=assigned.pop(tensor, None) is not None)
-            tensor._term.is_shared = True
+            tensor._term.share()
         elif tensor not in assigned:
             holders.setdefault(term, []).append(tensor)
     if not holders and not assigned:
@@ -130,7 +130,8 @@ def flush(*wanted: Tensor) -> None:
         raise
     for tensors, array in zip(holders.values(), arrays, strict=False):
         term = Term.of(array)
-        term.is_shared = len(tensors) > 1
+        if len(tensors) > 1:
+            term.share()
         for tensor in tensors:
             tensor._term = term
     for parameter, array in zip(assigned, arrays[len(holders) :], strict=True):
@@ -162,8 +163,7 @@ def _run(tape: Slice, updates: Mapping[int, int]) -> list[Array]:
     graph = tape.graph(dict.fromkeys(weights, "weight"), updates)
     arguments = [term.data for term in terms]
     for at in updated:
-        if terms[at].is_shared:
-            arguments[at] = arguments[at].copy()
+        arguments[at] = terms[at].writable()
     try:
         program = _programs.get((graph, patterns.version()), lambda: _program(graph))
         key = tuple([terms[at].version for at in weights if at not in updated])
@@ -171,7 +171,7 @@ def _run(tape: Slice, updates: Mapping[int, int]) -> list[Array]:
     except BaseException:
         # The tensors stay uncomputed, and will need these arrays if they are asked for again.
         for term in terms:
-            term.is_shared = True
+            term.share()
         raise
     return [
         arguments[updates[i]] if i in updates else next(fresh) for i in range(len(tape.results))

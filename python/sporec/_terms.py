@@ -6,6 +6,7 @@ was recorded on the old one, a gradient above all, still sees the steps behind i
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -33,13 +34,34 @@ class Step(NamedTuple):
     since: int | None  # a transform needs the steps from this serial on, not only their values
 
 
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.token = object()  # unlike an ident, it never passes to a later thread
+
+
+_current = _Thread()
+
+
 class Term:
     """Data (with an array), a result of a step, or a scope's stand-in (with neither).
 
     A result that is read under `grad` has both a step and an array.
+
+    An update overwrites a term's array, once its thread has computed all that waits on the array.
+    Whoever else goes on reading it calls `share`, and the update then takes a copy.
     """
 
-    __slots__ = ("array", "is_shared", "is_weight", "position", "scope", "step", "type", "version")
+    __slots__ = (
+        "_is_shared",
+        "_thread",
+        "array",
+        "is_weight",
+        "position",
+        "scope",
+        "step",
+        "type",
+        "version",
+    )
 
     def __init__(
         self,
@@ -47,6 +69,7 @@ class Term:
         step: Step | None = None,
         position: int = 0,
         scope: Scope | None = None,
+        thread: object = None,
     ) -> None:
         self.type = type_
         self.step = step
@@ -55,7 +78,8 @@ class Term:
         self.array: Array | None = None
         self.version = 0  # stands for the array's contents
         self.is_weight = False
-        self.is_shared = False  # several tensors hold it, so no update may overwrite the array
+        self._is_shared = False
+        self._thread = thread  # the last one that recorded on it
 
     @staticmethod
     def of(array: Array, is_weight: bool = False) -> Term:
@@ -66,7 +90,27 @@ class Term:
 
     def keep(self, array: Array) -> None:
         """Gives a step's result its value."""
-        self.array, self.version, self.is_shared = array, next(serials), True
+        self.array, self.version, self._is_shared = array, next(serials), True
+
+    def share(self) -> None:
+        """From now on, no update overwrites its array."""
+        self._is_shared = True
+
+    @property
+    def can_be_overwritten(self) -> bool:
+        return not self._is_shared and (self._thread is None or self._thread is _current.token)
+
+    def writable(self) -> Array:
+        """Its elements, in an array that an update may overwrite."""
+        return self.data if self.can_be_overwritten else self.data.copy()
+
+    def _pass_to(self, thread: object) -> None:
+        """Two threads cannot compute each other's waiting ops, so they share the data behind."""
+        waiting = [self]
+        while waiting:
+            if (term := waiting.pop())._thread is not thread:
+                term._is_shared, term._thread = True, thread
+                waiting += term.step.operands if term.step else ()
 
     @property
     def data(self) -> Array:
@@ -79,8 +123,12 @@ def record(
 ) -> list[Term]:
     """Checks one use of an op, and returns its results."""
     site = site or state.site or current_site(getattr(op, "name", "a call"))
-    scope = None
+    scope, thread = None, _current.token
     for operand in operands:
+        if operand._thread is None:
+            operand._thread = thread
+        elif operand._thread is not thread:
+            operand._pass_to(thread)
         if (own := operand.scope) and own is not scope:
             if not own.is_open:
                 own.check_open()
@@ -96,5 +144,5 @@ def record(
         raise kind(message) from None
     step = Step(next(serials), op, operands, types, site, since)
     if len(types) == 1:
-        return [Term(types[0], step, 0, scope)]
-    return [Term(type_, step, position, scope) for position, type_ in enumerate(types)]
+        return [Term(types[0], step, 0, scope, thread)]
+    return [Term(type_, step, position, scope, thread) for position, type_ in enumerate(types)]

@@ -65,7 +65,7 @@ class Traced:
             _lazy.flush()  # pending ops may read what is about to be overwritten
         arrays = [_lazy.value_of(x) if isinstance(x, Tensor) else _array(x) for x in inputs]
         for tensor in recording.updated:
-            if tensor._term.is_shared:
+            if not tensor._term.can_be_overwritten:
                 tensor._term = Term.of(_lazy.value_of(tensor).copy())
         arrays += self.weights()
         try:

@@ -105,7 +105,7 @@ class Recording:
         self.seen = [(t, t._read()) for t in self.older if trace.initial[t] in trace.seen_values]
         self.captured = tape.arguments[len(types) + len(self.older) :]
         for term in self.captured:
-            term.is_shared = True
+            term.share()
         names = [getattr(x, "name", "captured") for x in [*self.older, *self.captured]]
         positions = {tensor: at for at, tensor in enumerate(self.older, len(types))}
         updates = {result: positions[tensor] for result, tensor in enumerate(written, len(results))}

@@ -73,7 +73,7 @@ class Tensor:
         if wanted is None and input_data._is_number and term.type.dtype == F64:
             wanted = F32
         if wanted is None or wanted == term.type.dtype:
-            term.is_shared = True
+            term.share()
         else:
             (term,) = record(ops.Cast(wanted), [term])
         self._hold(term)
@@ -120,7 +120,7 @@ class Tensor:
         return term
 
     def _write(self, term: Term) -> None:
-        term.is_shared = True
+        term.share()
         if state.scope:
             state.scope.write(self, term)
         else:
