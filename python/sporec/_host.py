@@ -2,7 +2,6 @@
 
 import itertools
 import weakref
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,4 +44,4 @@ FUNCTIONS: dict[str, Any] = {"python": _call_back}
 
 
 def call(name: str, payload: str, arrays: list[Array]) -> Sequence[Array]:
-    return ChainMap(FUNCTIONS, dict(host.FUNCTIONS))[name](payload, arrays)
+    return host.function_named(name, FUNCTIONS)(payload, arrays)

@@ -3,7 +3,7 @@
 In both of those, the first operand is given back as the only result. The payload is JSON whose
 "parts" are strings, or stand for the next of the other operands: null for its text, and
 `{"format": spec}` for its one element in that format. With the "style" "scientific", arrays are
-written as MindSpore's `Print` writes them.
+written as MindSpore's `Print` writes them. A "where" becomes a note on the raised error.
 """
 
 import builtins
@@ -60,21 +60,27 @@ def _raise(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
         error = kind(message)
     except TypeError:  # a few, such as UnicodeDecodeError, cannot be made from a message
         error = RuntimeError(f"{kind.__name__}: {message}")
+    if "where" in fields:
+        error.add_note(f"raised at {fields['where']}")
     raise error
 
 
 FUNCTIONS: Mapping[str, HostFunction] = MappingProxyType({"print": _print, "raise": _raise})
 
 
+def function_named(name: str, functions: Mapping[str, HostFunction]) -> HostFunction:
+    """One of `functions`, or else a built-in one."""
+    if (function := functions.get(name, FUNCTIONS.get(name))) is None:
+        raise ValueError(f"the program calls the host function {name!r}, which it was not given")
+    return function
+
+
 def dispatch(
     functions: Mapping[str, HostFunction], call: Call, operands: list[np.ndarray]
 ) -> list[np.ndarray]:
-    """Does a call with one of `functions`, or else a built-in one, and checks its results."""
+    """Does a call, and checks its results."""
     label = f"the host function {call.function!r}"
-    function = functions.get(call.function, FUNCTIONS.get(call.function))
-    if function is None:
-        raise ValueError(f"the program calls {label}, which it was not given")
-    results = function(call.payload, operands)
+    results = function_named(call.function, functions)(call.payload, operands)
     if not isinstance(results, Sequence):
         raise TypeError(f"{label} must return a sequence of arrays, not {type(results).__name__}")
     if len(results) != len(call.results):
