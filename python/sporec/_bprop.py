@@ -130,7 +130,7 @@ def _number(x: Tensor) -> Any:
 @contextmanager
 def without_effects(owners: Sequence[object]) -> Iterator[None]:
     """Traces code in a new `Body`. It needs values if it changes anything older."""
-    body, is_outermost, tries = state.scope, not Guards.current(), state.tries
+    body, is_outermost, tries = state.scope, not Guards.current(), state.notes.tries
     assert body
     try:
         with capturing() as guards, guards.tentatively():
@@ -142,7 +142,7 @@ def without_effects(owners: Sequence[object]) -> Iterator[None]:
             if would_freeze or state.scope is not body or body.written or body.formatted:
                 raise NeedsValues("it has effects")
     finally:
-        state.tries = tries
+        state.notes.tries = tries
 
 
 @contextmanager
@@ -153,7 +153,7 @@ def _as_they_were(values: dict[Tensor, Term]) -> Iterator[None]:
         yield
     writes = {t: new for t, new in scope.written.items() if new is not values.get(t)}
     for tensor in writes:
-        tensor._term.is_shared = True  # that graph may still read the old array
+        tensor._term.share()  # that graph may still read the old array
     _effects.pass_on(writes)
     if writes:
         _lazy.flush()

@@ -9,6 +9,7 @@ import numpy as np
 
 import sporec_runtime
 from sporec import _backends, _lazy, _trees
+from sporec._flow import unrolling_if_needed
 from sporec._numbers import MutableFloat, MutableInt
 from sporec._public import public
 from sporec._scopes import NeedsValues
@@ -27,9 +28,16 @@ class Executable:
         self._types = [type_of(x) for x in inputs]
         _lazy.flush()
         try:
-            recording = Recording(function, self._structure, self._types)
+            recording = unrolling_if_needed(
+                lambda: Recording(function, self._structure, self._types)
+            )
         except NeedsValues as reason:
             raise TypeError(f"{reason}, so the function cannot be compiled as one graph") from None
+        if recording.assigns_own_parameter:
+            raise TypeError(
+                f"{recording.site} makes a Parameter and assigns it, so it cannot be compiled as "
+                "one graph; make the Parameter before compiling"
+            )
         self._traced = Traced(recording)
         self._compiled = _backends.compile_graph(recording.graph)
         self._program = _backends.load(self._compiled.plan)

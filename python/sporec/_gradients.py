@@ -9,7 +9,7 @@ from sporec._capture import converted
 from sporec._detaching import detached
 from sporec._graph import data_behind
 from sporec._hooks import as_variable
-from sporec._scopes import Scope
+from sporec._scopes import NeedsValues, Scope
 from sporec._sites import current_site
 from sporec._state import state
 from sporec._tape import apply, full
@@ -49,23 +49,31 @@ class Watched:
         for value in _trees.constants(self._inputs):
             raise TypeError(f"{current_site('grad')} needs tensors at grad_position, got {value!r}")
 
+        # A Parameter is passed as itself, and every read of it counts, under any name.
+        variables = [*inputs, *parameters]
+        parameters = [x for x in dict.fromkeys(variables) if isinstance(x, Parameter)]
+        plain = [x for x in inputs if not isinstance(x, Parameter)]
+        if state.is_tracing and any(parameter._has_twins() for parameter in parameters):
+            raise NeedsValues("a condition on a tensor decides which weight is used")
+
         scope, site = Scope(), current_site("grad")
         self._since = scope.start
         watched: dict[Tensor, Term] = {}
         try:
             with scope.entered():
                 watched = {p: record(_WATCH, [p._read()], site=site)[0] for p in parameters}
-                starts = [record(_WATCH, [x._read()], site=site)[0] for x in inputs]
-                self._variables = [*starts, *(watched[p] for p in parameters)]
+                starts = [record(_WATCH, [x._read()], site=site)[0] for x in plain]
+                self._variables = _in_order(variables, watched, starts)
                 (self._link,) = record(_WATCH, [scope.read(LINK)], site=site)
                 scope.written[LINK] = self._link
                 watched = {p: as_variable(p, term) for p, term in watched.items()}
                 scope.written.update(watched)
                 watched[LINK] = self._link
-                starts = list(map(as_variable, inputs, starts))
+                starts = list(map(as_variable, plain, starts))
                 copies = list(map(Tensor._of, starts))
+                passed = _in_order(inputs, {p: p for p in parameters}, copies)
                 given = dict(
-                    zip(positions, _trees.unflatten(self._inputs, iter(copies)), strict=True)
+                    zip(positions, _trees.unflatten(self._inputs, iter(passed)), strict=True)
                 )
                 args = [given.get(at, arg) for at, arg in enumerate(args)]
                 self._keep(converted(fn)(*args, **kwargs), has_aux)
@@ -74,7 +82,7 @@ class Watched:
                 {t: new for t, new in scope.written.items() if new is not watched.get(t)}
             )
         self._calls_back = scope.calls_back
-        for original, copy, start in zip(inputs, copies, starts, strict=True):
+        for original, copy, start in zip(plain, copies, starts, strict=True):
             if copy._term is not start:
                 original._assign(copy)
 
@@ -125,7 +133,12 @@ class Watched:
     def push(self, tangents: Any) -> Any:
         """The outputs' tangents, nested as the outputs are, from one for each variable."""
         pairs = zip(self._variables, _like(tangents, self._variables, "tangent"), strict=True)
-        moved = {x: tangent for x, tangent in pairs if x.type.dtype in FLOATS}
+        moved: dict[Term, Term] = {}
+        for x, tangent in pairs:
+            if x in moved:  # a Parameter that is given twice
+                moved[x] = (Tensor._of(moved[x]) + Tensor._of(tangent))._read()
+            elif x.type.dtype in FLOATS:
+                moved[x] = tangent
         floats = list(dict.fromkeys(y for y in self._outputs if y.type.dtype in FLOATS))
         found = {}
         if moved and floats:
@@ -141,6 +154,13 @@ def split_sens(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any
     if not args:
         raise TypeError(f"{current_site('grad')} with sens_param needs a cotangent as last input")
     return args[:-1], args[-1]
+
+
+def _in_order(
+    tensors: Sequence[Tensor], of_parameters: Mapping[Any, Any], of_others: Sequence[Any]
+) -> list[Any]:
+    others = iter(of_others)
+    return [of_parameters[x] if isinstance(x, Parameter) else next(others) for x in tensors]
 
 
 def _or_zeros(term: Term | None, like: Term) -> Tensor:

@@ -29,6 +29,15 @@ def _positional(count: int) -> _trees.Structure:
     return _trees.flatten(((...,) * count, {}), lambda x: x is ...)[1]
 
 
+def _distinct(leaves: list[Any]) -> tuple[list[Any], tuple[int, ...]]:
+    """Each input once, so that `is` holds in the trace, and if some repeat, each leaf's number."""
+    if len(set(map(id, leaves))) == len(leaves):
+        return leaves, ()
+    distinct = {id(leaf): leaf for leaf in leaves}
+    numbers = {key: at for at, key in enumerate(distinct)}
+    return list(distinct.values()), tuple([numbers[id(leaf)] for leaf in leaves])
+
+
 class _Variant:
     def __init__(self, traced: Traced) -> None:
         self.traced = traced
@@ -45,6 +54,7 @@ class _Signature:
     def __init__(self) -> None:
         self.variants: list[_Variant] = []  # the newest first
         self.needs_values = False
+        self._single_use = ""  # why the last trace was not kept
 
     def current(self) -> _Variant | None:
         for variant in self.variants:
@@ -57,24 +67,26 @@ class _Signature:
         function: Callable[..., Any],
         structure: _trees.Structure,
         types: Sequence[InputType],
+        repeats: Sequence[int],
         advice: Advice,
     ) -> _Variant | None:
-        if self.variants:
+        if self._single_use:
+            advice.retraced(function, self._single_use)
+        elif self.variants:
             advice.retraced(function, self.variants[0].traced.changed())
         else:
-            advice.new_signature(function, structure, types)
+            advice.new_signature(function, structure, [types[at] for at in repeats] or types)
         try:
-            recording = Recording(function, structure, types)
+            recording = Recording(function, structure, types, repeats)
         except NeedsValues as reason:
             self.needs_values = True
             advice.runs_eagerly(function, reason)
             return None
         variant = _Variant(Traced(recording))
-        for source in recording.guards.volatile:
-            advice.frozen(function, source)
-        if recording.escaped:  # which a later call would have to store again
-            advice.retraced(function, "it stores a tensor in a Python object (use a Parameter)")
-        else:
+        self._single_use = recording.single_use
+        if not recording.single_use:
+            for source in recording.guards.volatile:
+                advice.frozen(function, source)
             self.variants = [variant, *self.variants[: _VARIANTS - 1]]
         return variant
 
@@ -124,14 +136,17 @@ class Graphs:
             inputs, structure = list(args), _positional(len(args))
         else:
             inputs, structure = _trees.flatten((args, kwargs), is_input)
+        inputs, repeats = _distinct(inputs) if len(inputs) > 1 else (inputs, ())
         types = tuple([type_of(x) for x in inputs])
-        signature = self._signatures.get((structure, types, patterns.version()), _Signature)
+        signature = self._signatures.get(
+            (structure, types, repeats, patterns.version()), _Signature
+        )
         variant = signature.current()
         if not variant and not signature.needs_values:
             advice = self.advice if is_asked_for else Advice(is_silent=True)
             if is_asked_for and not state.scope:
                 _lazy.flush()  # Python may look at the values of older tensors
-            variant = signature.trace(function, structure, types, advice)
+            variant = signature.trace(function, structure, types, repeats, advice)
         if variant and variant.traced.has_aliases(inputs):
             self.advice.runs_eagerly(
                 function, NeedsValues("it writes to a tensor that it gets twice")

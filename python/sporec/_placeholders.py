@@ -2,6 +2,8 @@
 
 import re
 
+from sporec._sites import current_site
+from sporec._state import state
 from sporec._terms import Term
 
 _PLACEHOLDER = re.compile(r"<traced [^<>#]*#(\d+)\.(\d+)>")
@@ -10,7 +12,9 @@ _PLACEHOLDER = re.compile(r"<traced [^<>#]*#(\d+)\.(\d+)>")
 def stand_for(term: Term, spec: str) -> str:
     assert term.scope
     term.scope.formatted.append((term, spec))
-    return f"<traced {term.type} #{term.scope.start}.{len(term.scope.formatted) - 1}>"
+    text = f"<traced {term.type} #{term.scope.start}.{len(term.scope.formatted) - 1}>"
+    state.notes.unprinted[text] = current_site("")
+    return text
 
 
 def split(text: str, scopes: dict[int, list[tuple[Term, str]]]) -> list[str | tuple[Term, str]]:
@@ -22,4 +26,5 @@ def split(text: str, scopes: dict[int, list[tuple[Term, str]]]) -> list[str | tu
         if at < len(formatted):
             parts += [text[end : match.start()], formatted[at]]
             end = match.end()
+            state.notes.unprinted.pop(match[0], None)
     return [*parts, text[end:]]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sporec._scopes import Scope
@@ -14,13 +15,24 @@ if TYPE_CHECKING:
     from sporec.common.tensor import Tensor
 
 
+@dataclass
+class Notes:
+    """What the traced Python has done that a graph may not be able to repeat."""
+
+    tries: int = 0  # `try` and `with` blocks that it is in
+    refusal: BaseException | None = None  # a `NeedsValues` that they may have swallowed
+    lost: dict[str, BaseException] = field(default_factory=dict)  # why variables are unbound
+    unprinted: dict[str, Site] = field(default_factory=dict)  # text that stands for tensors
+    frozen: list[Any] = field(default_factory=list)  # containers that must not change
+
+
 class _State(threading.local):
     def __init__(self) -> None:
         self.site: Site | None = None  # of the outermost public op being called
         self.scope: Scope | None = None  # the innermost transform or body
         self.is_eager = False  # a function that could not be compiled is running
-        self.tries = 0  # `try` blocks that the traced code is in
-        self.lost: dict[str, BaseException] = {}  # why variables of the traced code are unbound
+        self.notes = Notes()
+        self.unrolls: bool | None = False  # None: a loop was compiled that could be unrolled
         self.pending: list[weakref.ref[Tensor]] = []  # recorded but not yet computed
         self.computed: list[weakref.ref[Tensor]] = []  # read under `grad`, and so still on the tape
         self.assigned: dict[Tensor, Term] = {}  # pending parameters, with their last computed value

@@ -10,18 +10,22 @@ import pytest
 PROGRAMS = sorted((Path(__file__).parent / "conformance").glob("*.py"))
 DRIVER = """
 import runpy, sys
+import mindspore as ms
 import numpy as np
 
+set_context, forced = ms.set_context, getattr(ms, sys.argv[3])
+ms.set_context = lambda **settings: set_context(**settings | {"mode": forced})
 np.savez(sys.argv[2], **runpy.run_path(sys.argv[1])["run"]())
 """
 
 
+@pytest.mark.parametrize("mode", ["GRAPH_MODE", "PYNATIVE_MODE"])
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)
-def test_program_gives_its_recorded_results(program, tmp_path):
+def test_program_gives_its_recorded_results(program, mode, tmp_path):
     driver, results = tmp_path / "driver.py", tmp_path / "results.npz"
     driver.write_text(DRIVER)
     ms_run = Path(sysconfig.get_path("scripts")) / "ms-run"
-    subprocess.run([ms_run, driver, program, results], check=True)
+    subprocess.run([ms_run, driver, program, results, mode], check=True)
     with np.load(results) as got, np.load(program.with_suffix(".npz")) as recorded:
         assert set(got) == set(recorded)
         for key, want in recorded.items():

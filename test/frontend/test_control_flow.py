@@ -1,9 +1,12 @@
 """Python's control flow on tensors: one compiled graph against the same function on numpy."""
 
+import contextlib
 import dataclasses
+import functools
 import inspect
 import itertools
 import linecache
+import sys
 import warnings
 
 import numpy as np
@@ -172,7 +175,45 @@ def inside_try_and_with(x):
     return x
 
 
+def switches(x):
+    layers = [lambda v: v + 1, lambda v: v * v, lambda v: v * 0.5]
+    after, i = layers[0] if x[0] > 0.5 else layers[2], int(x.sum() > 1)
+    while x.sum() < 12 and i < 3:
+        x = layers[i](x) * [1, 2.5, 3][i - 3]
+        if x[1] > 2:
+            after = layers[i]
+        i += 1
+    return after(x)
+
+
+def flags(x):
+    is_large = False
+    if x.sum() > 1:
+        is_large = True
+    return x * 2 if is_large is True and type(is_large) is bool else x
+
+
+def needs_unrolling(x):
+    scales = {i: 1 + i / 100 for i in range(40)}
+    for i in range(40):
+        x = x * scales[i] + 0.2
+        if x.sum() > 9:
+            break
+    return x
+
+
+def returns_a_closure(x):
+    def pick(x):
+        scale = x * 2
+        if x.sum() > 1:
+            return lambda v: v * scale
+        return lambda v: v + scale
+
+    return pick(x)(x)
+
+
 PROGRAMS = [
+    *(switches, flags, needs_unrolling, returns_a_closure),
     *(elif_chain, grow_until, break_and_continue, nested_loops, endless_loop, long_range),
     *(expressions, short_circuit, untaken_branch_is_not_finite, containers, closures, recursion),
     *(writes, unused_disagreement, inside_try_and_with),
@@ -264,11 +305,25 @@ def lines_of(function, *texts):
 
 
 def shapes_differ(x):
-    if x.sum() > 0:
+    if x.sum() > 0:  # noqa: SIM108
         y = x * 2
     else:
         y = x.sum() + 1
     return y
+
+
+def passes_its_input_on(x):
+    if x.sum() > 0:  # noqa: SIM108
+        y = x  # as it is
+    else:
+        y = x[:1]
+    return y
+
+
+def returns_its_input(x):
+    if x.sum() > 0:
+        return x  # as it is
+    return x[:1]
 
 
 def dtypes_differ(x):
@@ -279,7 +334,12 @@ def dtypes_differ(x):
 
 @pytest.mark.parametrize(
     ("program", "kind", "texts"),
-    [(shapes_differ, ValueError, ["* 2", "+ 1"]), (dtypes_differ, TypeError, ["* 2", "astype"])],
+    [
+        (passes_its_input_on, ValueError, ["as it is", ":1"]),
+        (returns_its_input, ValueError, ["as it is", ":1"]),
+        (shapes_differ, ValueError, ["* 2", "+ 1"]),
+        (dtypes_differ, TypeError, ["* 2", "astype"]),
+    ],
 )
 def test_branches_that_disagree_name_both_lines(program, kind, texts):
     with pytest.raises(kind) as caught:
@@ -303,8 +363,75 @@ def appends(x):
     return sum(found)
 
 
-def picks_a_python_item(x):
-    return x * [2, 3][int(x.sum() > 1)]
+def looks_up_a_number(x):
+    return x * {0: 2, 1: 3}[int(x.sum() > 1)]
+
+
+def looks_up_text(x):
+    return x * {"True": 2}.get(f"{bool(x.sum() > 1)}", 3)
+
+
+def swallows_everything(x):
+    try:
+        largest = np.asarray(x).max()
+    except BaseException:
+        largest = 1
+    return x / largest
+
+
+def suppresses(x):
+    def check(x):
+        if x.sum() > 1:
+            raise ValueError("large")
+
+    with contextlib.suppress(ValueError):
+        check(x)
+        x = x * 2
+    return x
+
+
+def changes_either_list(x):
+    kept = items = [x]
+    if x.sum() > 1:
+        items = [x * 2]
+    items[0] = items[0] + 10
+    return kept[0]
+
+
+def changes_or_rebinds_a_list(x):
+    items = [x]
+    if x.sum() > 1:
+        items[0] = x * 3
+    else:
+        items = [x * 2]
+    return items[0]
+
+
+def number_or_vector(x):
+    weights = x if x.sum() > 1 else 1.0
+    return (x[0] * weights).sum()
+
+
+def leaves_an_iterator(x):
+    scales = iter([2, 3, 4, 5])
+    for scale in scales:
+        if x.sum() * scale > 1:
+            break
+    return x * sum(scales)
+
+
+def appends_through_a_partial(x):
+    found = []
+    note = functools.partial(list.append, found)
+    if x.sum() > 1:
+        note(1)
+    return x * len(found)
+
+
+def exits(x):
+    if x.sum() > 100:
+        sys.exit()
+    return x
 
 
 def masks(x):
@@ -354,8 +481,10 @@ def advances_an_iterator(x):
 @pytest.mark.parametrize(
     "program",
     [
-        *(grows, appends, picks_a_python_item, masks, writes_to_either, first_set_in_a_loop),
-        *(catches, recurses_on_a_tensor, counts_for_ever, advances_an_iterator),
+        *(grows, appends, looks_up_a_number, masks, writes_to_either, first_set_in_a_loop),
+        *(catches, recurses_on_a_tensor, counts_for_ever, advances_an_iterator, looks_up_text),
+        *(swallows_everything, suppresses, changes_either_list, changes_or_rebinds_a_list),
+        *(number_or_vector, leaves_an_iterator, appends_through_a_partial, exits),
     ],
 )
 def test_what_no_graph_can_hold_runs_eagerly_with_one_warning(program):
@@ -456,3 +585,51 @@ def test_cells_under_a_condition_train_alike_in_both_forms():
             outcomes.append([t.asnumpy() for t in (y, net.used, *gradients)])
         for a, b in zip(*outcomes, strict=True):
             np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_tensor_picks_a_cell():
+    cells = nn.CellList([nn.ReLU(), nn.Tanh(), nn.Dense(2, 2)])
+    pick, x = ms.jit(lambda x, i: cells[i](x)), ms.Tensor([[-1.0, 2.0]])
+    for i in (0, 1, 2, -1):
+        np.testing.assert_allclose(pick(x, ms.Tensor(i)).asnumpy(), cells[i](x).asnumpy(), 1e-5)
+    with pytest.raises(IndexError, match=r"test_control_flow.py:\d+: .*index 3"):
+        pick(x, ms.Tensor(3))
+
+
+def test_a_parameter_that_a_branch_picks_is_still_assigned_and_differentiated():
+    a, b = ms.Parameter(1.0), ms.Parameter(2.0)
+
+    def add(x):
+        chosen = a if x > 0 else b
+        chosen += x
+
+    def gradients(x):
+        chosen = a if x > 0 else b
+        return ms.grad(lambda: chosen * x, None, [a, b])()
+
+    with pytest.warns(UserWarning, match="runs eagerly"):
+        ms.jit(add)(ms.Tensor(5.0))
+        assert [g.item() for g in ms.jit(gradients)(ms.Tensor(-3.0))] == [0, -3]
+    assert (a.item(), b.item()) == (6, 2)
+
+
+def test_python_that_needs_no_graph_compiles_as_it_runs():
+    def depth(n):
+        return 0 if n == 0 else 1 + depth(n - 1)
+
+    def fn(x):
+        i, parts, ticks = ms.Tensor(0), [], iter([1, 1])
+        while i < 3:
+            parts.append(x * i)
+            i += 1
+        with contextlib.suppress(StopIteration):
+            while next(ticks):
+                x = x + 1
+        for _ in range(120_000):
+            pass
+        return sum(parts) + x + depth(400)
+
+    limit = sys.getrecursionlimit()
+    assert ms.compile(fn, ms.Tensor(1.0))(ms.Tensor(2.0)).item() == 6 + 4 + 400
+    assert sys.getrecursionlimit() == limit

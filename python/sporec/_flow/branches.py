@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sporec._flow.frames import Jump, Merger, Path, Progress, built, terms_of
+from sporec._flow.merging import AFTER_JUMP, IF, OPERATOR, Merger, Path, terms_of
 from sporec._flow.places import Missing
+from sporec._flow.progress import Jump, Progress
 from sporec._graph import Slice, record_nested
 from sporec._numbers import Number, number_of
 from sporec._scopes import Body
@@ -38,16 +39,9 @@ class Decided:
 class Branch:
     """Call `then`, run one arm, call `otherwise`, run the other, and call `merge`."""
 
-    def __init__(
-        self,
-        progress: Progress,
-        condition: Number,
-        mentions: Sequence[Callable[..., Any]],
-        construct: str = "if",
-    ) -> None:
-        self._condition = condition._read()
-        self._merger = Merger(progress, mentions, construct)
-        self._before = self._merger.path()
+    def __init__(self, condition: Number, merger: Merger) -> None:
+        self._condition, self._merger = condition._read(), merger
+        self._before = merger.path()
         self._bodies: list[Body] = []
         self._paths: list[Path] = []
 
@@ -55,44 +49,43 @@ class Branch:
         # This arm is taken only if no jump is under way.
         progress = self._merger.progress
         progress.set_jump(None, [Jump.NONE])
-        progress.value = Missing.UNUSED
+        progress.value, progress.returned_at = Missing.UNUSED, None
         self._bodies.append(self._merger.open())
         return True
 
     def otherwise(self) -> bool:
         self._paths.append(self._merger.close(self._bodies[0]))
-        values, jumps = self._before
-        self._merger.restore(values, jumps - {Jump.NONE} or jumps)
+        jumps = self._before.jumps
+        self._merger.restore(self._before._replace(jumps=jumps - {Jump.NONE} or jumps))
         self._bodies.append(self._merger.open())
         return True
 
     def merge(self) -> None:
         merger, bodies = self._merger, self._bodies
-        first, second = paths = *self._paths, merger.close(bodies[1])
-        templates = merger.join(bodies[0].start, first.values, second.values)
+        paths = self._paths[0], merger.close(bodies[1])
+        join = merger.join(bodies[0].start, *paths)
         written = list(bodies[0].written | bodies[1].written)
         slices = []
         for body, path in zip(bodies, paths, strict=True):
             with body.entered():
-                results = [
-                    *(tensor._read() for tensor in written),
-                    *terms_of(templates, path.values),
-                ]
+                results = [*(tensor._read() for tensor in written), *terms_of(join, path)]
             slices.append(Slice(results, start=body.start))
         terms = record_nested(ops.If, slices, [self._condition], 0) if results else []
         for tensor, term in zip(written, terms, strict=False):
             tensor._write(term)
-        merger.restore(built(templates, terms[len(written) :]), first.jumps | second.jumps)
+        merger.restore(join, terms[len(written) :])
         vars(self).clear()  # the old values must not seem to be in use
 
 
-def choose(test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+def choose(
+    test: Any, then: Callable[[], Any], otherwise: Callable[[], Any], construct: str = IF
+) -> Any:
     """`then() if test else otherwise()`."""
     condition = truth(test)
     if isinstance(condition, bool):
         return then() if condition else otherwise()
     progress = Progress()
-    branch = Branch(progress, condition, [then, otherwise])
+    branch = Branch(condition, Merger(progress, [then, otherwise], construct))
     branch.then()
     progress.value = then()
     branch.otherwise()
@@ -101,8 +94,21 @@ def choose(test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> 
     return progress.value
 
 
+def among(index: Any, items: Sequence[Any], use: Callable[[Any], Any], first: int = 0) -> Any:
+    """`use(items[index - first])`, for an index that is in range."""
+    if len(items) == 1:
+        return use(items[0])
+    half = len(items) // 2
+    return choose(
+        index < first + half,
+        lambda: among(index, items[:half], use, first),
+        lambda: among(index, items[half:], use, first + half),
+        OPERATOR,
+    )
+
+
 def unless_jumped(progress: Progress, mentions: Callable[..., Any]) -> Branch | Decided:
     """The code that follows a jump."""
     if len(progress.jumps) == 1 or Jump.NONE not in progress.jumps:
         return Decided(Jump.NONE in progress.jumps)
-    return Branch(progress, progress.jump == Jump.NONE.value, [mentions], "a jump")
+    return Branch(progress.jump == Jump.NONE.value, Merger(progress, [mentions], AFTER_JUMP))

@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sporec import _effects
+from sporec._flow.aliases import MaybeParameter
 from sporec._flow.branches import choose, truth
 from sporec._flow.loops import TracedRange
+from sporec._flow.merging import OPERATOR
+from sporec._flow.switches import Switch
 from sporec._numbers import Number, number_of
 from sporec._scopes import NeedsValues
 from sporec._state import state
@@ -67,14 +70,26 @@ def _conversion(builtin: type, dtype: DType) -> Callable[..., Any]:
 
 
 def _isinstance(value: object, kinds: Any) -> bool:
-    if isinstance(value, Number):
-        value = value._type.dtype.type().item()
-    return isinstance(value, kinds)
+    if isinstance(value, Switch) or (
+        isinstance(value, MaybeParameter)
+        and issubclass(Parameter, kinds) != issubclass(Tensor, kinds)
+    ):
+        raise NeedsValues("a condition on a tensor decides the class of this value")
+    return isinstance(_sample(value), kinds)
+
+
+def _sample(value: Any) -> Any:
+    """A value of the class that it has when Python runs eagerly."""
+    return value._type.dtype.type().item() if isinstance(value, Number) else value
+
+
+def _type(*args: Any, **kwargs: Any) -> Any:
+    return type(*map(_sample, args), **kwargs)
 
 
 def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def better(best: Any, other: Any) -> Any:
-        return choose(beats(other, best), lambda: other, lambda: best)
+        return choose(beats(other, best), lambda: other, lambda: best, OPERATOR)
 
     def extreme(*args: Any, **kwargs: Any) -> Any:
         items = args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
@@ -109,6 +124,7 @@ SUBSTITUTES: dict[Any, Any] = {
     int: _conversion(int, I64),
     float: _conversion(float, F64),
     isinstance: _isinstance,
+    type: _type,
     max: _extreme(max, operator.gt),
     min: _extreme(min, operator.lt),
     any: _quantifier(True),

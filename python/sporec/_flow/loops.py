@@ -4,21 +4,23 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import GeneratorType
 from typing import Any
 
-from sporec._flow.branches import choose, truth, unless_jumped
-from sporec._flow.frames import Jump, Lost, Merger, Progress, built, distinct_slots, terms_of
-from sporec._flow.joins import slots_in
-from sporec._flow.places import Missing, Place
+from sporec._flow.branches import choose, unless_jumped
+from sporec._flow.joins import Box, Slot
+from sporec._flow.merging import LOOP, Lost, Merger, Path, distinct_slots, terms_of
+from sporec._flow.places import Missing, Place, places_of
+from sporec._flow.progress import Jump, Progress
 from sporec._graph import Slice, record_nested
 from sporec._numbers import number_of, scalar_term
 from sporec._scopes import NeedsValues, tracing_scope
 from sporec._sites import current_site
-from sporec._state import state
+from sporec._state import serials, state
 from sporec._terms import Term
 from sporec.common.tensor import Tensor
 from sporec_dialects import TensorType, ops
 from sporec_dialects.tensors import BOOL
 
 MOST_STEPS = 100_000  # of one loop that is unrolled
+_MOST_GUESSED = 1000  # steps that are unrolled in the hope of an end
 _LONG_RANGE = 32  # steps, beyond which a range that a tensor may end is not unrolled
 
 
@@ -51,15 +53,20 @@ class Loop:
         self._progress, self._mentions = progress, mentions
         self._depth = progress.depth
         self._steps = 0
+        self._serial = next(serials)
         self.is_complete: Any = True
 
     def breaks(self) -> bool:
         """Whether Python's own `break` can do it."""
-        self._progress.set_jump(None, [Jump.BREAK])
-        return self._progress.depth == self._depth
+        self.is_complete = False
+        return self._jumps(Jump.BREAK)
 
     def continues(self) -> bool:
-        self._progress.set_jump(None, [Jump.CONTINUE])
+        return self._jumps(Jump.CONTINUE)
+
+    def _jumps(self, jump: Jump) -> bool:
+        if self._progress.depth > self._depth:
+            self._progress.set_jump(None, [jump])
         return self._progress.depth == self._depth
 
     def end(self) -> None:
@@ -74,22 +81,38 @@ class Loop:
             progress.set_jump(others, progress.jumps - {jump} | {Jump.NONE})
 
     def _unrolled(self) -> None:
+        self.is_complete = True
         self._land(Jump.CONTINUE)
-        self._steps += 1
+        last, self._serial = self._serial, next(serials)
+        self._steps += self._serial > last + 1  # one that recorded nothing costs nothing
         if self._steps > MOST_STEPS and state.is_tracing:
             raise RuntimeError(
                 f"{current_site('a loop')} on Python values is unrolled, and has passed the limit "
                 f"of {MOST_STEPS:,} steps. Count with a Tensor or `mutable` to compile it as a loop"
             )
 
-    def over(self, iterable: Iterable[Any]) -> Iterator[Any]:
+    def _may_compile(self) -> bool:
+        """Whether a loop that Python could go on unrolling should become one op."""
+        if state.unrolls and self._steps > _MOST_GUESSED:
+            raise NeedsValues("a loop can be neither compiled nor unrolled")
+        if not state.unrolls:
+            state.unrolls = None
+        return not state.unrolls
+
+    def over(self, iterable: Iterable[Any], mentions: Callable[..., Any]) -> Iterator[Any]:
+        """`mentions` has the variables behind the iterable."""
         progress = self._progress
         if isinstance(iterable, TracedRange):
             yield from self._counted(iterable)
             return
-        for item in iterable:
-            is_open = Jump.NONE in progress.jumps and len(progress.jumps) > 1
-            if is_open and isinstance(iterable, range) and iterable[self._steps + _LONG_RANGE :]:
+        for at, item in enumerate(iterable):
+            is_open = len(progress.jumps) > 1
+            if (
+                is_open
+                and isinstance(iterable, range)
+                and iterable[at + _LONG_RANGE :]
+                and self._may_compile()
+            ):
                 yield from self._counted(TracedRange(item, iterable.stop, iterable.step))
                 return
             step = unless_jumped(progress, self._mentions)
@@ -100,10 +123,10 @@ class Loop:
             step.merge()
             if Jump.NONE not in progress.jumps:
                 return
-            if len(progress.jumps) > 1 and not isinstance(iterable, _FINITE) and self._steps > 1000:
-                raise NeedsValues("only a tensor ends this loop over an iterator (use `while`)")
-            if len(progress.jumps) > 1 and isinstance(iterable, GeneratorType):
-                raise NeedsValues("a tensor decides how far a generator runs")
+            if len(progress.jumps) > 1 and isinstance(iterable, Iterator):
+                places_of([mentions], None)  # which refuses an iterator that has a name
+                if isinstance(iterable, GeneratorType) or at > _MOST_GUESSED:
+                    raise NeedsValues("a tensor decides how far an iterator runs (use `while`)")
 
     def _counted(self, bounds: TracedRange) -> Iterator[Any]:
         counter = [bounds.start]
@@ -121,10 +144,12 @@ class Loop:
         progress = self._progress
 
         def condition() -> Any:
-            # Even on a constant, a tensor's loop is compiled: its count has no bound.
             value = test()
+            # Even on a constant, it is a loop of the graph: its count has no bound.
             is_traced = isinstance(value, Tensor) and state.is_tracing
-            return number_of(value, BOOL) if is_traced else truth(value)
+            if is_traced and (value._read().scope or self._may_compile()):
+                return number_of(value, BOOL)
+            return bool(value)
 
         def goes_on() -> Any:
             is_running = Jump.NONE in progress.jumps and progress.jump == Jump.NONE.value
@@ -140,49 +165,49 @@ class Loop:
         self, holds: Any, goes_on: Callable[[], Any], own: Sequence[Place]
     ) -> Iterator[None]:
         """Traces the step again and again, until it changes nothing that is not carried."""
-        merger = Merger(self._progress, [self._mentions], "a loop")
+        merger = Merger(self._progress, [self._mentions], LOOP)
         merger.places += own
-        before = merger.path()
-        templates, written = before.values, list[Tensor]()
+        join = before = merger.path()
+        written: list[Tensor] = []
         while True:
             body = merger.open()
             types = [TensorType((), BOOL), *(t._type for t in written)]
-            types += [slot.type for slot in distinct_slots(templates)]
+            types += [slot.type for slot in distinct_slots(join)]
             arguments = [Term(type_, scope=body) for type_ in types]
             body.written = dict(zip(written, arguments[1:], strict=False))
-            _, _, *held = built(templates, arguments[1 + len(written) :])
-            merger.restore([None, Missing.UNUSED, *held], [Jump.NONE])
-            del held
+            merger.restore(
+                join._replace(jumps=frozenset({Jump.NONE})), arguments[1 + len(written) :]
+            )
+            self._progress.value = Missing.UNUSED
             yield None
             self._land(Jump.CONTINUE)
             again = scalar_term(goes_on(), BOOL)
             after = merger.close(body)
-            tried, templates = templates, merger.join(body.start, templates, after.values)
-            if len(body.written) == len(written) and _layout(tried) == _layout(templates):
+            tried, join = join, merger.join(body.start, join, after)
+            if len(body.written) == len(written) and _layout(tried) == _layout(join):
                 break
             written = list(body.written)
 
         with body.entered():
-            results = [again, *body.written.values(), *terms_of(templates, after.values)]
-        first = [scalar_term(holds, BOOL), *(tensor._read() for tensor in written)]
-        first += terms_of(templates, before.values)
+            results = [again, *body.written.values(), *terms_of(join, after)]
+        first = [scalar_term(holds, BOOL), *(t._read() for t in written), *terms_of(join, before)]
         terms = record_nested(ops.While, [Slice(results, arguments, body.start)], first, len(first))
         for term in terms:
             term.scope = term.scope or tracing_scope()  # not worth computing while tracing
         for tensor, term in zip(written, terms[1:], strict=False):
             tensor._write(term)
-        jumps = before.jumps | after.jumps
-        merger.restore(built(templates, terms[1 + len(written) :]), jumps)
+        merger.restore(join, terms[1 + len(written) :])
 
 
-_FINITE = (list, tuple, dict, set, range, str, Tensor)
-
-
-def _layout(templates: Sequence[Any]) -> list[Any]:
+def _layout(join: Path) -> list[Any]:
     """What must stay the same from one step to the next."""
-    numbers = {slot: number for number, slot in enumerate(distinct_slots(templates))}
-    return [
-        isinstance(template, Lost)
-        or [(numbers[s], s.type, s.is_number) for s in slots_in(template)]
-        for template in templates
-    ]
+    numbers = {slot: number for number, slot in enumerate(distinct_slots(join))}
+
+    def layout(template: Any) -> Any:
+        if isinstance(template, Slot):
+            return numbers[template], template.type, template.is_number
+        if isinstance(template, Box):
+            return len(template.keys), list(map(layout, template.items))
+        return isinstance(template, Lost)
+
+    return list(map(layout, join.values))

@@ -6,6 +6,7 @@ import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, KeysView, Sequence
 from enum import Enum
+from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -44,7 +45,7 @@ class Place(NamedTuple):
         return {name: getattr(self.holder, name) for name in _attributes(self.holder)}
 
     def set(self, value: Any) -> None:
-        if not isinstance(self.holder, CellType) and _is_same(self.get(), value):
+        if not isinstance(self.holder, CellType) and is_same(self.get(), value):
             return
         match holder := self.holder:
             case CellType():
@@ -66,9 +67,9 @@ class Place(NamedTuple):
                     object.__setattr__(holder, name, item)
 
 
-def _is_same(a: Any, b: Any) -> bool:
+def is_same(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
-        return list(a) == list(b) and _is_same([*a.values()], [*b.values()])
+        return list(a) == list(b) and is_same([*a.values()], [*b.values()])
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(operator.is_, a, b))
     return isinstance(a, bytes | frozenset) and a == b
@@ -103,7 +104,10 @@ def places_of(functions: Iterable[Callable[..., Any]], shared: Sequence[str] | N
             raise NeedsValues(f"a condition on a tensor decides how far {name} is advanced")
         inner: Iterable[tuple[str, Any]]
         if isinstance(holder, FunctionType):
-            inner = _cells(holder)
+            defaults = [*(holder.__defaults__ or ()), *(holder.__kwdefaults__ or {}).values()]
+            inner = [*_cells(holder), *((name, default) for default in defaults)]
+        elif isinstance(holder, partial):
+            inner = [(name, part) for part in (holder.func, holder.args, holder.keywords)]
         elif isinstance(holder, tuple):
             inner = [(name, item) for item in holder]
         elif isinstance(holder, MethodType | BuiltinMethodType):

@@ -2,14 +2,21 @@
 
 import re
 import sys
+import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from sporec._capture import Guards
+from sporec._flow.aliases import check_frozen
 from sporec._scopes import Body, NeedsValues, open_scopes
 from sporec._sites import Site, is_ours
-from sporec._state import state
+from sporec._state import Notes, state
+
+_T = TypeVar("_T")
+_limits: list[int] = []  # the user's recursion limit, once for each trace under way
+_limit_lock = threading.Lock()
 
 
 @contextmanager
@@ -19,22 +26,62 @@ def capturing() -> Iterator[Guards]:
         yield guards
         return
     scope, guards = state.scope, Guards(_check_write)
-    outer, state.tries, state.lost = (state.tries, state.lost), 0, {}
+    outer, state.notes = state.notes, Notes()
     try:
-        with guards.recording():
+        with guards.recording(), _deeper_calls():
             try:
                 yield guards
-            except Exception as error:
+            except (Exception, SystemExit) as error:
+                _check_notes()
                 if better := _explained(error, is_conditional=state.scope is not scope):
                     raise better.with_traceback(error.__traceback__) from None
                 raise
+            _check_notes()
             if state.scope is not scope:
                 raise NeedsValues("an exception was caught under a condition on a tensor")
     except NeedsValues:
         guards.undo()
         raise
     finally:
-        state.tries, state.lost = outer
+        state.notes = outer
+
+
+def unrolling_if_needed(trace: Callable[[], _T]) -> _T:
+    """A loop whose count Python knows is compiled as a loop, unless only unrolling can work."""
+    state.unrolls = False
+    try:
+        try:
+            return trace()
+        except NeedsValues:
+            if state.unrolls is not None:
+                raise
+        state.unrolls = True
+        return trace()
+    finally:
+        state.unrolls = False
+
+
+@contextmanager
+def _deeper_calls() -> Iterator[None]:
+    """A rewritten call counts several times toward Python's limit."""
+    with _limit_lock:
+        _limits.append(_limits[0] if _limits else sys.getrecursionlimit())
+        sys.setrecursionlimit(_limits[0] * 4)
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            limit = _limits.pop()
+            if not _limits:
+                sys.setrecursionlimit(limit)
+
+
+def _check_notes() -> None:
+    if state.notes.refusal:
+        raise state.notes.refusal
+    for site in state.notes.unprinted.values():
+        raise NeedsValues("a tensor becomes text that is not printed", site)
+    check_frozen()
 
 
 def _check_write(place: str) -> None:
@@ -44,21 +91,23 @@ def _check_write(place: str) -> None:
         scope.has_python_effects = True
 
 
-def _explained(error: Exception, is_conditional: bool) -> BaseException | None:
+def _explained(error: BaseException, is_conditional: bool) -> BaseException | None:
     """What to raise in place of an error in traced code."""
     frames = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
     unbound = isinstance(error, NameError) and re.search(r"variable '(\w+)'", str(error))
-    if unbound and unbound[1] in state.lost:
-        return state.lost[unbound[1]]
+    if unbound and unbound[1] in state.notes.lost:
+        return state.notes.lost[unbound[1]]
     if isinstance(error, RecursionError):
         file, line = max(
             dict.fromkeys(frames), key=lambda at: (not is_ours(at[0]), frames.count(at))
         )
         return RecursionError(
-            f"{file}:{line}: calls nest deeper than the limit of {sys.getrecursionlimit()}. "
+            f"{file}:{line}: calls nest deeper than the limit of {_limits[0]}. "
             "End the recursion on a Python value, write a loop, or raise sys.setrecursionlimit"
         )
-    if is_conditional and not is_ours(frames[-1][0]):
+    if is_conditional and (isinstance(error, LookupError) or not is_ours(frames[-1][0])):
         reason = f"a condition on a tensor decides whether {type(error).__name__} is raised"
-        return NeedsValues(reason, Site(*frames[-1], ""))
+        return NeedsValues(
+            reason, Site(*([at for at in frames if not is_ours(at[0])] or frames)[-1], "")
+        )
     return None

@@ -109,12 +109,16 @@ class Tensor:
             raise kind(f"{current_site('assign')} cannot store {term.type} in {self._type}")
         if term.scope:
             term.scope.check_open()
-        if self._twins and state.is_tracing and any(map(_is_current, self._twins.values())):
+        if self._has_twins():
             raise NeedsValues("which tensors this write changes depends on an earlier branch")
         if self._view:
             self._view.write(value)
         else:
             self._write(self._as_assigned(term))
+
+    def _has_twins(self) -> bool:
+        twins = self._twins
+        return bool(twins and state.is_tracing and any(map(_is_current, twins.values())))
 
     def _as_assigned(self, term: Term) -> Term:
         return term

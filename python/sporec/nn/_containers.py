@@ -8,6 +8,8 @@ from sporec.nn.cell import Cell
 
 
 class _Sequence(Cell):
+    _holds_cells = True
+
     def __init__(self, auto_prefix: bool = True) -> None:
         super().__init__(auto_prefix=auto_prefix)
         self._renames = auto_prefix
@@ -36,7 +38,7 @@ class _Sequence(Cell):
         # A slice shares its cells, whose parameters must keep their names.
         part = type(self)()
         for name, cell in list(self._cells.items())[index]:
-            part.insert_child_to_cell(name, cell)
+            part._cells[name] = part.__dict__[name] = cell
         return part
 
     def __setitem__(self, index: int, cell: Cell) -> None:
