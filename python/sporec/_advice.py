@@ -56,7 +56,9 @@ class Advice:
     def _warn(self, function: Callable[..., Any], kind: str, detail: str) -> None:
         if not self._is_silent and kind not in self._given:
             self._given.add(kind)
-            warn(f"{getattr(function, '__qualname__', type(function).__name__)} {kind} {detail}")
+            name = getattr(function, "__qualname__", type(function).__name__)
+            is_wrapper = "<locals>" in name and function.__module__.startswith(f"{__package__}.")
+            warn(f"{'A transformed function' if is_wrapper else name} {kind} {detail}")
 
 
 class _Input(str):
@@ -76,7 +78,8 @@ def _by_name(
 
 
 def _differ(a: object, b: object) -> bool:
-    return _trees.flatten(a, lambda _: False) != _trees.flatten(b, lambda _: False)
+    first, second = (_trees.flatten(x, lambda y: isinstance(y, _Input)) for x in (a, b))
+    return first != second
 
 
 def _short(value: object) -> str:

@@ -9,6 +9,7 @@ from sporec import _backends, _lazy, _trees
 from sporec._advice import Advice
 from sporec._cache import RecentCache
 from sporec._capture import converted
+from sporec._flow import unrolling_if_needed
 from sporec._scopes import NeedsValues
 from sporec._state import state
 from sporec._traced import Traced
@@ -77,7 +78,7 @@ class _Signature:
         else:
             advice.new_signature(function, structure, [types[at] for at in repeats] or types)
         try:
-            recording = Recording(function, structure, types, repeats)
+            recording = unrolling_if_needed(lambda: Recording(function, structure, types, repeats))
         except NeedsValues as reason:
             self.needs_values = True
             advice.runs_eagerly(function, reason)

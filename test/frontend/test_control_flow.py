@@ -293,7 +293,9 @@ def test_a_raise_under_a_condition_waits_for_the_run():
 
     with warnings.catch_warnings(action="error"):
         assert checked(ms.Tensor([1.0])).item() == 2
-        with pytest.raises(ValueError, match=r"^a sum of -2\.0 is negative$"):
+        with pytest.raises(
+            ValueError, match=r"^a sum of -2\.0 is negative\n.*test_control_flow.py:\d+$"
+        ):
             checked(ms.Tensor([-2.0]))
         with pytest.raises(AssertionError):
             checked(ms.Tensor([-9.0]))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sporec_dialects.errors import IRError
 from sporec_dialects.graph import Node
+from sporec_dialects.mlir import ir
 from sporec_dialects.op import Op
 from sporec_dialects.ops.calls import Places, Types
 from sporec_dialects.rules import Changes, Derivatives
@@ -28,7 +29,9 @@ class HostCall(Op, name="host_call"):
         return self.types
 
     def _no_gradient(self, node: Node) -> IRError:
-        message = f"the Python function {self.function!r} has no gradient; give it a bprop"
+        place = node.location
+        name = place.name_str if isinstance(place, ir.NameLoc) else repr(self.function)
+        message = f"{name} has no gradient; give it a bprop that can be traced"
         return IRError(node.location, message)
 
     def push(
