@@ -1,9 +1,10 @@
 """Nested containers and dataclasses, taken apart into leaves and a hashable structure."""
 
 import dataclasses
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
+
+from sporec._containers import Keys, exact_key, is_subclass, rebuilt, subclass_parts
 
 
 class Constant:
@@ -11,13 +12,7 @@ class Constant:
 
     def __init__(self, value: object) -> None:
         self.value = value
-        if isinstance(value, set):
-            value = frozenset(value)
-        elif isinstance(value, slice):
-            value = repr(value)
-        elif isinstance(value, float):
-            value = value.hex()
-        self._key = type(self.value), value if isinstance(value, Hashable) else id(value)
+        self._key = exact_key(value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Constant) and self._key == other._key
@@ -37,12 +32,15 @@ Structure = Container | Constant | None  # None: a leaf
 
 def parts(tree: Any) -> tuple[type, tuple[Any, ...], list[Any]] | None:
     """A container's kind, keys and items."""
+    if is_subclass(tree):
+        return subclass_parts(tree)
     if isinstance(tree, tuple | list):
-        # A subclass such as ParameterTuple may refuse the leaves that are put back.
+        # A library's subclass, such as ParameterTuple, may refuse the leaves that are put back.
         kind = type(tree) if hasattr(tree, "_make") else list if isinstance(tree, list) else tuple
         return kind, (), list(tree)
     if isinstance(tree, dict):
-        return OrderedDict if isinstance(tree, OrderedDict) else dict, tuple(tree), [*tree.values()]
+        are_names = all(type(key) is str for key in tree)
+        return type(tree), tuple(tree) if are_names else Keys(tree), [*tree.values()]
     if dataclasses.is_dataclass(type(tree)):
         names = getattr(tree, "__dict__", None) or [f.name for f in dataclasses.fields(tree)]
         return type(tree), tuple(names), [getattr(tree, name) for name in names]
@@ -51,6 +49,8 @@ def parts(tree: Any) -> tuple[type, tuple[Any, ...], list[Any]] | None:
 
 def assemble(kind: Any, keys: tuple[Any, ...], items: list[Any]) -> Any:
     """The inverse of `parts`."""
+    if isinstance(keys, Keys):
+        return rebuilt(kind, keys, items)
     if issubclass(kind, dict):
         return kind(zip(keys, items, strict=True))
     if issubclass(kind, tuple | list):
@@ -72,16 +72,22 @@ def _flatten(tree: object, is_leaf: Callable[[object], bool], leaves: list[Any])
         return None
     if found := parts(tree):
         kind, keys, items = found
-        return Container(kind, keys, tuple([_flatten(item, is_leaf, leaves) for item in items]))
+        before = len(leaves)
+        inner = tuple([_flatten(item, is_leaf, leaves) for item in items])
+        if len(leaves) > before or not is_subclass(tree):  # a configuration stays whole
+            return Container(kind, keys, inner)
     return Constant(tree)
 
 
-def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
+def unflatten(
+    structure: Structure, leaves: Iterator[Any], copies: Mapping[int, Any] | None = None
+) -> Any:
+    """`copies` take the place of the constants with those ids."""
     if structure is None:
         return next(leaves)
     if isinstance(structure, Constant):
-        return structure.value
-    items = [unflatten(item, leaves) for item in structure.items]
+        return copies.get(id(structure.value), structure.value) if copies else structure.value
+    items = [unflatten(item, leaves, copies) for item in structure.items]
     return assemble(structure.kind, structure.keys, items)
 
 
