@@ -93,6 +93,11 @@ class Scope:
         if self.outer:
             self.outer.note_value_read(leaves)
 
+    def note_parameter(self, parameter: Tensor) -> None:
+        """A Parameter has just been made."""
+        if self.outer:
+            self.outer.note_parameter(parameter)
+
 
 class Body(Scope):
     """A branch or a loop's step, which may run any number of times."""
@@ -104,6 +109,9 @@ class Body(Scope):
         if not self.is_open and state.is_tracing:
             raise NeedsValues("a Python object holds a tensor from a branch or a loop's step")
         super().check_open()
+
+    def note_parameter(self, parameter: Tensor) -> None:
+        raise NeedsValues("a condition on a tensor decides whether a Parameter is made")
 
 
 def open_scopes() -> Iterator[Scope]:

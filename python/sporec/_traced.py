@@ -1,5 +1,7 @@
 """Runs the graph that a trace recorded, or replays it as a step of the tape."""
 
+import copy
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +17,8 @@ from sporec.common.tensor import Tensor
 from sporec_dialects.tensors import Array
 from sporec_runtime import Program
 
+_MUTABLE = (np.ndarray, set, deque, bytearray)  # among the outputs, each call gets its own
+
 
 class Traced:
     """Stands in for calls of the function, for as long as it `holds`."""
@@ -25,6 +29,11 @@ class Traced:
         self._read_only = [x for x in recording.older if id(x) not in self._updated_ids]
         has_one_result = recording.outputs is None and len(recording.graph.result_types()) == 1
         self._is_simple = has_one_result and not any(recording.are_numbers)
+        self._made = {
+            id(value): value
+            for value in _trees.constants(recording.outputs)
+            if isinstance(value, _MUTABLE) and not recording.guards.is_outside(value)
+        }
 
     def changed(self) -> str:
         """Why it does not hold."""
@@ -110,7 +119,8 @@ class Traced:
         if any(recording.are_numbers):
             pairs = zip(outputs, recording.are_numbers, strict=True)
             outputs = [output.item() if is_number else output for output, is_number in pairs]
-        return _trees.unflatten(recording.outputs, iter(outputs))
+        copies = {key: copy.copy(value) for key, value in self._made.items()}
+        return _trees.unflatten(recording.outputs, iter(outputs), copies)
 
 
 def _array(value: Any) -> Array:

@@ -30,6 +30,7 @@ class Trace(Scope):
         self.initial: dict[Tensor, Term] = {}
         self.seen_values: set[Term] = set()
         self.born: list[weakref.ref[Tensor]] = []
+        self.parameters: set[Tensor] = set()  # made within
 
     def adopt(self, tensor: Tensor) -> None:
         super().adopt(tensor)
@@ -51,6 +52,9 @@ class Trace(Scope):
 
     def note_value_read(self, leaves: list[Term]) -> None:
         self.seen_values.update(leaves)
+
+    def note_parameter(self, parameter: Tensor) -> None:
+        self.parameters.add(parameter)
 
 
 def is_input(value: object) -> bool:
@@ -80,15 +84,25 @@ class Recording:
     """
 
     def __init__(
-        self, function: Callable[..., Any], inputs: _trees.Structure, types: Sequence[InputType]
+        self,
+        function: Callable[..., Any],
+        inputs: _trees.Structure,
+        types: Sequence[InputType],
+        repeats: Sequence[int] = (),
     ) -> None:
-        """`inputs` is the structure of the pair of positional and keyword arguments."""
+        """`inputs` is the structure of the pair of positional and keyword arguments.
+
+        If an input is given twice, `repeats` has the number of the input for each of its leaves.
+        """
         self.site = current_site("a compiled function")
         with Trace().entered() as trace:
             stand_ins = [_stand_in(type_, trace) for type_ in types]
             arguments = [x._term for x in stand_ins]
             with capturing() as self.guards:
-                results = self._call(function, inputs, stand_ins)
+                self.guards.on_advance = _refuse_iterator
+                results = self._call(
+                    function, inputs, [stand_ins[at] for at in repeats] or stand_ins
+                )
             self.written = [at for at, x in enumerate(stand_ins) if x._term is not arguments[at]]
             results += [stand_ins[at]._term for at in self.written]
             del stand_ins
@@ -109,6 +123,8 @@ class Recording:
         names = [getattr(x, "name", "captured") for x in [*self.older, *self.captured]]
         positions = {tensor: at for at, tensor in enumerate(self.older, len(types))}
         updates = {result: positions[tensor] for result, tensor in enumerate(written, len(results))}
+        self.assigns_own_parameter = not trace.parameters.isdisjoint(written)
+        self.single_use = self._why_single_use(trace)
         self.graph = tape.graph(dict(enumerate(names, len(types))), updates)
 
     def _call(
@@ -129,11 +145,11 @@ class Recording:
         return [output._read() for output in outputs]
 
     def _escaped(self, trace: Trace) -> list[Tensor]:
-        """The stand-ins that Python objects still hold, and that therefore need values."""
+        """The trace's tensors that Python objects still hold, and that therefore need values."""
 
         def alive() -> list[Tensor]:
             tensors = [tensor for ref in trace.born if (tensor := ref()) is not None]
-            return [t for t in tensors if t._term.scope is trace and not t._view]
+            return [t for t in tensors if t._term.scope in (trace, None) and not t._view]
 
         is_plain = all(isinstance(x, _PLAIN) for x in _trees.constants(self.outputs))
         if (is_plain and not trace.has_python_effects) or not alive():
@@ -144,8 +160,23 @@ class Recording:
             raise NeedsValues("the function stores a number that depends on a tensor")
         return alive()
 
+    def _why_single_use(self, trace: Trace) -> str:
+        """What a second call would have to do in Python again, if anything."""
+        if self.escaped:
+            return "it stores a tensor in a Python object (use a Parameter)"
+        if self.assigns_own_parameter or (trace.parameters and trace.has_python_effects):
+            return "it makes a Parameter (make it outside the function)"
+        for value in _trees.constants(self.outputs):
+            if self.guards.is_new_record(value):
+                return f"it returns a new {type(value).__name__} (use a dict or a dataclass)"
+        return self.guards.changed()  # it has changed a value that it read
+
 
 _PLAIN = (type(None), bool, int, float, str)
+
+
+def _refuse_iterator(name: str) -> None:
+    raise NeedsValues(f"each call would have to advance an iterator ({name})")
 
 
 def _stand_in(type_: InputType, trace: Trace) -> Tensor:

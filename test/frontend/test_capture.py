@@ -820,16 +820,16 @@ def test_arguments_nesting_and_absorbing():
 
 def test_sources_of_fresh_values_are_named(load):
     module = load("""
-        generator, steps = np.random.default_rng(0), iter(range(9))
+        generator = np.random.default_rng(0)
         def f():
             np.random.rand(); generator.normal(); random.random(); random.randint(0, 1)
-            time.time(); time.time(); next(steps); next(iter([1])); np.ones(1)
+            time.time(); time.time(); next(iter([1])); np.ones(1)
     """)
     guards, _ = trace(module.f)
     assert guards.hold()
     assert guards.volatile == [
         *["numpy.random.rand", "numpy.random.normal", "random.random", "random.randint"],
-        *["time.time", "next(steps)"],
+        "time.time",
     ]
 
 

@@ -6,6 +6,6 @@ global, a free variable or another outside value. A graph is stale once one of t
 
 from sporec._capture.calls import converted
 from sporec._capture.functions import configure
-from sporec._capture.guards import Guards, depend_on
+from sporec._capture.guards import Guards, depend_on, will_write
 
-__all__ = ["Guards", "configure", "converted", "depend_on"]
+__all__ = ["Guards", "configure", "converted", "depend_on", "will_write"]

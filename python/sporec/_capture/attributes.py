@@ -149,6 +149,10 @@ def peek(record: Record, obj: object, name: str) -> Any:
 
 def write(record: Record, obj: Any, name: str, value: object, is_update: bool = False) -> None:
     """Sets an attribute, or deletes it if the value is MISSING."""
+    if isinstance(obj, type) and not record.is_outside(obj):
+        record.on_write(f"{obj.__name__}.{name}")  # a branch does not keep a class's state apart
+    elif kinds.is_guarded_by_identity(obj) and (own := _own_place(record, obj, name)):
+        record.write(own, lambda old: store_attribute(obj, name, old), is_update)
     if not is_watched(record, obj) or name in kinds.unguarded(obj):
         return store_attribute(obj, name, value)
     if not record.is_outside(obj) and kinds.has_implicit_methods(type(obj)):

@@ -9,7 +9,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperTy
 from typing import Any
 
 # Rewritten code calls the hooks, which call this module: so these are imported as modules.
-from sporec._capture import attributes, functions, hooks, items, kinds, reach
+from sporec._capture import attributes, effects, functions, hooks, items, kinds, managers, reach
 from sporec._capture.kinds import MISSING
 from sporec._capture.record import Record, active
 
@@ -83,7 +83,7 @@ def _rewritten(record: Record, function: Any) -> Any:
             reach.expose(record, [function])
             return function
         if (code := functions.code_for(function)) is None:
-            return None
+            return managers.unwrapped(function)
         record.rewritten.add(function)
         for defaults in reach.signature_parts(record, function):
             reach.use(record, defaults)
@@ -127,7 +127,7 @@ def _prepare_unseen(record: Record, function: Any, args: Any, kwargs: Any) -> Ca
     receiver = function.__self__ if isinstance(function, _METHODS) else None
     if isinstance(function, MethodWrapperType) and function.__qualname__ == "object.__init__":
         return partial(function, *args, **kwargs)  # it reads nothing
-    _note_volatile(record, function, receiver, args)
+    effects.note(record, function, receiver, args)
     if key in _FRAME_READERS and not args:
         if function is globals:
             record.mark(sys._getframe(2).f_globals, "globals()")
@@ -175,19 +175,6 @@ def _guard_container_method(record: Record, container: Any, name: str, args: Any
         reach.use(record, container)
     if name in _ONLY_WRITE or name in _READ_AND_WRITE:
         record.mutate(container, f"{record.name_of(container)}.{name}()", clears=name == "clear")
-
-
-def _note_volatile(record: Record, function: Any, receiver: object, args: Any) -> None:
-    if function is next and args and record.is_outside(args[0]):
-        name = f"next({record.name_of(args[0])})"
-    else:
-        module = getattr(function, "__module__", None) or type(receiver).__module__
-        module = "numpy.random" if module.startswith("numpy.random") else module.lstrip("_")
-        if module not in ("numpy.random", "random", "time") or isinstance(function, type):
-            return
-        name = f"{module}.{function.__name__}"
-    if name not in record.volatile and name != "time.sleep":
-        record.volatile.append(name)
 
 
 def _getattr(record: Record, obj: object, name: str, default: object = MISSING) -> Any:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from enum import Enum
 from typing import Any
 
-from sporec._capture import attributes, reach
+from sporec._capture import attributes, kinds, places, reach
 from sporec._capture.record import Record, active
 
 
@@ -14,7 +15,8 @@ class Guards(Record):
     """Records the outside values that a trace reads, and later tells whether they have changed.
 
     `on_write` is called with the name of the place just before each write to an outside object.
-    `volatile` names the sources of fresh values, such as `time.time`, that the trace called.
+    `on_advance`, by default the same, is called before an outside iterator can be advanced, which
+    no `undo` takes back. `volatile` names the clocks and random generators that the trace called.
     """
 
     @staticmethod
@@ -49,6 +51,10 @@ class Guards(Record):
         self.mark(obj, name)
         reach.use(self, obj)  # it becomes a local variable, whose reads are not seen
 
+    def is_new_record(self, obj: object) -> bool:
+        """Whether the trace made it, and its attributes or items are the user's to change."""
+        return kinds.is_record(obj) and not (self.is_outside(obj) or isinstance(obj, Enum))
+
     def hold(self) -> bool:
         return self.checks.hold()
 
@@ -72,3 +78,14 @@ def depend_on(obj: object, name: str) -> None:
     """For library code: guards one attribute, and the contents of containers in it."""
     if (record := active.record) is not None:
         reach.use(record, attributes.guard(record, obj, name, is_outside=True))
+
+
+def will_write(obj: object, name: str) -> None:
+    """For library code: comes before it sets one attribute, or changes the dictionary in it."""
+    if (record := active.record) is None:
+        return
+    own = vars(obj)
+    place = places.entry(own, name, f"{record.name_of(obj)}.{name.lstrip('_')}")
+    record.write(place, lambda old: attributes.store_entry(own, name, old), is_update=True)
+    if isinstance(own.get(name), dict):
+        record.mutate(own[name], place.name)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any
 
-from sporec._capture import attributes, calls, items, kinds, places, reach
+from sporec._capture import attributes, calls, items, kinds, managers, places, reach
 from sporec._capture.kinds import MISSING
 from sporec._capture.places import Place
 from sporec._capture.record import Record, active
@@ -89,6 +89,14 @@ def _accessor(finish: Callable[[Any], Any] | None) -> Any:
     return staticmethod(hook)
 
 
+def _target(obj: object) -> Any:
+    """A write to a tensor's attribute is recorded too, though reads of them are not."""
+    record = active.record
+    if record and (attributes.is_watched(record, obj) or kinds.is_guarded_by_identity(obj)):
+        return _Accessor(record, obj, _used)
+    return obj
+
+
 class _Variables:
     """A function's globals or free variables. As a subscript, it is the target of assignments."""
 
@@ -154,11 +162,13 @@ class Scope:
     whole = _accessor(_used)
     base = _accessor(_same)
     updated = _accessor(None)
+    target = staticmethod(_target)
 
     def __init__(self, function: FunctionType) -> None:
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         self.globals, self.cells = _Variables(function, None), _Variables(function, cells)
         self.prepare, self.converted = calls.prepare, calls.converted
+        self.managed = managers.managed
         self._package = function.__globals__.get("__package__")
 
     @staticmethod

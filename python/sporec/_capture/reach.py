@@ -1,6 +1,7 @@
 """Guards all that can be reached from a value, where the reads themselves cannot be seen."""
 
 import dis
+import io
 from collections.abc import Iterable, Iterator
 from functools import partial
 from types import (
@@ -30,6 +31,8 @@ def use(record: Record, value: object) -> None:
             waiting += _contents(record, obj)
         elif isinstance(obj, partial):
             waiting += _partial_parts(record, obj)
+        elif isinstance(obj, Iterator) and not isinstance(obj, io.IOBase):
+            record.on_advance(record.name_of(obj))  # from here on, no hook sees what reads it
         elif kinds.has_implicit_methods(type(obj)):
             expose(record, [obj], are_receivers=True)
 

@@ -24,7 +24,7 @@ active = _Active()
 
 class Record:
     def __init__(self, on_write: Callable[[str], None]) -> None:
-        self.on_write = on_write
+        self.on_write = self.on_advance = on_write
         self.checks = Checks()
         self.volatile: list[str] = []
         # The ids of outside objects that have been walked, for their contents or whole.
@@ -111,6 +111,10 @@ class Record:
             self.on_undo(lambda: _refill(container, copy))
         if clears:
             self._cleared.add(id(container))
+
+    def note_volatile(self, source: str) -> None:
+        if source not in self.volatile:
+            self.volatile.append(source)
 
     def on_undo(self, action: Callable[[], object]) -> None:
         self._undo.append(action)

@@ -117,6 +117,12 @@ class _Rewriter(ast.NodeTransformer):
         return ast.copy_location(ast.Subscript(_hook(kind), target, node.ctx), node)
 
     def _access(self, node: ast.Attribute | ast.Subscript, mode: str = "whole") -> ast.expr:
+        if (
+            mode == "whole"
+            and isinstance(node, ast.Attribute)
+            and not isinstance(node.ctx, ast.Load)
+        ):
+            mode = "target"
         node.value = _call(_hook(mode), self._base(node.value), at=node.value)
         if isinstance(node, ast.Subscript):
             node.slice = self.visit(node.slice)
@@ -149,6 +155,12 @@ class _Rewriter(ast.NodeTransformer):
         prepared = _call(_hook("prepare"), self._base(node.func), *self._each(node.args), at=node)
         prepared.keywords = self._each(node.keywords)
         return _call(prepared, at=node)
+
+    def visit_With(self, node: ast.With) -> ast.With:
+        self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = _call(_hook("managed"), item.context_expr, at=item.context_expr)
+        return node
 
     def _exposed(self, node: ast.expr, *patterns: ast.expr) -> ast.expr:
         if isinstance(node, ast.Constant) and not patterns:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sporec._capture import Guards
 from sporec.common.dtype import _to_numpy, float32
 from sporec.common.seed import _generator
 from sporec.common.tensor import Tensor
@@ -54,12 +55,19 @@ class One(Constant):
         super().__init__(1)
 
 
+def _random() -> np.random.Generator:
+    if guards := Guards.current():
+        guards.note_volatile("a random initializer")
+        guards.on_write("a random generator")
+    return _generator()
+
+
 class Uniform(Initializer):
     def __init__(self, scale: float = 0.07) -> None:
         self.scale = scale
 
     def _initialize(self, arr: Array) -> None:
-        arr[...] = _generator().uniform(-self.scale, self.scale, arr.shape)
+        arr[...] = _random().uniform(-self.scale, self.scale, arr.shape)
 
 
 class Normal(Initializer):
@@ -67,7 +75,7 @@ class Normal(Initializer):
         self.sigma, self.mean = sigma, mean
 
     def _initialize(self, arr: Array) -> None:
-        arr[...] = _generator().normal(self.mean, self.sigma, arr.shape)
+        arr[...] = _random().normal(self.mean, self.sigma, arr.shape)
 
 
 class TruncatedNormal(Initializer):
@@ -86,7 +94,7 @@ class TruncatedNormal(Initializer):
     def _initialize(self, arr: Array) -> None:
         values, pending = np.empty(arr.size), np.arange(arr.size)
         while pending.size:
-            values[pending] = drawn = _generator().normal(self.mean, self.sigma, pending.size)
+            values[pending] = drawn = _random().normal(self.mean, self.sigma, pending.size)
             pending = pending[(drawn < self.a) | (drawn > self.b)]
         arr[...] = values.reshape(arr.shape)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from sporec._capture import depend_on
+from sporec._capture import depend_on, will_write
 from sporec._sites import current_site
 from sporec._state import state
 from sporec._terms import Term, record
@@ -26,7 +26,8 @@ class Parameter(Tensor):
     ) -> None:
         self._term = Term.of(Tensor(default_input).asnumpy(), is_weight=True)
         self.name = _UNNAMED if name is None else name
-        self.requires_grad = requires_grad
+        self._requires_grad = _checked_flag(requires_grad)
+        self._note_new()
 
     @property
     def requires_grad(self) -> bool:
@@ -35,9 +36,9 @@ class Parameter(Tensor):
 
     @requires_grad.setter
     def requires_grad(self, value: bool) -> None:
-        if not isinstance(value, bool):
-            raise TypeError(f"requires_grad must be a bool, got {value!r}")
-        self._requires_grad = value
+        if _checked_flag(value) is not self.requires_grad:
+            will_write(self, "_requires_grad")
+            self._requires_grad = value
 
     @property
     def data(self) -> Parameter:
@@ -65,6 +66,11 @@ class Parameter(Tensor):
         is_same = isinstance(init, str) and init == "same"
         data = self if is_same else Tensor(shape=self.shape, dtype=self.dtype, init=init)
         return Parameter(data, self.name, self.requires_grad)
+
+    def _note_new(self) -> None:
+        """No scope adopts it: graphs take it as an argument, wherever it was made."""
+        if state.scope:
+            state.scope.note_parameter(self)
 
     def _assign(self, value: Tensor) -> None:
         if value._type != self._type:
@@ -100,6 +106,12 @@ class Parameter(Tensor):
         )
 
     __str__ = __repr__
+
+
+def _checked_flag(requires_grad: object) -> bool:
+    if not isinstance(requires_grad, bool):
+        raise TypeError(f"requires_grad must be a bool, got {requires_grad!r}")
+    return requires_grad
 
 
 class ParameterTuple(tuple[Parameter, ...]):

@@ -254,6 +254,11 @@ class Tensor:
     def __setstate__(self, saved: dict[str, Any]) -> None:
         data = saved["_term"]
         self.__dict__.update(saved, _term=data if isinstance(data, Term) else Term.of(data.copy()))
+        self._note_new()
+
+    def _note_new(self) -> None:
+        if state.scope:
+            state.scope.adopt(self)
 
 
 def tensor(

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from sporec import _declared, context
 from sporec._bprop import Bprop
-from sporec._capture import depend_on
+from sporec._capture import depend_on, will_write
 from sporec._jit import Graphs
 from sporec._recomputing import HINTS, recomputed, refuse_context
 from sporec._sites import current_site
@@ -89,6 +89,7 @@ class Cell:
         inputs that they name.
         """
         declared = _declared.by_name(self.construct, inputs, kwargs, "set_inputs")
+        will_write(self, "_declared")
         self._declared = (
             declared if inputs or not kwargs else {**(self._declared or {}), **declared}
         )
@@ -108,6 +109,7 @@ class Cell:
             "parallel_optimizer_comm_recompute",
         }:
             raise ValueError(f"{current_site('recompute')} has no option {name!r}")
+        will_write(self, "_recomputes")
         self._recomputes = mode
 
     def register_forward_pre_hook(
@@ -188,8 +190,9 @@ class Cell:
     def training(self, mode: bool) -> None:
         if not isinstance(mode, bool):
             raise TypeError(f"the training mode must be a bool, got {mode!r}")
-        depend_on(self, "_training")  # a graph is for the mode that it found, not one that it set
-        self.__dict__["_training"] = mode
+        if mode is not self.training:
+            will_write(self, "_training")
+            self.__dict__["_training"] = mode
 
     def set_train(self, mode: bool = True) -> Self:
         """Sets `training`, here and in every Cell below."""
@@ -199,6 +202,7 @@ class Cell:
 
     def set_grad(self, requires_grad: bool = True) -> Self:
         """Sets `requires_grad`. Any Cell can be differentiated, whatever its value."""
+        will_write(self, "requires_grad")
         self.requires_grad = requires_grad
         return self
 
@@ -208,11 +212,15 @@ class Cell:
             raise KeyError(f"a child's name must be non-empty and have no dot, got {child_name!r}")
         if not isinstance(child_cell, Cell):
             raise TypeError(f"a child must be a Cell, got a {type(child_cell).__name__}")
+        will_write(self, "_cells")
+        will_write(self, child_name)
         self._cells[child_name] = self.__dict__[child_name] = child_cell
 
     def insert_param_to_cell(self, param_name: str, param: Parameter) -> None:
         if not isinstance(param, Parameter):
             raise TypeError(f"expected a Parameter, got a {type(param).__name__}")
+        will_write(self, "_params")
+        will_write(self, param_name)
         setattr(self, param_name, param)
 
     def name_cells(self) -> dict[str, Cell]:
