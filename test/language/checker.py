@@ -148,10 +148,7 @@ class _Net(nn.Cell):
         super().__init__()
         for name, value in parameters.items():
             setattr(self, name, ms.Parameter(value, name))
-        names = {name: getattr(ms, name) for name in _TRANSFORMS if hasattr(ms, name)} | {
-            "ops": ms.ops,
-            "net": self,
-        }
+        names = {name: getattr(ms, name) for name in _TRANSFORMS} | {"ops": ms.ops, "net": self}
         exec(code, names)
         self.entry = names["entry"]
 

@@ -10,7 +10,7 @@ from language import grammar
 _HOLE = re.compile(r"\$([a-z]*)([A-Z])")
 _FLOATS = (-0.93, -0.57, -0.21, 0.13, 0.37, 0.71, 1.19)
 _BLAND = {"S": "$V.sum()", "V": "$V * $F", "M": "ops.stack([$V, $V])", "I": "$I + 1"}
-_ABSENT = {**_BLAND, "S": "$V[$D % 3]", "K": "$D", "T": "$F", "A": "$F", "C": "$S > $F"}
+_ABSENT = {**_BLAND, "S": "$V[$E]", "K": "$D", "T": "$F", "A": "$F", "C": "$S > $F"}
 
 
 class Unavailable(Exception):
@@ -95,6 +95,8 @@ class Expressions:
                 return self.pick(_FLOATS)
             case "", "D":
                 return self.random.randrange(4)
+            case "", "E":
+                return self.random.randrange(-3, 3)
             case "var", _:
                 return self.pick([v for v in variables if v.can_rebind]).text
             case "place", _:

@@ -75,7 +75,7 @@ def _read_only(variables):
 
 class _Generator(Expressions):
     def program(self, seed):
-        self.budget = self.random.randint(4, 8)  # of statements
+        self.budget = self.random.randint(5, 12)  # of statements
         self.helpers = []
         entry = self.pick([*grammar.ENTRIES, "plain entry", "grad of arguments", "grad of weights"])
         order, has_effects, bodies = grammar.ENTRIES[entry]

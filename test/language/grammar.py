@@ -2,7 +2,7 @@
 
 `$V` is any expression of a kind, `$newV` one that shares no elements with a variable, `$placeV` one
 that may be written to, `$varV` a variable that may be rebound, and `$funV` a function from a vector
-to that kind. `$F` is a float literal, and `$D` a digit. The kinds:
+to that kind. `$F` is a float literal, and `$D` a digit, `$E` an index of 3. The kinds:
 
     S, V, M   float tensors of the shapes (), (3,) and (2, 3)
     I, J      int32 tensors of the shapes () and (3,); J indexes an axis of 3, with repeats
@@ -22,10 +22,11 @@ NEW = {
         "arithmetic": ["$V + $V", "$V - $S", "$V * $F", "ops.tanh($V * $V)", "ops.sin($V)"],
         "mixed arithmetic": ["$V * $T", "$V + $K", "$V * $I", "$V * $A", "$V / (1 + $K % 3)"],
         "reduction": ["$M.sum(axis=0)"],
-        "matmul": ["$M[:, $D % 3] @ $M"],
+        "matmul": ["$M[:, $E] @ $M"],
         "select": ["ops.where($V > $F, $V, $V)", "ops.maximum($V, $V + $F)", "($V + $F).abs()"],
         "index tensor": ["$V[$J]", "$M[$J % 2, $J]", "$M[$I % 2]"],
         "mixed index": ["$M[$K % 2, $J]", "$M[None, ..., [2, 0, 0]][0, 1]", "$M.T[$J, -1]"],
+        "conditional expression": ["($V if $C else $V) * $F"],
         "concat": ["ops.concat([$V[1:], $V[:1]])"],
         "stop_gradient": ["ops.stop_gradient($V) * $V"],
     },
@@ -48,7 +49,7 @@ NEW = {
         "conditional expression": ["$T if $C else $F"],
     },
     "C": {
-        "tensor condition": ["$S > $F", "$S < $V.mean() + $F", "$V.sum() > $F", "$V[$D % 3] <= $F"],
+        "tensor condition": ["$S > $F", "$S < $V.mean() + $F", "$V.sum() > $F", "$V[$E] <= $F"],
         "int condition": ["$I > 1", "$I % 2 == 0", "$I != $K", "$I"],
         "any/all": ["($V > $F).any()", "($V < $F).all()", "any([$S > $F, $S < $F])"],
         "Python condition": ["$K < 2", "$K % 2 == 1", "$T > $F * 1.01"],
@@ -60,12 +61,12 @@ NEW = {
 
 SHARED = {
     "S": {
-        "basic index": ["$V[$D % 3]", "$M[1, -1]", "$V[$K % 3 - 3]"],
-        "conditional expression": ["$S if $C else $S"],
+        "basic index": ["$V[$E]", "$M[1, -1]", "$V[$K % 3 - 3]"],
+        "conditional expression": ["$newS if $C else $newS"],
     },
     "V": {
         "basic index": ["$M[$K % 2]", "$V[::-1]", "$M.T[:, 0]", "$M.reshape(6)[1::2]"],
-        "conditional expression": ["$V if $C else $V"],
+        "conditional expression": ["$newV if $C else $newV"],
     },
     "M": {"basic index": ["$M[::-1]", "$M.reshape(3, 2).T"]},
 }
@@ -106,7 +107,7 @@ REBINDINGS = {
 }
 
 WRITES = {
-    "item assignment": ["$placeV[$D % 3] = $S", "$placeM[0] = $V", "$placeV[-1] *= $S"],
+    "item assignment": ["$placeV[$E] = $S", "$placeM[0] = $V", "$placeV[-1] *= $S"],
     "slice assignment": ["$placeV[1:] = $V[:2]", "$placeM[:, ::2] = $T", "$placeM[..., 1] += $S"],
     "run-time index assignment": [
         "$placeV[$K % 3] = $S",

@@ -31,6 +31,8 @@ def _statement_edits(node):
 
 def _expression_edits(node):
     """Puts an operand in the place of its operation."""
+    if isinstance(node, ast.While):
+        return  # its test holds the bound
     for name in ("value", "left", "right", "test"):
         match getattr(node, name, None):
             case (

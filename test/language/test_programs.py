@@ -1,0 +1,120 @@
+"""A fixed slice of the generated programs, and that the checker can fail."""
+
+import functools
+import signal
+import time
+
+import pytest
+
+from language import check_programs, workers
+from language.checker import check
+from language.generator import FEATURES, Program, generate
+from language.shrinking import shrunk
+from sporec import ops
+from sporec._state import state
+
+SEEDS = range(44)
+
+PLAIN = """\
+def entry(x, m, n, idx):
+    unrelated = m * 2
+    if x.sum() > 0.13:
+        unrelated += 1
+    ops.assign(net.w, ops.tanh(x))
+    m[0] = ops.sin(x)
+    print(ops.stack([x, x]))
+    return grad(lambda u: (u * ops.stop_gradient(u)).sum())(x)
+"""
+
+
+@functools.cache
+def report_of(seed):
+    return check(generate(seed))
+
+
+def program_of(source):
+    return Program(0, source, frozenset(), "float64", is_cell=False)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_program_means_the_same_in_numpy_and_both_modes(seed):
+    assert report_of(seed).differences == [], generate(seed).source
+
+
+def test_the_slice_has_every_feature():
+    checked = [seed for seed in SEEDS if report_of(seed).inputs and not report_of(seed).fallbacks]
+    assert set().union(*(generate(seed).features for seed in checked)) == FEATURES
+
+
+def test_the_slice_is_compiled_and_takes_several_paths():
+    reports = list(map(report_of, SEEDS))
+    assert sum(bool(report.fallbacks) for report in reports) <= 0.05 * len(SEEDS)
+    assert sum(len(report.discards) for report in reports) <= 0.1 * sum(r.inputs for r in reports)
+    assert sum(report.paths > 1 for report in reports) >= 0.5 * len(SEEDS)
+
+
+def test_a_seed_always_gives_the_same_program():
+    ((_, elsewhere),) = workers.results(generate, [7], jobs=1, seconds=60)
+    assert elsewhere == generate(7) != generate(8)
+
+
+def plant(monkeypatch, name, wrong):
+    """Makes an op wrong in compiled code only."""
+    right = getattr(ops, name)
+    monkeypatch.setattr(ops, name, lambda x: wrong(right, x) if state.is_tracing else right(x))
+
+
+def slightly_off(right, x):
+    return right(x) * 1.0001
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong", "part"),
+    [
+        ("stop_gradient", lambda right, x: x, "result"),
+        ("sin", slightly_off, "arguments"),
+        ("tanh", slightly_off, "parameters"),
+        ("stack", slightly_off, "printed text"),
+        ("sin", lambda right, x: right(x)[:2], "ShapeError"),
+    ],
+)
+def test_the_checker_notices_a_planted_fault(monkeypatch, name, wrong, part):
+    assert check(program_of(PLAIN)).differences == []
+    plant(monkeypatch, name, wrong)
+    assert [kind for kind, _ in check(program_of(PLAIN)).differences] == [f"compiled: {part}"]
+
+
+def test_a_failing_program_shrinks_to_its_cause(monkeypatch):
+    plant(monkeypatch, "tanh", slightly_off)
+    smallest = shrunk(program_of(PLAIN), "compiled: parameters", seconds=60).source
+    assert "ops.tanh(x)" in smallest
+    assert "unrelated" not in smallest
+
+
+def test_the_checker_notices_a_fallback():
+    source = (
+        "def entry(x, m, n, idx):\n"
+        "    rows = [x]\n"
+        "    if n > 1:\n"
+        "        rows.append(x * 2)\n"
+        "    return sum(rows)\n"
+    )
+    report = check(program_of(source))
+    assert report.fallbacks
+    assert report.differences == []
+
+
+def test_a_crash_or_a_hang_is_one_task_s_result():
+    crashed = dict(workers.results(signal.raise_signal, [signal.SIGKILL, signal.SIGCONT], 1, 60))
+    assert crashed == {
+        signal.SIGKILL: workers.Died("it crashed with the exit status -9"),
+        signal.SIGCONT: None,
+    }
+    assert dict(workers.results(time.sleep, [60], 1, 0.2)) == {60: workers.Died("it hung")}
+
+
+def test_the_command_sums_up_and_fails_on_a_difference(capsys):
+    assert check_programs.main(["--first", "7", "--count", "1"]) == 0
+    assert capsys.readouterr().out.endswith("no difference\n")
+    assert check_programs.main(["--first", "7", "--count", "1", "--timeout", "0"]) == 1
+    assert generate(7).source in capsys.readouterr().out
