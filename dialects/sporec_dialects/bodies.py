@@ -2,13 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
-from sporec_dialects.graph import Function, Node, Value
+from sporec_dialects import ops
+from sporec_dialects.graph import Function, Value
+from sporec_dialects.op import Transform
 from sporec_dialects.tensors import TensorType
 
 _T = TypeVar("_T")
-Rule = Callable[[Node, list[Value]], Sequence[Value]]
 
 
 def traced(
@@ -19,14 +21,14 @@ def traced(
     return Function("body", arguments, list(build(list(arguments))))
 
 
-def replayed(body: Function, operands: Sequence[Value], rule: Rule) -> list[Value]:
-    """Like `Function.inline`, with each node built by a rule."""
-    new = dict(zip(body.arguments, operands, strict=True))
-    for node in body.nodes():
-        with node.location:
-            built = rule(node, [new[operand] for operand in node.operands])
-        new.update(zip(node.results, built, strict=True))
-    return [new[result] for result in body.results]
+def with_watches(function: Function) -> Function:
+    """Puts a `Watch` on each argument that is a variable, so that any value may take its place."""
+    transforms = [(n.op, n.operands) for n in function.nodes() if isinstance(n.op, Transform)]
+    variables = {x for op, operands in transforms for x in op.variables(*operands) if not x.node}
+    if not variables:
+        return function
+    watched = [ops.Watch()(x) if x in variables else x for x in function.arguments]
+    return replace(function, results=function.inline(watched))
 
 
 def types_of(values: Iterable[Value]) -> list[TensorType]:

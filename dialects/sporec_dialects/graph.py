@@ -134,6 +134,9 @@ class Node:
         return Node(self.op, operands, [r.type for r in self.results], self.location).results
 
 
+Rule = Callable[[Node, list[Value]], Value | Sequence[Value]]
+
+
 def nodes_behind(
     values: Iterable[Value], stop: Callable[[Value], bool] | None = None
 ) -> list[Node]:
@@ -169,11 +172,26 @@ class Function:
     def nodes(self) -> list[Node]:
         return nodes_behind(self.results)
 
+    def numbered(self, nodes: Sequence[Node]) -> dict[Value, int]:
+        """The positions of the arguments, and then of the results of its `nodes`."""
+        values = [*self.arguments, *(result for node in nodes for result in node.results)]
+        return {value: position for position, value in enumerate(values)}
+
     def inline(self, operands: Sequence[Value]) -> list[Value]:
         """The results of copies of the nodes, with `operands` in place of the arguments."""
         new = dict(zip(self.arguments, operands, strict=True))
         for node in self.nodes():
             new.update(zip(node.results, node.copy([new[x] for x in node.operands]), strict=True))
+        return [new[result] for result in self.results]
+
+    def replay(self, operands: Sequence[Value], rule: Rule) -> list[Value]:
+        """Like `inline`, but each node is `rule(node, new operands)`, built at its location."""
+        new = dict(zip(self.arguments, operands, strict=True))
+        for node in self.nodes():
+            with node.location:
+                built = rule(node, [new[operand] for operand in node.operands])
+            results = [built] if isinstance(built, Value) else built
+            new.update(zip(node.results, results, strict=True))
         return [new[result] for result in self.results]
 
     def map_bodies(self, transform: Callable[[Function], Function]) -> Function:
@@ -191,12 +209,6 @@ class Function:
         has_bodies = any(isinstance(node.op, Region) for node in self.nodes())
         return self.rebuild(rule) if has_bodies else self
 
-    def rebuild(self, rule: Callable[[Node, list[Value]], Value | Sequence[Value]]) -> Function:
-        """Replaces each node with `rule(node, new operands)`, built at the node's location."""
-        new = {argument: argument for argument in self.arguments}
-        for node in self.nodes():
-            with node.location:
-                built = rule(node, [new[operand] for operand in node.operands])
-            results = [built] if isinstance(built, Value) else built
-            new.update(zip(node.results, results, strict=True))
-        return replace(self, results=[new[result] for result in self.results])
+    def rebuild(self, rule: Rule) -> Function:
+        """The function with each node replaced by `rule(node, new operands)`."""
+        return replace(self, results=self.replay(self.arguments, rule))

@@ -9,8 +9,8 @@ import numpy as np
 from sporec_dialects import ops
 from sporec_dialects.errors import DTypeError, IRError
 from sporec_dialects.graph import Function, Node
-from sporec_dialects.op import Op, listed
-from sporec_dialects.tensors import Array, TensorType, compute_dtype
+from sporec_dialects.op import Op, Transform, listed
+from sporec_dialects.tensors import Array, TensorType
 
 Host = Callable[[str, str, list[Array]], Sequence[Array]]
 """Takes a host function's name, its payload and its operands."""
@@ -42,10 +42,9 @@ class _Body:
 
     def __init__(self, function: Function) -> None:
         nodes = function.nodes()
-        values = [*function.arguments, *(result for node in nodes for result in node.results)]
-        slots = {value: slot for slot, value in enumerate(values)}
+        slots = function.numbered(nodes)
         self._results = [slots[result] for result in function.results]
-        self._initial: list[Any] = [None] * (len(values) - len(function.arguments))
+        self._initial: list[Any] = [None] * (len(slots) - len(function.arguments))
         self._steps: list[tuple[Any, list[int], Any, Any, list[int]]] = []
         needed = set(self._results)
         for node in reversed(nodes):
@@ -83,9 +82,9 @@ class _Body:
 def _evaluator(node: Node) -> Callable[..., Any]:
     """`evaluate`, with half precision widened as in `Op.run`."""
     evaluate = node.op.evaluate
-    if isinstance(node.op, ops.Example):
+    if isinstance(node.op, Transform):
         raise _unexpanded(node)
-    wide = [compute_dtype(operand.dtype) for operand in node.operands]
+    wide = [node.op.working_dtype(operand.dtype) for operand in node.operands]
     if wide == [operand.dtype for operand in node.operands]:
         return evaluate
     return lambda *operands: evaluate(*map(np.asarray, operands, wide))

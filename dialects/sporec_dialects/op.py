@@ -110,11 +110,15 @@ class Op:
     def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
         return [self.infer(*operands).checked()]
 
+    def working_dtype(self, dtype: DType) -> DType:
+        """What `evaluate` takes for an operand of that dtype."""
+        return compute_dtype(dtype)
+
     def run(self, *operands: Array) -> Array:
         """`evaluate` as kernels do it: half precision widened, the result rounded, no warnings."""
         result = self.infer(*(TensorType(x.shape, x.dtype) for x in operands))
         with np.errstate(all="ignore"):
-            widened = [x.astype(compute_dtype(x.dtype), copy=False) for x in operands]
+            widened = [np.asarray(x, self.working_dtype(x.dtype)) for x in operands]
             return np.asarray(self.evaluate(*widened)).astype(result.dtype, copy=False)
 
     def __call__(self, *operands: Value) -> Value:
@@ -133,6 +137,14 @@ class Composite(Op):
 
     def decompose(self, *operands: Any, **_: Any) -> Value:
         raise NotImplementedError
+
+
+class Transform(Op):
+    """An op that asks for a transform of earlier values of its body, which a pass expands."""
+
+    def variables(self, *operands: Value) -> Sequence[Value]:
+        """The operands that it differentiates with respect to."""
+        return ()
 
 
 class Steering(Op):

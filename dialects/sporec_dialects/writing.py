@@ -8,6 +8,7 @@ import functools
 from collections.abc import Sequence
 
 from sporec_dialects import ops
+from sporec_dialects.bodies import with_watches
 from sporec_dialects.dialect import YIELD, encode
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.mlir import ir
@@ -59,7 +60,7 @@ class Writer:
         built = _create(op.name, types, [_bit(condition)], encode(op), regions=2)
         for region, body in zip(built.regions, op.bodies, strict=True):
             with ir.InsertionPoint(region.blocks.append()):
-                _create("scf.yield", [], self.write(body, captured))
+                self._write_open(body, captured)
         return built
 
     def _while(self, op: ops.While, operands: Values, types: list[ir.Type]) -> ir.Operation:
@@ -69,8 +70,12 @@ class Writer:
         with ir.InsertionPoint(before):
             _create("scf.condition", [], [_bit(before.arguments[0]), *before.arguments])
         with ir.InsertionPoint(after):
-            _create("scf.yield", [], self.write(op.body, [*after.arguments, *captured]))
+            self._write_open(op.body, [*after.arguments, *captured])
         return built
+
+    def _write_open(self, body: Function, arguments: Values) -> None:
+        """In an `scf` region a captured argument is the outer value, which others may be too."""
+        _create("scf.yield", [], self.write(with_watches(body), arguments))
 
 
 def _packed(values: Values) -> ir.Value:

@@ -10,21 +10,24 @@ from dataclasses import replace
 from sporec_dialects import Function, IRError, Node, Value, ops
 from sporec_dialects.bodies import split
 from sporec_dialects.graph import nodes_behind
-from sporec_dialects.op import Region, Steering
+from sporec_dialects.op import Region, Steering, Transform
 from sporec_dialects.regions import Caller
 from sporec_passes.derivatives import Sweeps
 from sporec_passes.merging import merge
 from sporec_passes.prune import prune
 from sporec_passes.vmap import expand_vmap
 
-_TRANSFORMS = (ops.Grad, ops.Jvp, ops.Vmap)
+
+def is_expanded(function: Function) -> bool:
+    """Whether it has no transform, and none of the ops that steer them."""
+    kinds = {type(node.op): node for node in _all_nodes(function)}
+    if call := kinds.get(ops.Launch):
+        raise IRError(call.location, "calls are not supported before kernels are formed")
+    return not any(issubclass(kind, Transform | Steering) for kind in kinds)
 
 
 def autodiff(function: Function) -> Function:
-    """Leaves no transform, and none of the ops that steer them."""
-    if not any(
-        isinstance(n.op, (*_TRANSFORMS, Steering, ops.Example)) for n in _all_nodes(function)
-    ):
+    if is_expanded(function):
         return function
     function = prune(_plain(_expanded(function)))
     for node in _all_nodes(function):

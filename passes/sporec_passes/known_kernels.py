@@ -29,8 +29,7 @@ class _Structure(NamedTuple):
     @staticmethod
     def of(function: Function) -> "_Structure":
         nodes = function.nodes()
-        values = [*function.arguments, *(result for node in nodes for result in node.results)]
-        number = {value: position for position, value in enumerate(values)}.__getitem__
+        number = function.numbered(nodes).__getitem__
         return _Structure(
             tuple(function.argument_types),
             tuple(

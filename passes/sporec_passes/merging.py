@@ -30,7 +30,6 @@ def _meaning(op: Op) -> Hashable:
 
 def _text(body: Function) -> Hashable:
     nodes = body.nodes()
-    values = [*body.arguments, *(result for node in nodes for result in node.results)]
-    number = {value: position for position, value in enumerate(values)}
+    number = body.numbered(nodes)
     steps = tuple((_meaning(node.op), *map(number.get, node.operands)) for node in nodes)
     return steps, tuple(map(number.get, body.results))

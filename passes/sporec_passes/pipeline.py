@@ -11,11 +11,10 @@ import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from sporec_dialects import Function, IRError, new_context, ops, read_function, write_function
+from sporec_dialects import Function, IRError, new_context, read_function, write_function
 from sporec_dialects.mlir import func, ir
-from sporec_dialects.op import Region
 from sporec_passes import patterns
-from sporec_passes.autodiff import autodiff, vmap, with_gradients
+from sporec_passes.autodiff import autodiff, is_expanded, vmap, with_gradients
 from sporec_passes.fuse import fuse
 from sporec_passes.known_kernels import compile_kernels
 from sporec_passes.layout import decompose, sink_rearrangements
@@ -29,10 +28,6 @@ from sporec_runtime.plan import Plan
 
 _STAGE, _APPLIED = "ms.stage", "ms.rules"
 _UNFUSED = ("ms", "simplified")
-_UNEXPANDED = (
-    *(ops.Grad, ops.Jvp, ops.Vmap, ops.Watch, ops.Example, ops.Reassigned),
-    *(ops.CustomGradient, ops.Recompute, ops.Launch),
-)
 
 
 def _stage(module: ir.Module) -> str:
@@ -78,13 +73,6 @@ def _apply_new_rules(module: ir.Module, rules: Sequence[patterns.Rule] | None = 
         _apply_rules(module, rules)
 
 
-def _differentiated(function: Function) -> Function:
-    for node in function.nodes():
-        if node.op.name == "func.call":
-            raise IRError(node.location, "calls are not supported before kernels are formed")
-    return autodiff(function)
-
-
 def _positions(function: Function, option: str) -> list[int]:
     known = [str(position) for position in range(len(function.arguments))]
     given = option.split(",") if option else []
@@ -111,7 +99,7 @@ def _vmap(module: ir.Module, over: str = "", size: str = "") -> None:
 def _autodiff(module: ir.Module, wrt: str = "") -> None:
     def transform(function: Function) -> Function:
         positions = _positions(function, wrt)
-        return _differentiated(with_gradients(function, positions) if wrt else function)
+        return autodiff(with_gradients(function, positions) if wrt else function)
 
     if _stage(module) in _UNFUSED:
         _apply_new_rules(module)
@@ -122,7 +110,7 @@ def _autodiff(module: ir.Module, wrt: str = "") -> None:
 
 
 def _simplified(function: Function) -> Function:
-    return simplify(_differentiated(function))
+    return simplify(autodiff(function))
 
 
 def _simplify(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
@@ -142,7 +130,8 @@ def _fused(function: Function, target: Target) -> tuple[Function, list[Function]
 
 def _fuse(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
     def transform(function: Function) -> Function:
-        is_ready = _stage(module) == "simplified" and _is_expanded(function)
+        # A simplified module may have been edited since.
+        is_ready = _stage(module) == "simplified" and is_expanded(function)
         function, kernels = _fused(function if is_ready else _simplified(function), target)
         for kernel in kernels:
             write_function(kernel).attributes["sym_visibility"] = ir.StringAttr.get("private")
@@ -153,15 +142,6 @@ def _fuse(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> No
         _apply_new_rules(module, rules)
         _rewrite(module, transform)
         _set_stage(module, "fused")
-
-
-def _is_expanded(function: Function) -> bool:
-    """A simplified module may have been edited since."""
-    return not any(
-        isinstance(op, _UNEXPANDED)
-        or (isinstance(op, Region) and not all(map(_is_expanded, op.bodies)))
-        for op in (node.op for node in function.nodes())
-    )
 
 
 def _to_cpu(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sporec_dialects import Function, Literal, Node, Op, Value, ops
-from sporec_dialects.bodies import replayed
 from sporec_dialects.op import Elementwise, View
 from sporec_dialects.regions import Caller
 from sporec_passes.merging import merge
@@ -26,7 +25,7 @@ def _simplified(body: Function, stand_ins: Sequence[Value]) -> Function:
     """The body with other values in place of its arguments, which it still takes."""
     if any(isinstance(node.op, Caller) for node in body.nodes()):
         body = merge(body)  # so that equal captures are one value
-    return merge(replace(body, results=replayed(body, stand_ins, _build)))
+    return merge(replace(body, results=body.replay(stand_ins, _build)))
 
 
 def _build(node: Node, operands: list[Value]) -> Sequence[Value]:
@@ -41,7 +40,7 @@ def _build(node: Node, operands: list[Value]) -> Sequence[Value]:
 def _caller(op: Caller, operands: list[Value]) -> Sequence[Value]:
     """Leaves the operands and results that it makes unused to `prune`."""
     if chosen := op.chosen(*operands):
-        return replayed(chosen, operands[op.controls :], _build)
+        return chosen.replay(operands[op.controls :], _build)
     while True:
         op = op.with_bodies(*(_simplified(b, _stand_ins(op, b, operands)) for b in op.bodies))
         if not (hoisted := op.hoisted(*operands)):

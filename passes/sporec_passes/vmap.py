@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sporec_dialects import Function, IRError, Literal, Node, OpError, Value, ops
-from sporec_dialects.bodies import marked, picked, traced, types_of
+from sporec_dialects.bodies import marked, picked, traced, types_of, with_watches
 from sporec_dialects.examples import repeated
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.mlir import ir
@@ -132,7 +132,7 @@ def with_examples(function: Function, positions: Sequence[int], size: int) -> Fu
     try:
         stacks = {x: _stack_for(x, size) for x in picked(function.arguments, positions)}
         examples = {x: ops.Example()(stack) for x, stack in stacks.items()}
-        outputs = function.inline([examples.get(x, x) for x in function.arguments])
+        outputs = with_watches(function).inline([examples.get(x, x) for x in function.arguments])
         results = ops.Vmap(len(outputs), size).results(*outputs, *examples.values())
     except OpError as error:
         raise IRError(ir.Location.current, f"'{function.name}' {error}") from None

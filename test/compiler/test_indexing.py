@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from compiler.programs import HOST, assert_same, gradients, run, run_op, unfolded
+from compiler.transforming import value_of
 from sporec_dialects import Function, Literal, TensorType, Value, new_context, ops
 from sporec_dialects.mlir import ir
 from sporec_dialects.ops.views import pad
@@ -133,6 +134,13 @@ def test_a_product_of_two_zeros_has_a_second_derivative():
 
     actual = run(build, np.array([3], F32), np.zeros(2, I64), np.zeros(2, F32))
     assert_same(*actual, np.array([3, 3], F32))
+
+
+def test_the_interpreter_rounds_each_update_as_kernels_do():
+    arrays = [np.zeros(1, BF16), np.zeros(300, I64), np.ones(300, BF16)]
+    with new_context(), ir.Location.unknown():
+        interpreted = value_of(ops.Scatter("sum"), *arrays)
+    assert_same(interpreted, run_op(ops.Scatter("sum"), *arrays))
 
 
 def test_the_gradient_of_a_half_precision_gather_accumulates_in_f32():

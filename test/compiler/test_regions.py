@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from compiler import transforming
+from compiler.programs import gradients, run
 from sporec_dialects import (
     DTypeError,
     Function,
@@ -228,3 +230,16 @@ def test_what_cannot_be_interpreted_is_refused():
         Interpreter(traced(lambda a: ops.Grad(1).results(a * a, a, a), X))
     with pytest.raises(DTypeError, match=r"takes float32\[3\], got float32\[2\]"):
         interpret(traced(lambda a: [a], X), [X[:2]])
+
+
+@pytest.mark.parametrize("kind", ["branch", "loop"])
+def test_a_variable_stays_distinct_from_another_capture_of_its_tensor(kind):
+    def slope(a, b):
+        return gradients(a * b * b, a.like(1), a)
+
+    def build(x):
+        if kind == "branch":
+            return transforming.branch(x > 0, slope, slope, x, x)
+        return transforming.loop(lambda y, *_: y < 4, lambda _, a, b: slope(a, b), [x], x, x)
+
+    assert run(build, np.array(3.0)) == [9]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NewType
 
 from sporec_dialects.errors import require
-from sporec_dialects.op import Op, listed
+from sporec_dialects.graph import Value
+from sporec_dialects.op import Op, Transform, listed
 from sporec_dialects.tensors import TensorType
 
 Symbol = NewType("Symbol", str)
@@ -13,7 +14,7 @@ Places = tuple[tuple[str, int], ...]
 """For each of some values, the space that it lives in and where."""
 
 
-class Grad(Op, name="grad"):
+class Grad(Transform, name="grad"):
     """The gradients of earlier values, which `--ms-autodiff` expands.
 
     The operands are `outputs` values, a cotangent for each, and then the variables: results of
@@ -30,6 +31,9 @@ class Grad(Op, name="grad"):
         if outputs != cotangents:
             require(False, f"needs cotangents of {listed(outputs)}, got {listed(cotangents)}")
         return operands[2 * count :]
+
+    def variables(self, *operands: Value) -> Sequence[Value]:
+        return operands[2 * self.outputs :]
 
 
 class Launch(Op):

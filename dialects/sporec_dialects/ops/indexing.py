@@ -144,11 +144,8 @@ class Scatter(InPlace, name="scatter"):
             _COMBINING[self.kind].at(table, rows, updates)
         return table.reshape(x.shape)
 
-    def run(self, *operands: Array) -> Array:
-        """Does not widen half precision, since each update is rounded."""
-        self.infer(*(TensorType(x.shape, x.dtype) for x in operands))
-        with np.errstate(all="ignore"):
-            return self.evaluate(*map(np.asarray, operands))
+    def working_dtype(self, dtype: DType) -> DType:
+        return dtype
 
     def notation(self, x: TensorType, indices: TensorType, updates: TensorType) -> Notation:
         (table, at), rows = _notation(self.batch, x, indices, Kind.UNSPLITTABLE)

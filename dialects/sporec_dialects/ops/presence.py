@@ -12,6 +12,7 @@ import numpy as np
 from sporec_dialects.errors import require
 from sporec_dialects.examples import all_mapped
 from sporec_dialects.graph import Value
+from sporec_dialects.notation import Notation, dimensions
 from sporec_dialects.op import Steering
 from sporec_dialects.ops.logic import And, Or
 from sporec_dialects.ops.sources import Constant
@@ -29,6 +30,10 @@ class OnlyIf(Steering, name="only_if"):
 
     def evaluate(self, flag: Array, x: Array) -> Array:
         return x if flag else np.zeros_like(x)
+
+    def notation(self, flag: TensorType, x: TensorType) -> Notation:
+        shared = dimensions(x.shape)
+        return Notation(((), shared), shared)
 
     def adjoint(self, position: int, cotangent: Value, flag: Value, x: Value) -> Value:
         return self(flag, cotangent)

@@ -7,14 +7,14 @@ from sporec_dialects.errors import require
 from sporec_dialects.examples import all_mapped
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.notation import Notation, dimensions
-from sporec_dialects.op import Op, Region, Steering
+from sporec_dialects.op import Region, Steering, Transform
 from sporec_dialects.ops.markers import Afresh, Watch
 from sporec_dialects.regions import Caller
 from sporec_dialects.rules import Batching, Changes, Derivatives
 from sporec_dialects.tensors import FLOATS, Array, TensorType
 
 
-class Jvp(Op, name="jvp"):
+class Jvp(Transform, name="jvp"):
     """The tangents of earlier values, which `--ms-autodiff` expands.
 
     The operands are `outputs` values, then the variables (results of `Watch`, or the function's
@@ -30,8 +30,11 @@ class Jvp(Op, name="jvp"):
         require(half and rest[:half] == rest[half:], "needs variables, and a tangent like each")
         return operands[: self.outputs]
 
+    def variables(self, *operands: Value) -> Sequence[Value]:
+        return operands[self.outputs : (self.outputs + len(operands)) // 2]
 
-class Example(Op, name="example"):
+
+class Example(Transform, name="example"):
     """Stands for any one element along the first axis, until a `Vmap` that names it."""
 
     pure = False
@@ -44,7 +47,7 @@ class Example(Op, name="example"):
         raise NotImplementedError("an example has no one value")
 
 
-class Vmap(Op, name="vmap"):
+class Vmap(Transform, name="vmap"):
     """Earlier values for each of `size` examples, which `--ms-vmap` expands.
 
     The operands are `outputs` values, and then the results of `Example` that move together. The
