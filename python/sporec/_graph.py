@@ -89,11 +89,17 @@ class Slice:
         self, results: Sequence[Term], arguments: Sequence[Term] = (), start: int = 0
     ) -> None:
         found: dict[int, Step] = {}
-        is_cut = _walk(results, found, lambda t, step: t.array is not None or step.serial < start)
+
+        def is_at_hand(term: Term, step: Step) -> bool:
+            return term.array is not None or step.serial < start or step.serial in found
+
+        is_cut = _walk(results, found, is_at_hand)
         transforms = [step for step in found.values() if step.since is not None] if is_cut else []
         while transforms:
             transform, behind = transforms.pop(), dict[int, Step]()
             _walk(transform.operands, behind, _before(transform.since or 0))
+            # A step that is repeated for the transform may read older terms that have no value.
+            _walk([term for s in behind.values() for term in s.operands], behind, is_at_hand)
             transforms += [s for s in behind.values() if s.since and s.serial not in found]
             found |= behind
         self.steps = [found[serial] for serial in sorted(found)]

@@ -24,3 +24,19 @@ def test_the_result_of_a_loop_on_constants_outlives_the_grad_around_it():
 
     slope, (count,) = ms.jit(ms.grad(scaled, has_aux=True))(ms.Tensor(X))
     assert (slope.tolist(), count.item()) == ([1, 1, 1], 3)
+
+
+def test_a_grad_gets_the_older_values_behind_one_that_python_has_read():
+    w = ms.Parameter(X)
+
+    def inner(u):
+        y = ops.sin(u * w)
+        return y if u.sum() > 0 else -y
+
+    def outer(x):
+        slope = ms.grad(inner)(x).sum()
+        return slope if slope > 0 else -slope
+
+    expected = np.cos(X * X) - X * X * np.sin(X * X)
+    expected *= np.sign((X * np.cos(X * X)).sum())
+    np.testing.assert_allclose(ms.grad(outer, None, w)(ms.Tensor(X)).asnumpy(), expected)
