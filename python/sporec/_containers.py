@@ -11,7 +11,7 @@ from sporec._capture.kinds import is_users
 
 def exact_key(value: Any) -> Hashable:
     """Equal for values that no program could tell apart. A mutable one is guarded as an object."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is tuple:
         return tuple(map(exact_key, value))
     if isinstance(value, set | frozenset):

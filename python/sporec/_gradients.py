@@ -136,7 +136,7 @@ class Watched:
         moved: dict[Term, Term] = {}
         for x, tangent in pairs:
             if x in moved:  # a Parameter that is given twice
-                moved[x] = (Tensor._of(moved[x]) + Tensor._of(tangent))._read()
+                (moved[x],) = record(ops.Add(), [moved[x], tangent])
             elif x.type.dtype in FLOATS:
                 moved[x] = tangent
         floats = list(dict.fromkeys(y for y in self._outputs if y.type.dtype in FLOATS))

@@ -192,3 +192,16 @@ def test_calls_share_nothing_that_they_store_or_return():
 def test_a_random_initializer_in_a_trace_warns():
     with pytest.warns(UserWarning, match="a random initializer, which runs only when it is traced"):
         ms.jit(lambda: initializer("normal", (2,)) * 1)()
+
+
+def test_an_error_that_the_graph_raises_names_its_line():
+    @ms.jit(fullgraph=True)
+    def fn(x):
+        if x > 0:
+            raise KeyError("positive")
+        return x
+
+    with pytest.raises(KeyError) as caught:
+        fn(ONE)
+    line = fn.__wrapped__.__code__.co_firstlineno + 3
+    assert caught.value.__notes__ == [f"raised at {__file__}:{line}"]
