@@ -165,6 +165,14 @@ where = _lifted(np.where)
 class Parameter(Tensor):
     __iadd__, __isub__, __imul__ = Tensor.add_, Tensor.sub_, Tensor.mul_
 
+    def __init__(self, name, array):
+        super().__init__(_widened(array))
+        self._fields = f"name={name}, shape={array.shape}, dtype={array.dtype.name.title()}"
+
+    def __str__(self):
+        """MindSpore prints what a parameter is, not its value."""
+        return f"Parameter ({self._fields}, requires_grad=True)"
+
 
 def _scatter_add(table, rows, updates):
     total = table.data.copy()
@@ -313,7 +321,7 @@ def run(code, arguments, parameters, new_world):
     """The result of the program's `entry`, and its arguments and parameters afterwards."""
     global world  # noqa: PLW0603
     world = new_world
-    net = SimpleNamespace(**{name: Parameter(_widened(x)) for name, x in parameters.items()})
+    net = SimpleNamespace(**{name: Parameter(name, x) for name, x in parameters.items()})
     world.parameters = [parameter.data for parameter in vars(net).values()]
     names = {**NAMES, "net": net}
     exec(code, names)
