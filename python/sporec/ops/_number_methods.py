@@ -4,7 +4,15 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
+from sporec import _effects
+from sporec._flow.branches import choose, truth
+from sporec._flow.merging import OPERATOR
 from sporec._numbers import Number, computed, is_number, number_dtype, number_of
+from sporec._scopes import NeedsValues
+from sporec._sites import current_site
+from sporec._state import state
 from sporec.common.tensor import Tensor
 from sporec.ops import _logic
 from sporec.ops import functional as F
@@ -19,6 +27,7 @@ def number_methods(
     """By name, from the functions behind a Tensor's operators."""
     least = {"truediv": F64, "and": BOOL, "or": BOOL, "xor": BOOL}
     binary = {name: _computing(f, least.get(name, I64)) for name, f in arithmetic.items()}
+    binary |= {name: _dividing(binary[name]) for name in ("truediv", "floordiv", "mod")}
     binary |= {
         "pow": _power,
         "divmod": lambda a, b: (a // b, a % b),
@@ -50,6 +59,32 @@ def _operator(name: str, on_numbers: _Method) -> _Method:
         return on_tensors(self, other)
 
     return method
+
+
+def _dividing(function: _Method) -> _Method:
+    def divide(a: Any, b: Any) -> Any:
+        if not (isinstance(a, np.generic) or isinstance(b, np.generic)):  # numpy's do not raise
+            _refuse_zero(b)
+        return function(a, b)
+
+    return divide
+
+
+def _refuse_zero(divisor: Any) -> None:
+    is_zero, message = truth(divisor == 0), "division by zero"
+    if is_zero is False:
+        return
+    if is_zero is True:
+        raise ZeroDivisionError(message)
+    if state.notes.tries:
+        raise NeedsValues("a division by zero may be caught")
+    site = current_site("a division")
+
+    def fail() -> None:
+        where = f"{site.file}:{site.line}"
+        _effects.perform("raise", [message], error="ZeroDivisionError", where=where)
+
+    choose(is_zero, fail, lambda: None, OPERATOR)
 
 
 def _swapped(function: _Method) -> _Method:
