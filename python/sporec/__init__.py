@@ -14,6 +14,7 @@ from sporec.common.api import (
     grad,
     jit,
     jit_class,
+    ms_class,
     ms_function,
     value_and_grad,
     vmap,
@@ -27,11 +28,13 @@ from sporec.common.dtype import (
     float16,
     float32,
     float64,
+    float_,
     half,
     int8,
     int16,
     int32,
     int64,
+    int_,
     pytype_to_dtype,
     single,
     uint8,
@@ -39,16 +42,20 @@ from sporec.common.dtype import (
     uint32,
     uint64,
 )
+from sporec.common.jit_config import JitConfig
 from sporec.common.parameter import Parameter, ParameterTuple
 from sporec.common.seed import get_seed, set_seed
 from sporec.common.tensor import Tensor, tensor
 from sporec.context import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context, set_device
 from sporec.ops.primitive import constexpr
 
+bool = bool_  # not in `__all__`, where it would hide the builtin
+
 __all__ = [
     "GRAPH_MODE",
     "PYNATIVE_MODE",
     "Executable",
+    "JitConfig",
     "Parameter",
     "ParameterTuple",
     "Tensor",
@@ -66,6 +73,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "float_",
     "get_context",
     "get_grad",
     "get_seed",
@@ -75,12 +83,14 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "int_",
     "jacfwd",
     "jacrev",
     "jit",
     "jit_class",
     "jvp",
     "load_param_into_net",
+    "ms_class",
     "ms_function",
     "mutable",
     "nn",

@@ -2,7 +2,7 @@
 
 from sporec._mutable import mutable
 from sporec.common import dtype, initializer
-from sporec.common.api import _no_grad, grad, jit, jit_class, ms_function, value_and_grad
+from sporec.common.api import _no_grad, grad, jit, jit_class, ms_class, ms_function, value_and_grad
 from sporec.common.dtype import (
     Type,
     bfloat16,
@@ -12,11 +12,13 @@ from sporec.common.dtype import (
     float16,
     float32,
     float64,
+    float_,
     half,
     int8,
     int16,
     int32,
     int64,
+    int_,
     pytype_to_dtype,
     single,
     uint8,
@@ -24,11 +26,13 @@ from sporec.common.dtype import (
     uint32,
     uint64,
 )
+from sporec.common.jit_config import JitConfig
 from sporec.common.parameter import Parameter, ParameterTuple
 from sporec.common.seed import get_seed, set_seed
 from sporec.common.tensor import Tensor
 
 __all__ = [
+    "JitConfig",
     "Parameter",
     "ParameterTuple",
     "Tensor",
@@ -42,6 +46,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "float_",
     "get_seed",
     "grad",
     "half",
@@ -50,8 +55,10 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "int_",
     "jit",
     "jit_class",
+    "ms_class",
     "ms_function",
     "mutable",
     "pytype_to_dtype",

@@ -20,6 +20,7 @@ from sporec_dialects.tensors import I32
 __all__ = ["get_grad", "grad", "jit", "jit_class", "ms_function", "value_and_grad", "vmap"]
 
 _no_grad = NoGrad
+ms_class = jit_class  # its earlier name
 
 
 def value_and_grad(

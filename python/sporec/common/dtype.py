@@ -1,5 +1,6 @@
 """The element types of tensors."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,19 @@ class Type:
         return _from_numpy, (self._numpy,)
 
 
-bool_ = Type("Bool", np.bool_)
+@dataclass(frozen=True)
+class Kind:
+    """The type of a Python value. No tensor has one as its dtype."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+int_, float_ = Kind("Int"), Kind("Float")
+
+bool_ = bool = Type("Bool", np.bool_)
 int8 = byte = Type("Int8", np.int8)
 int16 = short = Type("Int16", np.int16)
 int32 = intc = Type("Int32", np.int32)

@@ -15,8 +15,10 @@ from sporec.nn._activations import (
     Tanh,
     get_activation,
 )
+from sporec.nn._cell_dict import CellDict
 from sporec.nn._containers import CellList, SequentialCell
 from sporec.nn._derivatives import Jvp, Vjp
+from sporec.nn._gradient_cells import ForwardValueAndGrad, WithGradCell
 from sporec.nn._linear import Conv2d, Dense
 from sporec.nn._losses import (
     CrossEntropyLoss,
@@ -40,11 +42,13 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "Cell",
+    "CellDict",
     "CellList",
     "Conv2d",
     "CrossEntropyLoss",
     "Dense",
     "Flatten",
+    "ForwardValueAndGrad",
     "HSigmoid",
     "HSwish",
     "Identity",
@@ -67,6 +71,7 @@ __all__ = [
     "Tanh",
     "TrainOneStepCell",
     "Vjp",
+    "WithGradCell",
     "WithLossCell",
     "get_activation",
 ]

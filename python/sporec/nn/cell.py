@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, Self
 
 from sporec import _declared, context
 from sporec._bprop import Bprop
-from sporec._capture import depend_on, will_write
+from sporec._capture import converted, depend_on, will_write
 from sporec._jit import Graphs
 from sporec._recomputing import HINTS, recomputed, refuse_context
 from sporec._sites import current_site
 from sporec._state import state
+from sporec.common.jit_config import JitConfig
 from sporec.common.parameter import _UNNAMED, Parameter, ParameterTuple
 from sporec.common.tensor import Tensor
 from sporec.nn._hooks import CellHook, Entry, call_with_hooks
+from sporec.ops._flags import check_flags
 
 __all__ = ["Cell"]
 
@@ -61,12 +64,14 @@ class Cell:
             return call_with_hooks(self, self._forward, args, kwargs)
         return self._forward(args, kwargs)
 
-    def _forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _forward(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], compiles: bool = False
+    ) -> Any:
         if self._declared:
             _declared.check_call(self.construct, self._declared, args, kwargs)
         rule = self._own_gradient(args, kwargs) if state.scope else None
         run = self.construct
-        if state.is_tracing or context.get_context("mode") == context.GRAPH_MODE:
+        if compiles or state.is_tracing or context.get_context("mode") == context.GRAPH_MODE:
             run, args, kwargs = self._graphs.call, (self.construct, args, kwargs), {}
         result = recomputed(run, args, kwargs) if self._recomputes else run(*args, **kwargs)
         return rule.attached(result) if rule else result
@@ -81,6 +86,48 @@ class Cell:
         if code := getattr(bprop, "__code__", None):
             site = site._replace(file=code.co_filename, line=code.co_firstlineno)
         return Bprop(bprop, args, site, list(self.get_parameters()), [self])
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Compiles `construct` for such inputs, without running it."""
+        if state.scope:
+            raise RuntimeError(f"{current_site('compile')} cannot be called under grad or jit")
+        if self._declared:
+            _declared.check_call(self.construct, self._declared, args, kwargs)
+        if variant := self._graphs._found(self.construct, args, kwargs)[1]:
+            _ = variant.program  # made on first use
+
+    def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
+        """A call as in graph mode."""
+        if state.is_tracing:
+            return self(*args, **kwargs)
+        forward = partial(self._forward, compiles=True)
+        if self._hooks:
+            return call_with_hooks(self, forward, args, kwargs)
+        return forward(args, kwargs)
+
+    def set_jit_config(self, jit_config: JitConfig) -> None:
+        if not isinstance(jit_config, JitConfig):
+            raise TypeError(f"set_jit_config needs a JitConfig, got {jit_config!r}")
+        will_write(self, "jit_config_dict")
+        self.jit_config_dict = jit_config.jit_config_dict
+
+    def add_flags(self, **flags: Any) -> Self:
+        """Sets each flag as an attribute, which `construct` may read."""
+        check_flags(flags)
+        for name, value in flags.items():
+            will_write(self, name)
+            setattr(self, name, value)
+        return self
+
+    def add_flags_recursive(self, **flags: Any) -> Self:
+        return self.apply(lambda cell: cell.add_flags(**flags))
+
+    def apply(self, fn: Callable[[Cell], object]) -> Self:
+        """Calls `fn` on every Cell below, children first, and then on this one."""
+        for cell in self.cells():
+            cell.apply(fn)
+        converted(fn)(self)
+        return self
 
     def set_inputs(self, *inputs: Any, **kwargs: Any) -> None:
         """Declares the inputs' dtypes and shapes, in which None stands for any size.

@@ -6,8 +6,8 @@ from typing import Any
 
 from sporec._tape import apply, public
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import choice
-from sporec.ops._logic import less, logical_and, not_equal, where
+from sporec.ops._arguments import choice, refuse
+from sporec.ops._logic import equal, less, logical_and, logical_or, not_equal, where
 from sporec.ops._operands import Operand, convert, dtype_of, elementwise, floating, promoted, tensor
 from sporec_dialects import DTypeError, Op, ShapeError
 from sporec_dialects import ops as core
@@ -101,6 +101,14 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
         return trunc(div(input, other))
     floored = floor_divide(input, other)
     return add(floored, logical_and(less(floored, 0), not_equal(remainder(input, other), 0)))
+
+
+@public("RealDiv")
+def real_div(x: Operand, y: Operand) -> Tensor:
+    """Unlike `div`, it keeps integers, and rounds them toward zero."""
+    if promoted(x, y) in FLOATS:
+        return elementwise(core.Div(), x, y)
+    return div(x, y, rounding_mode="trunc")
 
 
 @public("Pow")
@@ -200,6 +208,26 @@ def ceil(input: Tensor) -> Tensor:
 @public("Trunc")
 def trunc(input: Tensor) -> Tensor:
     return where(less(input, 0), ceil(input), floor(input))
+
+
+@public("Sign")
+def sign(input: Tensor) -> Tensor:
+    """As on MindSpore's CPU, a NaN gives 0."""
+    if (dtype := dtype_of(input)) == BOOL:
+        raise DTypeError(f"needs numbers, got {input._type}")
+    return sub(convert(less(0, input), dtype), convert(less(input, 0), dtype))
+
+
+@public("Round")
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """A half goes to the even neighbour."""
+    refuse("round", decimals=decimals != 0)
+    if dtype_of(input) not in FLOATS:
+        return input
+    whole = trunc(input)
+    rest = abs(sub(input, whole))
+    is_odd_tie = logical_and(equal(rest, 0.5), not_equal(remainder(whole, 2), 0))
+    return where(logical_or(less(0.5, rest), is_odd_tie), add(whole, sign(input)), whole)
 
 
 @public("Clamp")

@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from sporec import _tape
+from sporec._numbers import is_number, number_dtype
 from sporec._tape import apply, public
-from sporec.common.dtype import _to_numpy
+from sporec.common.dtype import _to_numpy, float32
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axis_of, integer, integers
 from sporec.ops._logic import equal, where
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted, spread, tensor
+from sporec.ops._shapes import stack
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import F32, I32, I64, INTEGERS, DType
+from sporec_dialects.tensors import F32, F64, I32, I64, INTEGERS, DType
 
 
 def _chosen(dtype: Any, default: DType) -> DType:
@@ -60,6 +62,40 @@ def arange(
     if step == 0:
         raise ShapeError("needs a step other than 0")
     return Tensor(np.arange(start, end, step).astype(_chosen(dtype, promoted(start, end, step))))
+
+
+@public("Eye")
+def eye(n: int, m: int | None = None, dtype: Any = None) -> Tensor:
+    shape = integer(n, "n"), integer(n if m is None else m, "m")
+    if min(shape) < 0:
+        raise ShapeError(f"needs sizes of at least 0, got {list(shape)}")
+    rows, columns = (apply(core.Iota(axis, shape, I64)) for axis in (0, 1))
+    return convert(equal(rows, columns), _chosen(dtype, F32))
+
+
+@public("Identity")
+def identity(x: Tensor) -> Tensor:
+    return Tensor(tensor(x))
+
+
+def _number(value: Any) -> Any:
+    if not is_number(value):
+        raise DTypeError(f"needs a number, got {type(value).__name__}")
+    return value
+
+
+@public("ScalarToTensor")
+def scalar_to_tensor(input_x: Operand, dtype: Any = float32) -> Tensor:
+    return convert(_number(input_x), _to_numpy(dtype))
+
+
+@public("TupleToArray")
+def tuple_to_array(input_x: tuple[Operand, ...]) -> Tensor:
+    """The first number decides between int32 and float32."""
+    if not isinstance(input_x, tuple) or not input_x:
+        raise DTypeError("needs a tuple of at least one number")
+    dtype = F32 if number_dtype(_number(input_x[0])) == F64 else I32
+    return stack([convert(_number(x), dtype) for x in input_x])
 
 
 def marks(indices: Tensor, depth: int, axis: int) -> Tensor:

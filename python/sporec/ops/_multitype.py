@@ -8,7 +8,7 @@ import numpy as np
 
 from sporec._capture import converted, depend_on
 from sporec._sites import current_site
-from sporec.common.dtype import Type
+from sporec.common.dtype import Kind, Type
 from sporec.common.tensor import Tensor
 
 _INTS, _FLOATS = (int, np.integer), (float, np.floating)
@@ -47,7 +47,7 @@ class MultitypeFuncGraph:
         self.entries: tuple[tuple[tuple[str, ...], Callable[..., Any]], ...] = ()
         self.default_func: Callable[..., Any] | None = None
 
-    def register(self, *type_names: str | Type) -> Callable[[Any], Any]:
+    def register(self, *type_names: str | Type | Kind) -> Callable[[Any], Any]:
         names = tuple(map(str, type_names))
         for name in set(names) - _CLASSES.keys():
             raise RuntimeError(

@@ -22,12 +22,17 @@ class Primitive:
 
             @functools.wraps(method)
             def call(self: Primitive, *args: Any, **kwargs: Any) -> Any:
+                self._check_inputs(args)
                 return call_own(self, method, args, kwargs)
 
             cls.__call__ = call  # type: ignore[method-assign]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self._check_inputs(args)
         return call_registered(self, args, **kwargs)
+
+    def _check_inputs(self, args: Sequence[Any]) -> None:
+        """Comes before each call of a user's primitive."""
 
     @property
     def name(self) -> str:

@@ -150,3 +150,9 @@ def max(input: Tensor, axis: int | None = None, keepdims: bool = False) -> tuple
 @public("ArgMinWithValue")
 def min(input: Tensor, axis: int | None = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     return _extreme("min", input, axis, keepdims)
+
+
+@public("ReduceSum")
+def reduce_sum(x: Tensor, axis: Axes = ()) -> Tensor:
+    """Unlike `sum`, it keeps a narrow integer dtype."""
+    return reduce("sum", x, axis, False)

@@ -75,6 +75,24 @@ def _in_place(
     return scatter
 
 
+def _on_copy(name: str, kind: str) -> Callable[..., Tensor]:
+    @public(name)
+    def inplace(x: Tensor, v: Tensor, indices: Sizes | Tensor) -> Tensor:
+        """Despite its name it gives a new tensor, as in MindSpore: x with other rows."""
+        if not isinstance(indices, Tensor):
+            rows = integers(indices, "indices")
+            if not all(0 <= row < len(tensor(x)) for row in rows):
+                raise ShapeError(f"needs indices in [0, {len(x)}), got {indices}")
+            indices = Tensor(np.array(rows, I64))
+        return _at_rows(kind, x, reshape(indices, (indices.size,)), v)
+
+    return inplace
+
+
+inplace_update = _on_copy("InplaceUpdate", "set")
+inplace_add = _on_copy("InplaceAdd", "sum")
+inplace_sub = _on_copy("InplaceSub", "sub")
+
 tensor_scatter_update = _pure("TensorScatterUpdate", "set")
 tensor_scatter_add = _pure("TensorScatterAdd", "sum")
 tensor_scatter_sub = _pure("TensorScatterSub", "sub")
@@ -111,6 +129,10 @@ def tensor_scatter_elements(
     input_x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
     choice(reduction, "reduction", ("none", "add"))
+    return at_elements("sum" if reduction == "add" else "set", input_x, indices, updates, axis)
+
+
+def at_elements(kind: str, input_x: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
     axis, last = axis_of(axis, tensor(input_x).ndim), input_x.ndim - 1
     ranges = reached(input_x, axis, indices)
     operands = (
@@ -118,7 +140,7 @@ def tensor_scatter_elements(
         in_range(indices, input_x.shape[axis]),
         _stored(updates, input_x, indices.shape),
     )
-    op = core.Scatter("sum" if reduction == "add" else "set", last)
+    op = core.Scatter(kind, last)
     lines = apply(op, *(moved(x, axis, last) for x in operands))
     return with_window(input_x, ranges, moved(lines, last, axis))
 

@@ -3,13 +3,15 @@
 import builtins
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from sporec._state import state
 from sporec._tape import public
-from sporec._views import viewing
+from sporec._views import linked, viewing
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axes_of, axis_of, integer, integers, positive
-from sporec.ops._indexing import getitem
+from sporec.ops._indexing import getitem, keeps_order
 from sporec.ops._operands import tensor
 from sporec.ops._regions import along, whole, window
 from sporec.ops._shapes import squeeze
@@ -79,6 +81,7 @@ def narrow(input: Tensor, axis: int, start: int, length: int) -> Tensor:
     )
 
 
+@public("Split")
 def _pieces(x: Tensor, sections: Sizes, axis: int) -> tuple[Tensor, ...]:
     axis = axis_of(axis, tensor(x).ndim)
     size = x.shape[axis]
@@ -92,22 +95,44 @@ def _pieces(x: Tensor, sections: Sizes, axis: int) -> tuple[Tensor, ...]:
     return tuple(along(x, axis, range(*ends)) for ends in itertools.pairwise(cuts))
 
 
-@public("Split")
+def as_views(pieces: tuple[Tensor, ...], x: Tensor, axis: int) -> tuple[Tensor, ...]:
+    """For the user, the consecutive pieces of x along an axis share its elements."""
+    if state.site:
+        return pieces
+    axis, start, views = axis_of(axis, x.ndim), 0, []
+    for piece in pieces:
+        has_axis = piece.ndim == x.ndim
+        stop = start + (piece.shape[axis] if has_axis else 1)
+        key = (*[builtins.slice(None)] * axis, builtins.slice(start, stop) if has_axis else start)
+        select, is_one_run = partial(getitem, key=key), partial(keeps_order, x.shape, key)
+        views.append(linked(Tensor(x) if piece is x else piece, x, select, is_one_run))
+        start = stop
+    return tuple(views)
+
+
 def split(tensor: Tensor, split_size_or_sections: Sizes, axis: int = 0) -> tuple[Tensor, ...]:
-    return _pieces(tensor, split_size_or_sections, axis)
+    return as_views(_pieces(tensor, split_size_or_sections, axis), tensor, axis)
+
+
+def chunk(input: Tensor, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
+    """At most `chunks` pieces, of one size but for the last."""
+    return as_views(_chunks(input, chunks, axis), input, axis)
 
 
 @public("Chunk")
-def chunk(input: Tensor, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
-    """At most `chunks` pieces, of one size but for the last."""
-    size = tensor(input).shape[axis_of(axis, input.ndim)]
-    return _pieces(input, -(-size // positive(chunks, "chunks")) or 1, axis)
+def _chunks(x: Tensor, count: int, axis: int) -> tuple[Tensor, ...]:
+    size = tensor(x).shape[axis_of(axis, x.ndim)]
+    return _pieces(x, -(-size // positive(count, "chunks")) or 1, axis)
+
+
+def unstack(input_x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
+    return as_views(_layers(input_x, axis), input_x, axis)
 
 
 @public("Unstack")
-def unstack(input_x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
-    size = tensor(input_x).shape[axis_of(axis, input_x.ndim)]
-    return tuple(squeeze(piece, axis) for piece in _pieces(input_x, [1] * size, axis))
+def _layers(x: Tensor, axis: int) -> tuple[Tensor, ...]:
+    size = tensor(x).shape[axis_of(axis, x.ndim)]
+    return tuple(squeeze(piece, axis) for piece in _pieces(x, [1] * size, axis))
 
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:

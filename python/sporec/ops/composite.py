@@ -1,5 +1,6 @@
 """Operations on functions: gradients, maps over sequences, and dispatch by type."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,10 +12,11 @@ from sporec._sites import current_site
 from sporec.common.tensor import Tensor, is_tensor
 from sporec.ops._arithmetic import clip_by_value
 from sporec.ops._creation import ones_like, zeros_like
+from sporec.ops._flags import add_flags
 from sporec.ops._multitype import MultitypeFuncGraph
 
 __all__ = ["GradOperation", "HyperMap", "Map", "MultitypeFuncGraph"]
-__all__ += ["clip_by_value", "ones_like", "zeros_like"]
+__all__ += ["add_flags", "clip_by_value", "hyper_add", "ones_like", "zeros_like"]
 
 
 class GradOperation:
@@ -121,3 +123,6 @@ class HyperMap(Map):
         if isinstance(first, tuple | list):
             return self._each(lambda row: self._mapped(function, row), operands)
         return function(*operands)
+
+
+hyper_add = HyperMap(operator.add)

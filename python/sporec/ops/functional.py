@@ -37,10 +37,13 @@ from sporec.ops._arithmetic import (
     mul,
     neg,
     pow,
+    real_div,
     reciprocal,
     remainder,
+    round,
     rsqrt,
     sigmoid,
+    sign,
     sin,
     sqrt,
     square,
@@ -48,8 +51,22 @@ from sporec.ops._arithmetic import (
     tanh,
     trunc,
 )
+from sporec.ops._control import switch, switch_layer
 from sporec.ops._convolution import conv2d
-from sporec.ops._creation import arange, fill, full, one_hot, ones, ones_like, zeros, zeros_like
+from sporec.ops._creation import (
+    arange,
+    eye,
+    fill,
+    full,
+    identity,
+    one_hot,
+    ones,
+    ones_like,
+    scalar_to_tensor,
+    tuple_to_array,
+    zeros,
+    zeros_like,
+)
 from sporec.ops._effects import assign, assign_add, assign_sub, depend, partial, stop_gradient
 from sporec.ops._gathers import gather, gather_d, gather_elements, gather_nd, index_select, take
 from sporec.ops._logic import (
@@ -77,6 +94,7 @@ from sporec.ops._normalization import batch_norm
 from sporec.ops._padding import pad
 from sporec.ops._pooling import avg_pool2d, max_pool2d
 from sporec.ops._printing import print_
+from sporec.ops._queries import dtype, is_tensor, rank, size, typeof
 from sporec.ops._reductions import (
     all,
     amax,
@@ -88,12 +106,16 @@ from sporec.ops._reductions import (
     mean,
     min,
     prod,
+    reduce_sum,
     std,
     sum,
     var,
 )
 from sporec.ops._scatters import (
     index_add,
+    inplace_add,
+    inplace_sub,
+    inplace_update,
     scatter,
     scatter_add,
     scatter_div,
@@ -151,6 +173,10 @@ divide = div
 negative = neg
 floor_div = floor_divide
 floor_mod = remainder
+tensor_add = add
+tensor_sub = sub
+tensor_mul = mul
+tensor_div = real_div
 reduce_mean = mean
 reduce_max = amax
 reduce_min = amin
@@ -194,6 +220,7 @@ __all__ = [
     "depend",
     "div",
     "divide",
+    "dtype",
     "elu",
     "eq",
     "equal",
@@ -201,6 +228,7 @@ __all__ = [
     "exp",
     "expand_dims",
     "expm1",
+    "eye",
     "fill",
     "flatten",
     "flip",
@@ -223,8 +251,13 @@ __all__ = [
     "gt",
     "hardsigmoid",
     "hardswish",
+    "identity",
     "index_add",
     "index_select",
+    "inplace_add",
+    "inplace_sub",
+    "inplace_update",
+    "is_tensor",
     "isnan",
     "jacfwd",
     "jacrev",
@@ -269,16 +302,20 @@ __all__ = [
     "pow",
     "print_",
     "prod",
+    "rank",
     "reciprocal",
     "reduce_max",
     "reduce_mean",
     "reduce_min",
+    "reduce_sum",
     "relu",
     "relu6",
     "remainder",
     "reshape",
     "reverse",
+    "round",
     "rsqrt",
+    "scalar_to_tensor",
     "scatter",
     "scatter_add",
     "scatter_div",
@@ -298,8 +335,10 @@ __all__ = [
     "select",
     "shape",
     "sigmoid",
+    "sign",
     "silu",
     "sin",
+    "size",
     "slice",
     "softmax",
     "softplus",
@@ -315,8 +354,13 @@ __all__ = [
     "subtract",
     "sum",
     "swapaxes",
+    "switch",
+    "switch_layer",
     "take",
     "tanh",
+    "tensor_add",
+    "tensor_div",
+    "tensor_mul",
     "tensor_scatter_add",
     "tensor_scatter_div",
     "tensor_scatter_elements",
@@ -325,9 +369,12 @@ __all__ = [
     "tensor_scatter_mul",
     "tensor_scatter_sub",
     "tensor_scatter_update",
+    "tensor_sub",
     "tile",
     "transpose",
     "trunc",
+    "tuple_to_array",
+    "typeof",
     "unbind",
     "unique",
     "unsqueeze",

@@ -2,13 +2,20 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sporec._capture import converted
 from sporec.ops._primitive import Primitive
+from sporec.ops._queries import is_tensor, typeof
 
-__all__ = ["Primitive", "PrimitiveWithInfer", "constexpr", "prim_attr_register"]
+__all__ = [
+    "Primitive",
+    "PrimitiveWithCheck",
+    "PrimitiveWithInfer",
+    "constexpr",
+    "prim_attr_register",
+]
 
 
 class PrimitiveWithInfer(Primitive):
@@ -18,6 +25,21 @@ class PrimitiveWithInfer(Primitive):
     what `bprop_getters` has. `infer_value` may give the result from the arguments that are not
     tensors; it gets None for the others.
     """
+
+
+class PrimitiveWithCheck(Primitive):
+    """A primitive whose methods `check_dtype` and `check_shape` may refuse its inputs."""
+
+    def check_dtype(self, *dtypes: Any) -> None:
+        """Gets each input's dtype."""
+
+    def check_shape(self, *shapes: Any) -> None:
+        """Gets each input's shape as a list, which is empty for what is no tensor."""
+
+    def _check_inputs(self, args: Sequence[Any]) -> None:
+        if type(self).check_dtype is not PrimitiveWithCheck.check_dtype:  # typeof may refuse
+            converted(self.check_dtype)(*(x.dtype if is_tensor(x) else typeof(x) for x in args))
+        converted(self.check_shape)(*(list(x.shape) if is_tensor(x) else [] for x in args))
 
 
 def prim_attr_register(fn: Callable[..., None]) -> Callable[..., None]:

@@ -11,6 +11,8 @@ from sporec.ops._arguments import Axes, Sizes, axis_of, choice, positive
 from sporec.ops._operands import Operand, tensor
 from sporec.ops._padding import pad_axes
 from sporec.ops._primitive import Plain, Primitive
+from sporec.ops._queries import tensor_shape
+from sporec.ops._slices import as_views
 from sporec_dialects import ShapeError
 
 
@@ -50,10 +52,28 @@ class ZerosLike(Plain, function=F.zeros_like): ...
 class OnesLike(Plain, function=F.ones_like): ...
 
 
-class DType(Primitive):
-    @public("DType")
-    def __call__(self, x: Tensor) -> Any:
-        return tensor(x).dtype
+class DType(Plain, function=F.dtype): ...
+
+
+class Rank(Plain, function=F.rank): ...
+
+
+class Size(Plain, function=F.size): ...
+
+
+class TensorShape(Plain, function=tensor_shape): ...
+
+
+class Identity(Plain, function=F.identity): ...
+
+
+class Eye(Plain, function=F.eye): ...
+
+
+class ScalarToTensor(Plain, function=F.scalar_to_tensor): ...
+
+
+class TupleToArray(Plain, function=F.tuple_to_array): ...
 
 
 class Flatten(Primitive):
@@ -127,8 +147,11 @@ class Split(Primitive):
     def __init__(self, axis: int = 0, output_num: int = 1) -> None:
         self.axis, self.output_num = axis, positive(output_num, "output_num")
 
-    @public("Split")
     def __call__(self, x: Tensor) -> tuple[Tensor, ...]:
+        return as_views(self._pieces(x), x, self.axis)
+
+    @public("Split")
+    def _pieces(self, x: Tensor) -> tuple[Tensor, ...]:
         length, rest = divmod(tensor(x).shape[axis_of(self.axis, x.ndim)], self.output_num)
         if rest:
             raise ShapeError(
@@ -141,8 +164,11 @@ class Unstack(Primitive):
     def __init__(self, axis: int = 0, num: int | None = None) -> None:
         self.axis, self.num = axis, num
 
-    @public("Unstack")
     def __call__(self, x: Tensor) -> tuple[Tensor, ...]:
+        return as_views(self._pieces(x), x, self.axis)
+
+    @public("Unstack")
+    def _pieces(self, x: Tensor) -> tuple[Tensor, ...]:
         parts = F.unstack(x, self.axis)
         if self.num not in (None, len(parts)):
             raise ShapeError(f"needs a size of {self.num} on axis {self.axis}, got {x._type}")

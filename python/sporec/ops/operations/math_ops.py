@@ -3,11 +3,9 @@
 from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
-from sporec.ops._operands import Operand, elementwise, promoted, tensor
+from sporec.ops._operands import tensor
 from sporec.ops._primitive import Plain, Primitive
 from sporec_dialects import ShapeError
-from sporec_dialects import ops as core
-from sporec_dialects.tensors import FLOATS
 
 
 class Add(Plain, function=F.add): ...
@@ -106,12 +104,13 @@ class LogicalNot(Plain, function=F.logical_not): ...
 class IsNan(Plain, function=F.isnan): ...
 
 
-class RealDiv(Primitive):
-    @public("RealDiv")
-    def __call__(self, x: Operand, y: Operand) -> Tensor:
-        if promoted(x, y) in FLOATS:
-            return elementwise(core.Div(), x, y)
-        return F.div(x, y, rounding_mode="trunc")
+class RealDiv(Plain, function=F.tensor_div): ...
+
+
+class Sign(Plain, function=F.sign): ...
+
+
+class Round(Plain, function=F.round): ...
 
 
 class BatchMatMul(Primitive):
