@@ -6,10 +6,17 @@ from typing import Any
 import numpy as np
 
 from sporec._numbers import Number
-from sporec.common.dtype import _from_numpy, float16, float32, int32, int64
+from sporec.common.dtype import _from_numpy, bool_, float16, float32, int32, int64
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
-from sporec.ops import _in_place, _indexing_methods, _logic, _reductions
+from sporec.ops import (
+    _in_place,
+    _indexing_methods,
+    _logic,
+    _put_methods,
+    _reductions,
+    _view_methods,
+)
 from sporec.ops import functional as F
 from sporec.ops._arguments import Axes
 from sporec.ops._number_methods import number_methods
@@ -113,12 +120,14 @@ _SAME_AS_FUNCTIONS = """
     abs add amax amin bmm broadcast_to ceil clamp clip div eq equal erf exp expand_dims expm1 floor
     floor_divide ge greater greater_equal gt isnan le less less_equal log log1p log_softmax
     logical_and logical_not logical_or logical_xor lt matmul maximum minimum mul ne neg not_equal
-    pow reciprocal remainder rsqrt sigmoid softmax sqrt square squeeze std sub swapaxes tanh tile
-    trunc unsqueeze var
+    pow reciprocal remainder round rsqrt sigmoid sign softmax sqrt square squeeze std sub swapaxes
+    tanh tile trunc unsqueeze var
 """
 _METHODS: dict[str, Any] = {
     **_indexing_methods.METHODS,
     **_in_place.METHODS,
+    **_put_methods.METHODS,
+    **_view_methods.METHODS,
     **{f"__{name}__": _operator(f) for name, f in (_REFLECTED | _COMPARISONS).items()},
     **{f"__r{name}__": _operator(f, reflected=True) for name, f in _REFLECTED.items()},
     **{name: getattr(F, name) for name in _SAME_AS_FUNCTIONS.split()},
@@ -141,6 +150,7 @@ _METHODS: dict[str, Any] = {
     "expand_as": lambda self, other: F.broadcast_to(self, other.shape),
     "astype": _astype,
     "to": F.cast,
+    "bool": lambda self: F.cast(self, bool_),
     "half": lambda self: F.cast(self, float16),
     "float": lambda self: F.cast(self, float32),
     "int": lambda self: F.cast(self, int32),
