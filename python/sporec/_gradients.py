@@ -53,7 +53,7 @@ class Watched:
         variables = [*inputs, *parameters]
         parameters = [x for x in dict.fromkeys(variables) if isinstance(x, Parameter)]
         plain = [x for x in inputs if not isinstance(x, Parameter)]
-        if state.is_tracing and any(parameter._has_twins() for parameter in parameters):
+        if state.is_tracing and any(parameter._current_twins() for parameter in parameters):
             raise NeedsValues("a condition on a tensor decides which weight is used")
 
         scope, site = Scope(), current_site("grad")

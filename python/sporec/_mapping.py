@@ -9,7 +9,6 @@ from sporec._flow import capturing
 from sporec._jit import eagerly
 from sporec._scopes import Scope, tracing_scope
 from sporec._sites import current_site
-from sporec._state import state
 from sporec._tape import apply, public
 from sporec._terms import record
 from sporec.common.tensor import Tensor, is_tensor
@@ -85,6 +84,8 @@ class Mapped:
             with capturing():
                 result = converted(fn)(*self._arguments(examples), **kwargs)
                 outputs, structure = _trees.flatten(result, is_tensor)
+                for tensor in [*outputs, *examples.values()]:
+                    tensor._read().check_usable()
             axes = _axes(self._out_axes, structure, "out_axes")
             values = [output._read() for output in outputs]
             changed = {at: x._term for at, x in examples.items() if x._term is not terms[at]}

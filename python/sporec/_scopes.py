@@ -114,6 +114,29 @@ class Body(Scope):
         raise NeedsValues("a condition on a tensor decides whether a Parameter is made")
 
 
+class Doubt(Scope):
+    """The scope of a tensor that a write may have changed, on some paths. It cannot be read."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._site = current_site("")
+
+    def check_open(self) -> None:
+        raise NeedsValues(
+            "which tensors this write changes depends on a branch or loop", self._site
+        )
+
+
+def outlives_tracing(tensor: Tensor) -> bool:
+    """Whether it is older than the innermost compiled or mapped function."""
+    functions = (s for s in open_scopes() if s.has_stand_ins and not isinstance(s, Body))
+    return tensor._born < next(functions, Scope()).start
+
+
+def is_in_doubt(term: Term) -> bool:
+    return isinstance(term.scope, Doubt)
+
+
 def open_scopes() -> Iterator[Scope]:
     """From the innermost outward."""
     scope = state.scope

@@ -112,6 +112,10 @@ class Term:
                 term._is_shared, term._thread = True, thread
                 waiting += term.step.operands if term.step else ()
 
+    def check_usable(self) -> None:
+        if self.scope:
+            self.scope.check_open()
+
     @property
     def data(self) -> Array:
         assert self.array is not None

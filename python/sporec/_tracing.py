@@ -14,7 +14,7 @@ from sporec._capture import converted, depend_on
 from sporec._flow import capturing
 from sporec._graph import Slice
 from sporec._numbers import MutableFloat, MutableInt, Number, number_dtype
-from sporec._scopes import NeedsValues, Scope
+from sporec._scopes import NeedsValues, Scope, is_in_doubt
 from sporec._sites import current_site
 from sporec._terms import Term
 from sporec.common.parameter import Parameter
@@ -39,8 +39,7 @@ class Trace(Scope):
     def read_outer(self, tensor: Tensor) -> Term:
         if tensor not in self.initial:
             own = super().read_outer(tensor)
-            if own.scope:
-                own.scope.check_open()
+            own.check_usable()
             # Python may look at a plain tensor, which seldom changes.
             is_stand_in = isinstance(tensor, Parameter) or own.array is None
             self.initial[tensor] = Term(own.type, scope=self) if is_stand_in else Term.of(own.data)
@@ -110,8 +109,7 @@ class Recording:
             results += [tensor._read() for tensor in self.escaped]
             written = {t: new for t, new in trace.written.items() if new is not trace.initial[t]}
             for term in [*results, *written.values()]:
-                if term.scope:
-                    term.scope.check_open()
+                term.check_usable()
 
         tape = Slice([*results, *written.values()], [*arguments, *trace.initial.values()])
         self.older = list(trace.initial)
@@ -142,22 +140,26 @@ class Recording:
         if structure != inputs or any(a is not b for a, b in zip(leaves, stand_ins, strict=True)):
             raise NeedsValues("the function changes a list, dict or dataclass that it was given")
         self.are_numbers = [output._is_number for output in outputs]
-        return [output._read() for output in outputs]
+        results = [output._read() for output in outputs]
+        for term in [*results, *(x._term for x in stand_ins)]:
+            term.check_usable()
+        return results
 
     def _escaped(self, trace: Trace) -> list[Tensor]:
         """The trace's tensors that Python objects still hold, and that therefore need values."""
 
         def alive() -> list[Tensor]:
             tensors = [tensor for ref in trace.born if (tensor := ref()) is not None]
-            return [t for t in tensors if t._term.scope in (trace, None) and not t._view]
+            held = [t for t in tensors if not t._view]
+            return [t for t in held if t._term.scope in (trace, None) or is_in_doubt(t._term)]
 
         is_plain = all(isinstance(x, _PLAIN) for x in _trees.constants(self.outputs))
         if (is_plain and not trace.has_python_effects) or not alive():
             return []
         gc.collect()
-        if any(tensor._is_number for tensor in alive()):
+        if any(tensor._is_number or is_in_doubt(tensor._term) for tensor in alive()):
             self.guards.undo()
-            raise NeedsValues("the function stores a number that depends on a tensor")
+            raise NeedsValues("the function stores a value that a condition on a tensor decides")
         return alive()
 
     def _why_single_use(self, trace: Trace) -> str:

@@ -2,16 +2,20 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from sporec._scopes import Scope
 from sporec._sites import Site
 from sporec._state import state
 from sporec._tape import apply
 from sporec._terms import Term
 from sporec.common.tensor import Tensor
 from sporec_dialects import ops
+from sporec_dialects.index import Index, flatten
+from sporec_dialects.op import View as CoreView
 from sporec_dialects.tensors import I64
 
 _F = TypeVar("_F", bound=Callable[..., Tensor])
@@ -26,7 +30,15 @@ class View:
 
     @property
     def is_contiguous(self) -> bool:
-        return self.keeps_order() and _is_contiguous(self.base)
+        if self.keeps_order() and _is_contiguous(self.base):
+            return True
+        # Steps that break the order may undo one another, as in `x.T.T` and `x.T[:, 0]`.
+        with Scope(is_tracing=True).entered() as scope:
+            root = Term(self.base._root()._type, scope=scope)
+            return _is_one_run(self._chain(Tensor._of(root))._read())
+
+    def _chain(self, root: Tensor) -> Tensor:
+        return self._selected(self.base._view._chain(root) if self.base._view else root)
 
     def read(self, view: Tensor) -> Term:
         source = self.base._read()
@@ -52,6 +64,37 @@ class View:
 
 def _is_contiguous(x: Tensor) -> bool:
     return not x._view or x._view.is_contiguous
+
+
+def _is_one_run(term: Term) -> bool:
+    """Whether a step along each axis of a view is as long as in a tensor of its own."""
+    shape = term.type.shape
+    if 0 in shape:
+        return True
+    start = _offset(term, [0] * len(shape))
+    return all(
+        size == 1
+        or (
+            start is not None
+            and _offset(term, [int(a == axis) for a in range(len(shape))])
+            == start + math.prod(shape[axis + 1 :])
+        )
+        for axis, size in enumerate(shape)
+    )
+
+
+def _offset(term: Term, position: Sequence[int]) -> int | None:
+    """Where an element lies in the stand-in behind it, taking a run-time index for 0."""
+    index = tuple(Index() + at for at in position)
+    while step := term.step:
+        term = step.operands[0]
+        if isinstance(step.op, CoreView):
+            index = step.op.source(index, term.type)
+        elif step.op == ops.Gather() and not step.operands[1].type.shape:
+            index = (Index(), *index)
+        else:
+            return None
+    return flatten(index, term.type.shape).bounds[0]
 
 
 def linked(

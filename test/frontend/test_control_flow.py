@@ -212,7 +212,18 @@ def returns_a_closure(x):
     return pick(x)(x)
 
 
+def writes_and_rebinds(x):
+    y, z = x * 1, x * 2
+    while y[0] < 9:
+        y[0] = y[0] + abs(y[1]) + 2
+        if y[2] > 0:
+            y = y * 1.5
+        y[1:] = (y * z if y[0] > 3 else y)[:2] * 0.3
+    return y
+
+
 PROGRAMS = [
+    writes_and_rebinds,
     *(switches, flags, needs_unrolling, returns_a_closure),
     *(elif_chain, grow_until, break_and_continue, nested_loops, endless_loop, long_range),
     *(expressions, short_circuit, untaken_branch_is_not_finite, containers, closures, recursion),
@@ -447,6 +458,15 @@ def writes_to_either(x):
     return a - b
 
 
+def writes_to_a_first_value(x):
+    first = y = x * 1
+    while y.sum() < 9:
+        total = first.sum()
+        y[0] = 3
+        y = abs(y) + abs(total) + 1
+    return y
+
+
 def first_set_in_a_loop(x):
     while x.sum() < 9:
         x = y = x + 1
@@ -483,7 +503,15 @@ def advances_an_iterator(x):
 @pytest.mark.parametrize(
     "program",
     [
-        *(grows, appends, looks_up_a_number, masks, writes_to_either, first_set_in_a_loop),
+        *(
+            grows,
+            appends,
+            looks_up_a_number,
+            masks,
+            writes_to_either,
+            writes_to_a_first_value,
+            first_set_in_a_loop,
+        ),
         *(catches, recurses_on_a_tensor, counts_for_ever, advances_an_iterator, looks_up_text),
         *(swallows_everything, suppresses, changes_either_list, changes_or_rebinds_a_list),
         *(number_or_vector, leaves_an_iterator, appends_through_a_partial, exits),

@@ -82,7 +82,11 @@ def test_cells(graph_mode):
 
 def test_freezing_a_parameter():
     net = nn.Dense(2, 1)
-    gradients = ms.jit(lambda x: ms.grad(net, None, net.trainable_params())(x))
+
+    @ms.jit
+    def gradients(x):
+        return ms.grad(net, None, net.trainable_params())(x)
+
     assert len(gradients(ops.ones((1, 2)))) == 2
     net.bias.requires_grad = False
     assert len(gradients(ops.ones((1, 2)))) == 1

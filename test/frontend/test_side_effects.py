@@ -45,6 +45,14 @@ def copies_do_not(x):
     return picked + flat[:3] + same + a
 
 
+def through_views_that_undo_each_other(x):
+    a = x * x
+    a[:, ::-1][:, ::-1].reshape(6)[1] = x[1, 1]
+    a.T[:, 1].reshape(3, 1)[0] = 5
+    a.T.T.reshape(3, 2)[2] *= 2
+    return a
+
+
 def overlapping(x):
     a = x * 1
     a[:, 1:] = a[:, :-1]
@@ -63,7 +71,7 @@ def to_the_argument(x):
     "program",
     [
         *(through_an_alias, through_views, views_see_later_writes, copies_do_not, overlapping),
-        to_the_argument,
+        *(to_the_argument, through_views_that_undo_each_other),
     ],
 )
 def test_writes_mean_what_they_do_in_numpy(program, wrap):

@@ -8,7 +8,7 @@ from sporec._flow.places import Missing
 from sporec._flow.progress import Jump, Progress
 from sporec._graph import Slice, record_nested
 from sporec._numbers import Number, number_of
-from sporec._scopes import Body
+from sporec._scopes import Body, is_in_doubt
 from sporec.common.tensor import Tensor
 from sporec_dialects import ops
 from sporec_dialects.tensors import BOOL
@@ -64,14 +64,15 @@ class Branch:
         merger, bodies = self._merger, self._bodies
         paths = self._paths[0], merger.close(bodies[1])
         join = merger.join(bodies[0].start, *paths)
-        written = list(bodies[0].written | bodies[1].written)
+        doubts = {t: new for body in bodies for t, new in body.written.items() if is_in_doubt(new)}
+        written = [t for t in bodies[0].written | bodies[1].written if t not in doubts]
         slices = []
         for body, path in zip(bodies, paths, strict=True):
             with body.entered():
                 results = [*(tensor._read() for tensor in written), *terms_of(join, path)]
             slices.append(Slice(results, start=body.start))
         terms = record_nested(ops.If, slices, [self._condition], 0) if results else []
-        for tensor, term in zip(written, terms, strict=False):
+        for tensor, term in [*zip(written, terms, strict=False), *doubts.items()]:
             tensor._write(term)
         merger.restore(join, terms[len(written) :])
         vars(self).clear()  # the old values must not seem to be in use

@@ -11,7 +11,7 @@ from sporec._flow.places import Missing, Place, places_of
 from sporec._flow.progress import Jump, Progress
 from sporec._graph import Slice, record_nested
 from sporec._numbers import number_of, scalar_term
-from sporec._scopes import NeedsValues, tracing_scope
+from sporec._scopes import NeedsValues, is_in_doubt, tracing_scope
 from sporec._sites import current_site
 from sporec._state import serials, state
 from sporec._terms import Term
@@ -169,12 +169,13 @@ class Loop:
         merger.places += own
         join = before = merger.path()
         written: list[Tensor] = []
+        doubts: dict[Tensor, Term] = {}
         while True:
             body = merger.open()
             types = [TensorType((), BOOL), *(t._type for t in written)]
             types += [slot.type for slot in distinct_slots(join)]
             arguments = [Term(type_, scope=body) for type_ in types]
-            body.written = dict(zip(written, arguments[1:], strict=False))
+            body.written = dict(zip(written, arguments[1:], strict=False)) | doubts
             merger.restore(
                 join._replace(jumps=frozenset({Jump.NONE})), arguments[1 + len(written) :]
             )
@@ -184,17 +185,19 @@ class Loop:
             again = scalar_term(goes_on(), BOOL)
             after = merger.close(body)
             tried, join = join, merger.join(body.start, join, after)
-            if len(body.written) == len(written) and _layout(tried) == _layout(join):
+            counts = len(written), len(doubts)
+            doubts |= {t: new for t, new in body.written.items() if is_in_doubt(new)}
+            written = [tensor for tensor in body.written if tensor not in doubts]
+            if counts == (len(written), len(doubts)) and _layout(tried) == _layout(join):
                 break
-            written = list(body.written)
 
         with body.entered():
-            results = [again, *body.written.values(), *terms_of(join, after)]
+            results = [again, *(t._read() for t in written), *terms_of(join, after)]
         first = [scalar_term(holds, BOOL), *(t._read() for t in written), *terms_of(join, before)]
         terms = record_nested(ops.While, [Slice(results, arguments, body.start)], first, len(first))
         for term in terms:
             term.scope = term.scope or tracing_scope()  # not worth computing while tracing
-        for tensor, term in zip(written, terms[1:], strict=False):
+        for tensor, term in [*zip(written, terms[1:], strict=False), *doubts.items()]:
             tensor._write(term)
         merger.restore(join, terms[1 + len(written) :])
 

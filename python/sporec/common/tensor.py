@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from sporec import _declared, _lazy, _placeholders
-from sporec._scopes import NeedsValues
+from sporec._scopes import Doubt, outlives_tracing
 from sporec._sites import Site, current_site
 from sporec._state import state
 from sporec._terms import Term, record
@@ -107,18 +107,20 @@ class Tensor:
         if term.type != self._type:
             kind = TypeError if term.type.shape == self.shape else ValueError
             raise kind(f"{current_site('assign')} cannot store {term.type} in {self._type}")
-        if term.scope:
-            term.scope.check_open()
-        if self._has_twins():
-            raise NeedsValues("which tensors this write changes depends on an earlier branch")
+        term.check_usable()
+        for twin in self._current_twins() if self._twins else ():
+            doubt = Doubt()
+            if outlives_tracing(twin):
+                doubt.check_open()
+            twin._write(Term(twin._type, scope=doubt))
         if self._view:
             self._view.write(value)
         else:
             self._write(self._as_assigned(term))
 
-    def _has_twins(self) -> bool:
-        twins = self._twins
-        return bool(twins and state.is_tracing and any(map(_is_current, twins.values())))
+    def _current_twins(self) -> list[Tensor]:
+        twins = self._twins.values() if self._twins and state.is_tracing else ()
+        return list(filter(_is_current, twins))
 
     def _as_assigned(self, term: Term) -> Term:
         return term

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from sporec._sites import current_site
 from sporec._state import state
 from sporec._tape import public
@@ -86,25 +84,11 @@ def _key_at(x: Tensor, dim: int, index: int) -> tuple[Any, ...]:
     return (*[slice(None)] * axis_of(dim, x.ndim), integer(index, "index"))
 
 
-def _positions(x: Tensor) -> Tensor:
-    """Where each element lies in the tensor that owns it."""
-    if x._view:
-        return x._view._selected(_positions(x._view.base))
-    return Tensor(np.arange(x.size).reshape(x.shape))
-
-
-def _is_contiguous(self: Tensor) -> bool:
-    if not self._view or self._view.is_contiguous:
-        return True
-    # A view that may reorder need not, as when the transposed matrix has one row.
-    return bool(np.all(np.diff(_positions(self).asnumpy().ravel()) == 1))
-
-
 METHODS: dict[str, Callable[..., Any]] = {
     "t": _t,
     "view_as": lambda self, other: F.reshape(self, tensor(other).shape),
     "select": _select,
     "expand": _expand,
     "diagonal": _diagonal,
-    "is_contiguous": _is_contiguous,
+    "is_contiguous": lambda self: not self._view or self._view.is_contiguous,
 }
