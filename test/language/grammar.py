@@ -145,7 +145,7 @@ EFFECTS = {
         "ops.scatter_add(net.p, $J[:2] % 2, $M)",
     ],
     "parameter item": ["net.w[$K % 3] = $S", "net.p[$D % 2].add_($V)"],
-    "print": ["print('at', $D, $V)", "print($K, $I)", "print(f'got {$S:.8f} and {$K}')"],
+    "print": ["print('at', $D, $V)", "print($K, $I)", 'print(f"got {$S:.8f} and {$K}")'],
 }
 
 # The derivatives that each takes, whether `main` may have effects, and the body of `entry`.
