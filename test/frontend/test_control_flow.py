@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import sporec as ms
+import sporec_runtime
 from sporec import nn, ops
 
 INPUTS = np.array([[-1.0, -2.0, 0.5], [0.1, 0.2, 0.3], [1.0, 0.5, 1.6], [4.0, 2.0, 1.0]])
@@ -663,3 +664,31 @@ def test_python_that_needs_no_graph_compiles_as_it_runs():
     limit = sys.getrecursionlimit()
     assert ms.compile(fn, ms.Tensor(1.0))(ms.Tensor(2.0)).item() == 6 + 4 + 400
     assert sys.getrecursionlimit() == limit
+
+
+def test_a_python_loop_of_2000_steps_compiles_and_differentiates():
+    def decay(x):
+        for _ in range(2000):
+            x = x - 0.001 * x * x
+        return x
+
+    x = np.array([0.5, 1.5, 2.5])
+    gradient = ms.compile(ms.grad(decay), x)(x)
+    np.testing.assert_allclose(gradient.asnumpy(), slope(decay, x), rtol=1e-5)
+
+
+def test_a_saved_model_keeps_its_loop_writes_prints_and_checks(tmp_path, capsys):
+    table = ms.Parameter(np.zeros(3, np.float32))
+
+    def fill(x, n):
+        for i in range(n):
+            table[i] += x
+            print("row", i)
+        return table.sum()
+
+    x = np.array(2, np.float32)
+    ms.compile(fill, x, np.array(1)).save(tmp_path / "fill.spx")
+    model = sporec_runtime.load(tmp_path / "fill.spx")
+    assert (model(x, np.array(2)), capsys.readouterr().out) == (4, "row 0\nrow 1\n")
+    with pytest.raises(IndexError, match=r"test_control_flow.py:\d+: .*index 3"):
+        model(x, np.array(4))

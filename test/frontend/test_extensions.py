@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import sporec as ms
+from frontend.values import plain
 from sporec import Tensor, ops
 from sporec.ops._grad_experimental.grad_base import bprop_getters
 from sporec.ops.primitive import PrimitiveWithInfer, prim_attr_register
@@ -11,19 +12,6 @@ from sporec.ops.vm_impl_registry import vm_impl_registry
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, Y = Tensor([1.0, 2.0]), Tensor([3.0, 4.0])
-
-
-@pytest.fixture(params=["pynative", "graph", "jit"])
-def wrap(request):
-    ms.set_context(mode=ms.GRAPH_MODE if request.param == "graph" else ms.PYNATIVE_MODE)
-    yield ms.jit if request.param == "jit" else lambda f: f
-    ms.set_context(mode=ms.PYNATIVE_MODE)
-
-
-def plain(tree):
-    if isinstance(tree, tuple | list):
-        return tuple(map(plain, tree))
-    return tree.tolist() if isinstance(tree, Tensor) else tree
 
 
 def test_print_format(wrap, capsys):

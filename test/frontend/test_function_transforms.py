@@ -6,24 +6,12 @@ import numpy as np
 import pytest
 
 import sporec as ms
+from frontend.values import plain
 from sporec import Parameter, Tensor, nn, ops
 from sporec.ops import composite as C
 
 pytestmark = pytest.mark.filterwarnings("error")
 X, Y = Tensor([1.0, 2.0]), Tensor([3.0, 4.0])
-
-
-@pytest.fixture(params=["pynative", "graph", "jit"])
-def wrap(request):
-    ms.set_context(mode=ms.GRAPH_MODE if request.param == "graph" else ms.PYNATIVE_MODE)
-    yield ms.jit if request.param == "jit" else lambda f: f
-    ms.set_context(mode=ms.PYNATIVE_MODE)
-
-
-def plain(tree):
-    if isinstance(tree, tuple | list):
-        return tuple(map(plain, tree))
-    return tree.tolist() if isinstance(tree, Tensor) else tree
 
 
 class Net(nn.Cell):
