@@ -1,6 +1,6 @@
 """An MLIR compiler for neural networks, with MindSpore's Python API."""
 
-from sporec import common, context, nn, ops, patterns
+from sporec import _tracebacks, common, context, nn, ops, patterns
 from sporec._derivatives import jacfwd, jacrev, jvp, vjp
 from sporec._executable import Executable, compile
 from sporec._mutable import mutable
@@ -112,3 +112,5 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+_tracebacks.install()

@@ -39,9 +39,13 @@ def is_ours(file: str) -> bool:
     return file.startswith(_NOT_THE_USERS)
 
 
+def is_located(error: BaseException) -> bool:
+    return bool(_LOCATED.match(str(error)))
+
+
 def locate(error: Exception, site: Site) -> None:
     """Puts the site before a message of this package's that has none."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    if is_ours(frame.f_code.co_filename) and not _LOCATED.match(str(error)):
+    if is_ours(frame.f_code.co_filename) and not is_located(error):
         # An OpError is worded to follow the name of its op.
         error.args = (f"{site} {error}" if isinstance(error, OpError) else f"{site}: {error}",)
