@@ -223,8 +223,16 @@ def writes_and_rebinds(x):
     return y
 
 
+def rebinds_to_what_no_step_changes(x):
+    y, steps = x * 1, 0
+    while steps < x.sum():
+        y[0] = steps
+        y, steps = x * x, steps + 1
+    return y * steps
+
+
 PROGRAMS = [
-    writes_and_rebinds,
+    *(writes_and_rebinds, rebinds_to_what_no_step_changes),
     *(switches, flags, needs_unrolling, returns_a_closure),
     *(elif_chain, grow_until, break_and_continue, nested_loops, endless_loop, long_range),
     *(expressions, short_circuit, untaken_branch_is_not_finite, containers, closures, recursion),

@@ -170,6 +170,7 @@ class Loop:
         join = before = merger.path()
         written: list[Tensor] = []
         doubts: dict[Tensor, Term] = {}
+        start = next(serials)
         while True:
             body = merger.open()
             types = [TensorType((), BOOL), *(t._type for t in written)]
@@ -186,8 +187,10 @@ class Loop:
             after = merger.close(body)
             tried, join = join, merger.join(body.start, join, after)
             counts = len(written), len(doubts)
-            doubts |= {t: new for t, new in body.written.items() if is_in_doubt(new)}
-            written = [tensor for tensor in body.written if tensor not in doubts]
+            # What an earlier try made is gone with it.
+            changed = {t: new for t, new in body.written.items() if t._born < start}
+            doubts |= {tensor: new for tensor, new in changed.items() if is_in_doubt(new)}
+            written = [tensor for tensor in changed if tensor not in doubts]
             if counts == (len(written), len(doubts)) and _layout(tried) == _layout(join):
                 break
 
