@@ -12,7 +12,7 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, cast
 
 from sporec._capture import kinds, places
 from sporec._capture.checks import members_of
@@ -189,7 +189,7 @@ def global_value(record: Record, function: FunctionType, name: str) -> object:
     value = record.read(places.entry(function.__globals__, name, name))
     if name in function.__globals__:
         return value
-    builtins = function.__builtins__  # type: ignore[attr-defined]
+    builtins = cast(Any, function).__builtins__
     return record.read(places.entry(builtins, name, name))
 
 
