@@ -26,7 +26,7 @@ class Number(Tensor):
         """Those of int and float, such as `is_integer`, need the value."""
         if name.startswith("_"):
             raise AttributeError(name)
-        getattr(self._type.dtype.type().item(), name)  # for Python's own error
+        getattr(sample(self), name)  # for Python's own error
         return getattr(self._item(), name)
 
     def __hash__(self) -> int:
@@ -46,6 +46,16 @@ class MutableFloat(float):
 
 def is_number(value: object) -> TypeGuard[Any]:
     return isinstance(value, (Number, *PYTHON_NUMBERS))
+
+
+def sample(value: Any) -> Any:
+    """A value of the class that it has when Python runs eagerly."""
+    return value._type.dtype.type().item() if isinstance(value, Number) else value
+
+
+def kind_of(dtype: DType) -> int:
+    """Orders bools, integers and floats, as promotion does."""
+    return 2 if dtype in FLOATS else int(dtype != BOOL)
 
 
 def number_dtype(value: Any) -> DType:
@@ -78,5 +88,5 @@ def number_of(tensor: Tensor, dtype: DType | None = None) -> Number:
 
 def computed(function: Callable[..., Tensor], least: DType, *numbers: Any) -> Number:
     """An op on numbers, in the widest of their dtypes and `least`."""
-    dtype = max(least, *map(number_dtype, numbers), key=[BOOL, I64, F64].index)
+    dtype = max(least, *map(number_dtype, numbers), key=kind_of)
     return Number._of(function(*(Tensor._of(scalar_term(x, dtype)) for x in numbers))._read())

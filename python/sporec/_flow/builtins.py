@@ -12,7 +12,7 @@ from sporec._flow.branches import choose, truth
 from sporec._flow.loops import TracedRange
 from sporec._flow.merging import OPERATOR
 from sporec._flow.switches import Switch
-from sporec._numbers import Number, number_of
+from sporec._numbers import number_of, sample
 from sporec._scopes import NeedsValues
 from sporec._state import state
 from sporec.common.parameter import Parameter
@@ -75,16 +75,11 @@ def _isinstance(value: object, kinds: Any) -> bool:
         and issubclass(Parameter, kinds) != issubclass(Tensor, kinds)
     ):
         raise NeedsValues("a condition on a tensor decides the class of this value")
-    return isinstance(_sample(value), kinds)
-
-
-def _sample(value: Any) -> Any:
-    """A value of the class that it has when Python runs eagerly."""
-    return value._type.dtype.type().item() if isinstance(value, Number) else value
+    return isinstance(sample(value), kinds)
 
 
 def _type(*args: Any, **kwargs: Any) -> Any:
-    return type(*map(_sample, args), **kwargs)
+    return type(*map(sample, args), **kwargs)
 
 
 def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:

@@ -15,13 +15,12 @@ from sporec._capture import Guards
 from sporec._flow.aliases import merged_tensor
 from sporec._flow.places import Missing
 from sporec._flow.switches import Switch, index_among, options_of
-from sporec._numbers import Number, is_number, number_dtype, scalar_term
+from sporec._numbers import Number, is_number, kind_of, number_dtype, scalar_term
 from sporec._sites import Site
 from sporec._tape import apply, full
 from sporec._terms import Term
 from sporec.common.tensor import Tensor
 from sporec_dialects import Literal, TensorType, ops
-from sporec_dialects.tensors import BOOL, FLOATS, DType
 
 
 @dataclass(eq=False)
@@ -46,10 +45,6 @@ class Disagreement(Exception):
 
     def __init__(self, first: Any, second: Any, kind: type[Exception] | None = None) -> None:
         self.values, self.kind = (first, second), kind
-
-
-def _rank(dtype: DType) -> int:
-    return 2 if dtype in FLOATS else int(dtype != BOOL)
 
 
 def _slot(value: Any) -> Slot | None:
@@ -169,8 +164,8 @@ def _are_equal(a: Any, b: Any) -> bool:
 
 def _wider(a: Slot, b: Slot) -> Slot:
     """A Python number takes the type of a tensor that can hold it."""
-    wide, narrow = sorted((a, b), key=lambda s: (s.is_number, -_rank(s.type.dtype)))
-    fits = narrow.is_number and _rank(narrow.type.dtype) <= _rank(wide.type.dtype)
+    wide, narrow = sorted((a, b), key=lambda s: (s.is_number, -kind_of(s.type.dtype)))
+    fits = narrow.is_number and kind_of(narrow.type.dtype) <= kind_of(wide.type.dtype)
     if not fits and wide.type != narrow.type:
         kind = TypeError if narrow.is_number or a.type.shape == b.type.shape else ValueError
         raise Disagreement(a, b, kind)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sporec._capture import converted, depend_on
+from sporec._numbers import sample
 from sporec._sites import current_site
 from sporec.common.dtype import Kind, Type
 from sporec.common.tensor import Tensor
@@ -77,17 +78,11 @@ class MultitypeFuncGraph:
                 return converted(function)(*args)
         if self.default_func:
             return converted(self.default_func)(*args)
-        given = ", ".join(type(_plain(x)).__name__ for x in args)
+        given = ", ".join(type(sample(x)).__name__ for x in args)
         known = ", ".join(f"({', '.join(names)})" for names, _ in self.entries) or "none"
         raise ValueError(f"{current_site(self.name)} has no function for ({given}); it has {known}")
 
 
-def _plain(value: Any) -> Any:
-    """A Python number of the kind of a run-time one."""
-    is_number = isinstance(value, Tensor) and value._is_number
-    return value._type.dtype.type().item() if is_number else value
-
-
 def _fits(value: Any, name: str) -> bool:
-    value = _plain(value)
+    value = sample(value)
     return isinstance(value, _CLASSES[name]) and not (isinstance(value, bool) and "Int" in name)

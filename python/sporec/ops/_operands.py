@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from sporec._numbers import Number
+from sporec._numbers import Number, kind_of
 from sporec._tape import apply, full
 from sporec.common.tensor import Tensor
 from sporec_dialects import DTypeError, Op, ShapeError
@@ -29,10 +29,6 @@ def shape_of(x: Operand) -> Ints:
     return x._type.shape if isinstance(x, Tensor) else ()
 
 
-def _kind(dtype: DType) -> int:
-    return 2 if dtype in FLOATS else int(dtype != BOOL)
-
-
 def _scalar_dtype(x: object) -> DType:
     if isinstance(x, Number):
         return F32 if dtype_of(x) in FLOATS else dtype_of(x)
@@ -46,8 +42,8 @@ def _scalar_dtype(x: object) -> DType:
 
 
 def _join(a: DType, b: DType) -> DType:
-    if a == b or _kind(a) != _kind(b):
-        return max(a, b, key=_kind)
+    if a == b or kind_of(a) != kind_of(b):
+        return max(a, b, key=kind_of)
     if a in FLOATS:
         return F32 if a.itemsize == b.itemsize else max(a, b, key=lambda d: d.itemsize)
     if (joined := np.promote_types(a, b)) in FLOATS:
@@ -59,7 +55,7 @@ def promoted(*operands: Operand) -> DType:
     """A number decides the dtype only if its kind (bool, int, float) is above the tensors."""
     tensors = [dtype_of(x) for x in operands if isinstance(x, Tensor) and not x._is_number]
     numbers = [_scalar_dtype(x) for x in operands if not isinstance(x, Tensor) or x._is_number]
-    return max([reduce(_join, tensors, BOOL), *numbers], key=_kind)
+    return max([reduce(_join, tensors, BOOL), *numbers], key=kind_of)
 
 
 def floating(dtype: DType) -> DType:
