@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sporec_dialects import externals
 from sporec_dialects.mlir import arith, ir, math, scf, vector
 from sporec_dialects.tensors import BF16, BOOL, F16, F32, F64, FLOATS, I32, I64, DType, element_type
 
@@ -67,6 +68,12 @@ class Lanes:
         value = builder(self.value, *(self.like(other).value for other in others), **flags)
         return Lanes(value, self.dtype, self.width)
 
+    def by_lane(self, name: str) -> Lanes:
+        """A scalar function of the runtime's, for which upstream has no op."""
+        scalars = [vector.extract(self.value, [], [lane]) for lane in range(self.width)]
+        results = [externals.call(name, [x], [x.type])[0] for x in scalars]
+        return Lanes(vector.from_elements(self.value.type, results), self.dtype, self.width)
+
     def convert(self, builder: Callable[..., ir.Value], dtype: DType) -> Lanes:
         return Lanes(builder(vector_type(dtype, self.width), self.value), dtype, self.width)
 
@@ -84,6 +91,9 @@ class Lanes:
 
     def __truediv__(self, other: Lanes | float) -> Lanes:
         return self.apply(arith.divf, other)
+
+    def __rtruediv__(self, other: float) -> Lanes:
+        return self.like(other) / self
 
     def __neg__(self) -> Lanes:
         return self.apply(arith.negf) if self.is_float else self.like(0) - self
@@ -106,10 +116,10 @@ class Lanes:
     def __invert__(self) -> Lanes:
         return self ^ -1
 
-    def __lshift__(self, bits: int) -> Lanes:
+    def __lshift__(self, bits: Lanes | int) -> Lanes:
         return self.apply(arith.shli, bits)
 
-    def __rshift__(self, bits: int) -> Lanes:
+    def __rshift__(self, bits: Lanes | int) -> Lanes:
         return self.apply(arith.shrsi if self.is_signed else arith.shrui, bits)
 
     def compare(self, predicate: str, other: Lanes | float) -> Lanes:

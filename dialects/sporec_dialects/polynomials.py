@@ -1,4 +1,4 @@
-"""Vector exp, log, erf, sin and cos for f32. LLVM would call libm once a lane, as f64 still does.
+"""Vector exp, log, erf, erfc, sin and cos for f32. LLVM would call libm once a lane, as for f64.
 
 The coefficients, lowest power first, are minimax fits on the stated ranges.
 """
@@ -19,6 +19,11 @@ _LOG = (0.66666776, 0.39977443, 0.298746)
 _ERF = (0.12837917, -0.37612626, 0.112836, -0.026854444, 0.005189535, -0.0008020841, 7.889119e-5)
 # log(erfc(1 + t)) for 0 <= t <= 3
 _ERFC = (-1.8496056, -2.638966, -0.84312755, -0.041458644, 0.009810682, -0.0017605155, 1.6668101e-4)
+# (1 + 2 * x) * exp(x**2) * erfc(x) - 1 in (x - 2) / (x + 2), for 0 <= x <= 10.2
+_ERFCX = (
+    *(0.27697837, -0.092764, -0.1660311, 0.16405569, -0.054207377),
+    *(-0.008062306, 0.00864108, 0.0013208522, -0.0012389823, -0.0004082388),
+)
 # sin(r) / r in r**2, for |r| <= pi / 2
 _SIN = (1, -0.1666666663, 0.008333331109, -0.0001984086821, 2.752538432e-6, -2.388890739e-8)
 
@@ -88,6 +93,17 @@ def erf(x: Lanes) -> Lanes:
     near = x.multiply_add(_horner(x * x, _ERF), x)
     far = x.like(1) - exp(_horner((size > 4).where(x.like(4), size) - 1, _ERFC))
     return (size < 1).where(near, far.apply(math.copysign, x))
+
+
+def erfc(x: Lanes) -> Lanes:
+    if x.dtype != F32:
+        return x.apply(math.erfc)
+    size = (abs(x) > 10.2).where(x.like(10.2), abs(x))
+    scaled = (_horner((size - 2) / (size + 2), _ERFCX) + 1) / size.multiply_add(2, 1)
+    square = size * size
+    lost = size.multiply_add(-size, square)  # exp would magnify the rounding of the square
+    tail = exp(-square) * scaled.multiply_add(lost, scaled)
+    return (size < 0.25).where(-erf(x) + 1, (x < 0).where(-tail + 2, tail))
 
 
 def _wave(x: Lanes, phase: float) -> Lanes:

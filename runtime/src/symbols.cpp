@@ -22,6 +22,12 @@ template <typename T> using Ternary = T(T, T, T);
 template <typename T> using Scaling = T(T, int);
 template <typename T> using TwoResults = void(T, T *, T *);
 
+// libm's lgamma writes the sign to a global, which threads would race for.
+double log_gamma(double x) {
+  int sign;
+  return lgamma_r(x, &sign);
+}
+
 }  // namespace
 
 #define LIBM(name, Signature) \
@@ -40,6 +46,7 @@ uintptr_t provided_symbol(std::string_view name) {
       LIBM(log1p, Unary),
       LIBM(tanh, Unary),
       LIBM(erf, Unary),
+      LIBM(erfc, Unary),
       LIBM(sin, Unary),
       LIBM(cos, Unary),
       LIBM(sqrt, Unary),
@@ -51,12 +58,14 @@ uintptr_t provided_symbol(std::string_view name) {
       LIBM(round, Unary),
       LIBM(roundeven, Unary),
       LIBM(pow, Binary),
+      LIBM(atan2, Binary),
       LIBM(fmod, Binary),
       LIBM(fmin, Binary),
       LIBM(fmax, Binary),
       LIBM(fma, Ternary),
       LIBM(ldexp, Scaling),
       LIBM(sincos, TwoResults),
+      {"lgamma", address(log_gamma)},
       {"__extendhfsf2", address(f16_to_f32)},
       {"__extendhfdf2", address(f16_to_f64)},
       {"__truncsfhf2", address(f32_to_f16)},

@@ -112,8 +112,13 @@ ROWS = [
     function(ops.Sigmoid()),
     function(ops.Tanh()),
     function(ops.Erf()),
+    function(ops.Erfc()),
     function(ops.Sin(), interval=(-9, 9)),
     function(ops.Cos(), interval=(-9, 9)),
+    Row(ops.Atan2(), TWO, FLOATS, ulps=4),
+    function(ops.Lgamma(), ulps=8, accumulates=True),
+    *(function(ops.Polygamma(n), note=str(n), interval=(0.5, 9), accumulates=True) for n in (0, 3)),
+    function(ops.Polygamma(1), note="negative", interval=(-2.9, -2.1)),
     *(
         Row(ops.Compare(predicate), TWO, (BOOL, U8, I32, F16, F32), predicate, differentiable=False)
         for predicate in ("eq", "ne", "lt", "le")
@@ -122,6 +127,10 @@ ROWS = [
     Row(ops.And(), TWO, BITS),
     Row(ops.Or(), TWO, BITS),
     Row(ops.Xor(), TWO, BITS),
+    Row(ops.ShiftLeft(), TWO, EVERY_INTEGER),
+    Row(ops.ShiftRight(), TWO, EVERY_INTEGER),
+    Row(lambda t: ops.Bitcast(np.dtype(f"u{t.itemsize}")), note="bits", differentiable=False),
+    Row(lambda t: ops.Bitcast(BF16), ONE, (F16,), "half"),
     *(
         Row(ops.Cast(to), ONE, (BOOL, U8, I32, BF16, F32, F64), to.name, differentiable=to == F64)
         for to in (BOOL, I8, U64, I32, F16, BF16, F32, F64)

@@ -1,9 +1,11 @@
 """The ops of the `ms` dialect, by family."""
 
 from sporec_dialects.ops.arithmetic import *
+from sporec_dialects.ops.bits import *
 from sporec_dialects.ops.branch import *
 from sporec_dialects.ops.calls import *
 from sporec_dialects.ops.convolution import *
+from sporec_dialects.ops.gamma import *
 from sporec_dialects.ops.host import *
 from sporec_dialects.ops.indexing import *
 from sporec_dialects.ops.logic import *

@@ -9,7 +9,7 @@ from sporec_dialects.graph import Value
 from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import math
 from sporec_dialects.op import Elementwise
-from sporec_dialects.tensors import FLOATS, Array
+from sporec_dialects.tensors import FLOATS, Array, compute_dtype
 
 
 class _Function(Elementwise):
@@ -112,6 +112,17 @@ class Erf(_Function, name="erf"):
         return tangent * (Exp()(-(x * x)) * (2 / pymath.sqrt(pymath.pi)))
 
 
+class Erfc(_Function, name="erfc"):
+    def evaluate(self, x: Array) -> Array:
+        return np.vectorize(pymath.erfc, otypes=[float])(x)
+
+    def lower(self, x: Lanes) -> Lanes:
+        return polynomials.erfc(x)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        return -Erf().jvp(position, tangent, result)
+
+
 class Sin(_Function, name="sin"):
     def evaluate(self, x: Array) -> Array:
         return np.sin(x)
@@ -132,3 +143,21 @@ class Cos(_Function, name="cos"):
 
     def jvp(self, position: int, tangent: Value, result: Value) -> Value:
         return tangent * -Sin()(*result.operands)
+
+
+class Atan2(_Function, name="atan2"):
+    """The angle of the point (x, y). At the origin its derivatives are taken to be zero."""
+
+    cost = 100
+
+    def evaluate(self, y: Array, x: Array) -> Array:
+        return np.arctan2(y, x)
+
+    def lower(self, y: Lanes, x: Lanes) -> Lanes:
+        return y.apply(math.atan2, x)
+
+    def jvp(self, position: int, tangent: Value, result: Value) -> Value:
+        y, x = (operand.cast(compute_dtype(result.dtype)) for operand in result.operands)
+        square = x * x + y * y
+        slope = (-y if position else x) / square.equals(0).where(square.like(np.inf), square)
+        return tangent * slope.cast(result.dtype)

@@ -163,7 +163,10 @@ class Vectors:
         if isinstance(element, Load):
             return self._load(element)
         if isinstance(element, Apply):
-            return element.op.lower(*map(self.value, element.operands))
+            op = element.op
+            return op.lower(
+                *(self.value(x).cast(op.working_dtype(x.dtype)) for x in element.operands)
+            )
         if isinstance(element, Lookup):
             return self._look_up(element)
         assert isinstance(element, Guarded)

@@ -7,6 +7,7 @@ from typing import Any
 import llvmlite.binding as binding
 import numpy as np
 
+from sporec_dialects.externals import PROVIDED
 from sporec_dialects.mlir import PassManager, func, ir, llvm, rewrite
 from sporec_dialects.tensors import TensorType
 from sporec_passes.cache import cached
@@ -68,6 +69,9 @@ def _llvm_ir(kernel: func.FuncOp) -> str:
         module = ir.Module.create()
         copy = kernel.clone(ir.InsertionPoint(module.body))
         copy.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+        for other in kernel.parent.regions[0].blocks[0].operations:
+            if PROVIDED in other.attributes:
+                other.clone(ir.InsertionPoint(module.body))
         manager = PassManager.parse(_TO_LLVM)
         manager.enable_verifier(False)
         manager.run(module.operation)
