@@ -26,6 +26,7 @@ add_library(sporec_core STATIC
   src/plan.cpp
   src/program.cpp
   src/relocation_${CMAKE_SYSTEM_PROCESSOR}.cpp
+  src/sorting.cpp
   src/steps.cpp
   src/symbols.cpp
   src/thread_pool.cpp

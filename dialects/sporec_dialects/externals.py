@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sporec_dialects.mlir import func, ir
+from sporec_dialects.mlir import func, ir, memref
 
 PROVIDED = "ms.provided"
 """The attribute that marks their declarations."""
@@ -18,3 +18,8 @@ def call(name: str, operands: Sequence[ir.Value], types: Sequence[ir.Type]) -> S
             declared = func.FuncOp(name, ([x.type for x in operands], types), visibility="private")
             declared.attributes[PROVIDED] = ir.UnitAttr.get()
     return list(func.CallOp(list(types), name, operands).results)
+
+
+def address(buffer: ir.Value) -> ir.Value:
+    """An operand that, unlike the buffer's own type, does not depend on its size."""
+    return memref.extract_aligned_pointer_as_index(buffer)

@@ -15,9 +15,10 @@ import numpy as np
 
 from sporec_dialects.elements import Apply, Element, Read
 from sporec_dialects.errors import DTypeError, ShapeError
+from sporec_dialects.examples import all_mapped
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.index import Indices
-from sporec_dialects.notation import Notation, dimensions
+from sporec_dialects.notation import Notation, dimensions, kept_where
 from sporec_dialects.rules import Batching, Changes, Derivatives
 from sporec_dialects.tensors import NUMBERS, Array, DType, Ints, TensorType, compute_dtype
 
@@ -229,6 +230,24 @@ class Reduction(Op):
 
     def term(self, read: Read, index: Indices, inner: Indices, x: Value) -> Element:
         raise NotImplementedError
+
+
+class AlongAxis(Op):
+    """Each line of the result along `axis` needs the operands' whole lines, and no others."""
+
+    axis: int
+
+    def notation(self, *operands: TensorType) -> Notation:
+        shape = self.infer(*operands).shape
+        is_kept = [axis != self.axis for axis in range(len(shape))]
+        read, written = kept_where(operands[0].shape, is_kept), kept_where(shape, is_kept)
+        result = (*read[: self.axis], written[self.axis], *read[self.axis + 1 :])
+        return Notation((read,) * len(operands), result)
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        return [replace(self, axis=self.axis + 1)(*all_mapped(size, operands, mapped))]
 
 
 class InPlace(Op):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from sporec_dialects import Node, Value, ops
 from sporec_dialects.graph import nodes_behind
-from sporec_dialects.op import Elementwise, InPlace, Rearrangement, Reduction
+from sporec_dialects.op import AlongAxis, Elementwise, InPlace, Rearrangement, Reduction
 from sporec_passes.layout import unarranged
 from sporec_passes.storing import Alias, is_buffer, is_task
 
@@ -109,7 +109,7 @@ def grouped(
 def _can_follow(value: Value, inputs: dict[Value, bool], group: Group, stored: set[Value]) -> bool:
     """Whether the value can be computed from the group's own elements, as its epilogue."""
     leader = group.values[0].op
-    if is_task(leader) or isinstance(leader, ops.Materialize | InPlace):
+    if is_task(leader) or isinstance(leader, ops.Materialize | InPlace | AlongAxis):
         return False
     if isinstance(value.op, ops.Materialize):
         base = value.operands[0]

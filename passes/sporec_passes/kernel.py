@@ -11,7 +11,7 @@ from sporec_dialects.op import Inlinable, InPlace, Rearrangement
 
 @dataclass(frozen=True, eq=False)
 class Computed(Element):
-    """An element of a reduction, matmul or scatter, which the kernel's schedule supplies."""
+    """An element of an op that cannot be inlined, which the kernel's schedule supplies."""
 
     value: Value
 

@@ -7,6 +7,7 @@
 
 #include "error.h"
 #include "half.h"
+#include "sorting.h"
 
 namespace sporec {
 namespace {
@@ -66,6 +67,7 @@ uintptr_t provided_symbol(std::string_view name) {
       LIBM(ldexp, Scaling),
       LIBM(sincos, TwoResults),
       {"lgamma", address(log_gamma)},
+      {"sporec_arg_sort", address(arg_sort)},
       {"__extendhfsf2", address(f16_to_f32)},
       {"__extendhfdf2", address(f16_to_f64)},
       {"__truncsfhf2", address(f32_to_f16)},

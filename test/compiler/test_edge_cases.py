@@ -230,3 +230,10 @@ def test_a_watched_value_is_apart_from_other_uses_of_its_tensor():
 
     x = np.arange(5, dtype=F32)
     assert_same(*run(build, x), x)
+
+
+def test_random_bits_are_the_published_threefry():
+    key = np.array([0, 2**64 - 1, 0x03707344_13198A2E], "u8")
+    counter = np.array([0, 2**64 - 1, 0x85A308D3_243F6A88], "u8")
+    expected = [0x99BA4EFE_6B200159, 0xBB002BE7_1CB996FC, 0x483DF7A0_C4923A9C]
+    assert run_op(ops.RandomBits(), key, counter).tolist() == expected

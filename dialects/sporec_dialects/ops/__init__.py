@@ -13,8 +13,11 @@ from sporec_dialects.ops.loops import *
 from sporec_dialects.ops.markers import *
 from sporec_dialects.ops.matmul import *
 from sporec_dialects.ops.presence import *
+from sporec_dialects.ops.random_bits import *
 from sporec_dialects.ops.reductions import *
+from sporec_dialects.ops.running import *
 from sporec_dialects.ops.scan import *
+from sporec_dialects.ops.sorting import *
 from sporec_dialects.ops.sources import *
 from sporec_dialects.ops.transcendental import *
 from sporec_dialects.ops.transforms import *

@@ -17,7 +17,7 @@ from sporec_dialects.ops.views import Slice, Transpose, pad
 from sporec_dialects.tensors import F32, FLOATS, Array, Ints, TensorType, compute_dtype
 
 _COMBINERS = {"sum": Add(), "prod": Mul(), "max": Maximum(), "min": Minimum()}
-_UFUNCS: dict[str, np.ufunc] = {
+UFUNCS: dict[str, np.ufunc] = {
     "sum": np.add,
     "prod": np.multiply,
     "max": np.maximum,
@@ -52,7 +52,7 @@ class Reduce(Reduction, name="reduce"):
 
     def evaluate(self, x: Array) -> Array:
         initial = self.combiner.identity(x.dtype)
-        return np.asarray(_UFUNCS[self.kind].reduce(x, self.axes, x.dtype, initial=initial))
+        return np.asarray(UFUNCS[self.kind].reduce(x, self.axes, x.dtype, initial=initial))
 
     def notation(self, x: TensorType) -> Notation:
         operand = tuple(

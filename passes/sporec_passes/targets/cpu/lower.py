@@ -7,6 +7,7 @@ from sporec_dialects.mlir import func, ir, scf
 from sporec_passes.kernel import Kernel
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.emitter import Emitter, stored_dtype
+from sporec_passes.targets.cpu.lines import RunningSchedule, SortSchedule
 from sporec_passes.targets.cpu.matmul import MatMulSchedule
 from sporec_passes.targets.cpu.pointwise import PointwiseSchedule
 from sporec_passes.targets.cpu.scatter import ScatterSchedule
@@ -14,13 +15,20 @@ from sporec_passes.targets.cpu.scatter import ScatterSchedule
 SUFFIX, ITEMS, SCRATCH_BYTES = "_cpu", "ms.items", "ms.scratch_bytes"
 
 
-def _schedule(
-    kernel: Kernel, target: Target
-) -> MatMulSchedule | ScatterSchedule | PointwiseSchedule:
-    if any(isinstance(value.op, ops.MatMul) for value in kernel.computed):
-        return MatMulSchedule(kernel, target)
-    if any(isinstance(value.op, ops.Scatter) for value in kernel.computed):
-        return ScatterSchedule(kernel, target)
+_Schedule = MatMulSchedule | ScatterSchedule | RunningSchedule | SortSchedule | PointwiseSchedule
+
+
+def _schedule(kernel: Kernel, target: Target) -> _Schedule:
+    for value in kernel.computed:
+        match value.op:
+            case ops.MatMul():
+                return MatMulSchedule(kernel, target)
+            case ops.Scatter():
+                return ScatterSchedule(kernel, target)
+            case ops.Running():
+                return RunningSchedule(kernel, target, value.op)
+            case ops.ArgSort():
+                return SortSchedule(kernel, target, value.op)
     return PointwiseSchedule(kernel, target)
 
 

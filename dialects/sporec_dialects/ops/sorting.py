@@ -1,0 +1,40 @@
+"""Sorting. The sorted values are a gather, and so need no rules of their own."""
+
+import numpy as np
+
+from sporec_dialects.errors import require
+from sporec_dialects.lanes import U64, Lanes
+from sporec_dialects.op import AlongAxis, check_axes
+from sporec_dialects.tensors import I64, Array, TensorType
+
+
+class ArgSort(AlongAxis, name="arg_sort"):
+    """The positions of the first `count` elements in order. It is stable, and NaN is largest."""
+
+    descending: bool
+    count: int
+
+    def infer(self, x: TensorType) -> TensorType:
+        check_axes((self.axis,), x.rank)
+        length = x.shape[self.axis]
+        require(0 <= self.count <= length, f"needs a count from 0 to {length}, got {self.count}")
+        return TensorType((*x.shape[: self.axis], self.count, *x.shape[self.axis + 1 :]), I64)
+
+    def evaluate(self, x: Array) -> Array:
+        if self.descending:
+            backward = np.argsort(np.flip(x, self.axis), self.axis, kind="stable")
+            order = x.shape[self.axis] - 1 - np.flip(backward, self.axis)
+        else:
+            order = np.argsort(x, self.axis, kind="stable")
+        return order.take(np.arange(self.count), self.axis)
+
+    def key(self, x: Lanes) -> Lanes:
+        """Unsigned integers that increase in the order wanted."""
+        unsigned = np.dtype(f"u{x.dtype.itemsize}")
+        sign = 1 << (8 * x.dtype.itemsize - 1)
+        if x.is_float:
+            bits = abs(x).bitcast(unsigned)
+            x = x.equals(x).where((x < 0).where(-bits, bits) ^ sign, -1)
+        elif x.is_signed:
+            x = x.bitcast(unsigned) ^ sign
+        return (~x if self.descending else x).cast(U64)
