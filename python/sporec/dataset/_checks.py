@@ -1,0 +1,40 @@
+"""Checks of the arguments of datasets and transforms."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+Names = str | Sequence[str]
+
+
+def at_least(least: int, value: Any, name: str) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"'{name}' must be an int, got {value!r}")
+    if value < least:
+        raise ValueError(f"'{name}' must be at least {least}, got {value}")
+    return operator.index(value)
+
+
+def within(low: float, high: float, value: float, name: str) -> float:
+    if not low <= value <= high:
+        raise ValueError(f"'{name}' must be in [{low}, {high}], got {value}")
+    return value
+
+
+def function(value: Any, name: str) -> Any:
+    if not callable(value):
+        raise TypeError(f"'{name}' must be callable, got {value!r}")
+    return value
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def column_names(value: Names | None) -> list[str]:
+    names = [] if value is None else listed(value)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"the names of columns must be strings, got {value!r}")
+    if len(set(names)) < len(names):
+        raise ValueError(f"the names of columns must differ, got {names}")
+    return names

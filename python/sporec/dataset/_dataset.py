@@ -1,0 +1,413 @@
+"""The dataset: a stage of a pipeline, with the operations that add another stage."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from sporec.dataset import _streams, config
+from sporec.dataset._checks import Names, at_least, column_names, function, listed
+from sporec.dataset._epochs import Epoch
+from sporec.dataset._iterators import RowIterator
+from sporec.dataset._rows import Replacement, Row, Rows, as_row, as_tuple, positions, reported_as
+from sporec.dataset._streams import BatchInfo, PadInfo
+from sporec.dataset.transforms import Compose
+from sporec.ops._arguments import refuse
+from sporec_dialects.tensors import Array, DType
+
+_SPLIT_BUFFER = 10_000  # rows among which a part of a stream is shuffled
+
+
+class Dataset:
+    """Rows of named columns. It is a recipe: nothing is read until an iterator asks.
+
+    Arguments about workers, shared memory and caches change no result, and are not used.
+    """
+
+    _seeding: config._Seeding | None = None
+    _passes = 0
+
+    def __init__(
+        self,
+        name: str,
+        columns: list[str],
+        produce: Callable[[Epoch], Iterable[Row]],
+        count: Callable[[], int] | None = None,
+        parent: Dataset | None = None,
+    ) -> None:
+        """Without `count`, the size is found by reading one epoch."""
+        self._name, self._columns, self._produce, self._count = name, columns, produce, count
+        self._size: int | None = None
+        self._parent = parent
+        self._batch_size: int = parent._batch_size if parent is not None else 1
+        self._repeat_count: int = parent._repeat_count if parent is not None else 1
+
+    def _rows(self, epoch: Epoch) -> Rows:
+        with reported_as(self._name):
+            yield from self._produce(epoch)
+
+    def _peek(self) -> Rows:
+        """A pass that does not count as an epoch."""
+        return self._rows(Epoch.start(config._seeding().seed))
+
+    def _next_epoch(self) -> Rows:
+        if self._seeding is not (seeding := config._seeding()):
+            self._seeding, self._passes = seeding, 0
+        self._passes += 1
+        return self._rows(Epoch.start(seeding.seed, self._passes - 1))
+
+    def _each(self, name: str, columns: list[str], change: Callable[[Row], Row]) -> Dataset:
+        def produce(epoch: Epoch) -> Rows:
+            return (change(row) for row in self._rows(epoch))
+
+        return Dataset(name, columns, produce, self.__len__, self)
+
+    def _then(
+        self,
+        name: str,
+        produce: Callable[[Epoch], Iterable[Row]],
+        count: Callable[[], int] | None = None,
+    ) -> Dataset:
+        return Dataset(name, self._columns, produce, count, self)
+
+    def map(
+        self,
+        operations: Any,
+        input_columns: Names | None = None,
+        output_columns: Names | None = None,
+        num_parallel_workers: int | None = None,
+        *,
+        column_order: Names | None = None,
+        python_multiprocessing: bool = False,
+        max_rowsize: Any = None,
+        cache: Any = None,
+        offload: bool | None = None,
+    ) -> Dataset:
+        """Applies the operations in turn to the input columns, by default to the first."""
+        operation = Compose(listed(operations))
+        inputs = column_names(input_columns) or self._columns[:1]
+        columns = Replacement(self._columns, inputs, column_names(output_columns))
+
+        def change(row: Row) -> Row:
+            results = operation(*[row[place] for place in columns.taken])
+            return columns.merge(row, as_row(results, columns.outputs))
+
+        mapped = self._each("map", columns.names, change)
+        return mapped if column_order is None else mapped.project(column_order)
+
+    def project(self, columns: Names) -> Dataset:
+        kept = positions(names := column_names(columns), self._columns)
+        return self._each("project", names, lambda row: tuple(row[place] for place in kept))
+
+    def rename(self, input_columns: Names, output_columns: Names) -> Dataset:
+        old, new = column_names(input_columns), column_names(output_columns)
+        if len(old) != len(new):
+            raise ValueError(f"rename needs a new name for each of {old}, got {new}")
+        return self._each("rename", Replacement(self._columns, old, new).names, lambda row: row)
+
+    def _batched(
+        self,
+        batch_size: int | Callable[[BatchInfo], int],
+        drop_remainder: bool,
+        columns: list[str],
+        join: Callable[[list[Row], BatchInfo], Row],
+    ) -> Dataset:
+        fixed = -1 if callable(batch_size) else at_least(1, batch_size, "batch_size")
+
+        def size(info: BatchInfo) -> int:
+            return at_least(1, batch_size(info), "batch_size") if callable(batch_size) else fixed
+
+        def produce(epoch: Epoch) -> Rows:
+            groups = _streams.groups(self._rows(epoch), size, drop_remainder, epoch.path[0])
+            return (join(group, info) for group, info in groups)
+
+        def count() -> int:
+            return (len(self) + (0 if drop_remainder else fixed - 1)) // fixed
+
+        batched = Dataset("batch", columns, produce, count if fixed > 0 else None, self)
+        batched._batch_size = fixed
+        return batched
+
+    def batch(
+        self,
+        batch_size: int | Callable[[BatchInfo], int],
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        *,
+        per_batch_map: Callable[..., Any] | None = None,
+        input_columns: Names | None = None,
+        output_columns: Names | None = None,
+        python_multiprocessing: bool = False,
+        max_rowsize: Any = None,
+    ) -> Dataset:
+        """`per_batch_map` takes a list for each input column and a BatchInfo, and gives lists."""
+        if per_batch_map is None and (input_columns or output_columns):
+            raise ValueError("batch takes input_columns and output_columns only with per_batch_map")
+        inputs = column_names(input_columns) or self._columns
+        columns = Replacement(self._columns, inputs, column_names(output_columns))
+
+        def join(group: list[Row], info: BatchInfo) -> Row:
+            cells = tuple(list(column) for column in builtins.zip(*group, strict=True))
+            if per_batch_map is not None:
+                results = as_tuple(per_batch_map(*[cells[p] for p in columns.taken], info))
+                if len(results) != len(columns.outputs):
+                    raise ValueError(f"got {len(results)} values for the columns {columns.outputs}")
+                cells = columns.merge(cells, results)
+            return _streams.stacked(cells, columns.names)
+
+        return self._batched(batch_size, drop_remainder, columns.names, join)
+
+    def padded_batch(
+        self,
+        batch_size: int | Callable[[BatchInfo], int],
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        pad_info: PadInfo | None = None,
+    ) -> Dataset:
+        """`pad_info` gives columns a shape and a value. If empty, all are padded with zeros."""
+        if pad_info is None:
+            return self.batch(batch_size, drop_remainder)
+        positions(list(pad_info), self._columns)
+
+        def join(group: list[Row], _: BatchInfo) -> Row:
+            return _streams.padded(group, self._columns, pad_info)
+
+        return self._batched(batch_size, drop_remainder, self._columns, join)
+
+    def bucket_batch_by_length(
+        self,
+        column_names: Names,
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        element_length_function: Callable[..., int] | None = None,
+        pad_info: PadInfo | None = None,
+        pad_to_bucket_boundary: bool = False,
+        drop_remainder: bool = False,
+    ) -> Dataset:
+        """Padded batches of rows whose lengths lie between the same two boundaries."""
+        measured = positions(listed(column_names), self._columns)
+        positions(list(pad_info or {}), self._columns)
+        bounds = [at_least(1, bound, "bucket_boundaries") for bound in bucket_boundaries]
+        sizes = [at_least(1, size, "bucket_batch_sizes") for size in bucket_batch_sizes]
+        if bounds != sorted(set(bounds)) or len(sizes) != len(bounds) + 1:
+            raise ValueError(f"needs rising boundaries and one size more, got {bounds} and {sizes}")
+
+        def length(row: Row) -> int:
+            measure: Callable[..., int] = element_length_function or len
+            return int(measure(*[row[place] for place in measured]))
+
+        def produce(epoch: Epoch) -> Rows:
+            rows = self._rows(epoch)
+            for group, bucket in _streams.buckets(rows, length, bounds, sizes, drop_remainder):
+                if pad_to_bucket_boundary and bucket == len(bounds):
+                    raise ValueError(f"a row of length {length(group[0])} is above every boundary")
+                longest = bounds[bucket] - 1 if pad_to_bucket_boundary else None
+                yield _streams.padded(group, self._columns, pad_info or {}, longest)
+
+        return self._then("bucket_batch_by_length", produce)
+
+    def shuffle(self, buffer_size: int) -> Dataset:
+        """Draws each row at random from the next `buffer_size`."""
+        at_least(2, buffer_size, "buffer_size")
+
+        def produce(epoch: Epoch) -> Rows:
+            return _streams.shuffled(self._rows(epoch), buffer_size, epoch.generator("shuffle"))
+
+        return self._then("shuffle", produce, self.__len__)
+
+    def repeat(self, count: int | None = None) -> Dataset:
+        """None and -1 repeat for ever, and the size is then that of one round."""
+        rounds = -1 if count in (None, -1) else at_least(1, count, "count")
+
+        def produce(epoch: Epoch) -> Rows:
+            for number in itertools.count() if rounds < 0 else range(rounds):
+                rows = self._rows(epoch._replace(path=(*epoch.path, number)))
+                if (first := next(rows, None)) is None:
+                    return
+                yield first
+                yield from rows
+
+        repeated = self._then("repeat", produce, lambda: len(self) * abs(rounds))
+        repeated._repeat_count = rounds
+        return repeated
+
+    def take(self, count: int = -1) -> Dataset:
+        if count == -1:
+            return self._then("take", self._rows, self.__len__)
+        at_least(1, count, "count")
+        return self._then(
+            "take",
+            lambda epoch: itertools.islice(self._rows(epoch), count),
+            None if self._repeat_count < 0 else lambda: min(count, len(self)),
+        )
+
+    def skip(self, count: int) -> Dataset:
+        at_least(0, count, "count")
+        return self._then(
+            "skip",
+            lambda epoch: itertools.islice(self._rows(epoch), count, None),
+            lambda: max(0, len(self) - count),
+        )
+
+    def filter(
+        self,
+        predicate: Callable[..., Any],
+        input_columns: Names | None = None,
+        num_parallel_workers: int | None = None,
+    ) -> Dataset:
+        function(predicate, "predicate")
+        taken = positions(column_names(input_columns) or self._columns, self._columns)
+
+        def produce(epoch: Epoch) -> Rows:
+            return (row for row in self._rows(epoch) if predicate(*[row[p] for p in taken]))
+
+        return self._then("filter", produce)
+
+    def zip(self, datasets: Dataset | tuple[Dataset, ...]) -> Dataset:
+        """The columns of all, side by side, until the shortest ends."""
+        parts = _datasets(self, *listed(datasets))
+        names = [name for part in parts for name in part._columns]
+        if len(set(names)) < len(names):
+            raise RuntimeError(f"zip needs columns of different names, got {names}")
+
+        def produce(epoch: Epoch) -> Rows:
+            streams = [part._rows(epoch) for part in parts]
+            return (sum(rows, ()) for rows in builtins.zip(*streams, strict=False))
+
+        return Dataset("zip", names, produce, lambda: min(len(part) for part in parts), self)
+
+    def concat(self, datasets: Dataset | list[Dataset]) -> Dataset:
+        parts = _datasets(self, *listed(datasets))
+        for part in parts:
+            if part._columns != self._columns:
+                raise RuntimeError(f"cannot concat columns {self._columns} and {part._columns}")
+        return self._then(
+            "concat",
+            lambda epoch: (row for part in parts for row in part._rows(epoch)),
+            lambda: sum(len(part) for part in parts),
+        )
+
+    __add__ = concat
+
+    def flat_map(self, func: Callable[..., Dataset]) -> Dataset:
+        """The rows of the datasets that `func` makes, one from each row."""
+        function(func, "func")
+        parts = [part for row in self._peek() for part in _datasets(func(*row))]
+        if not parts:
+            raise ValueError("flat_map needs a dataset with at least one row")
+        return parts[0].concat(parts[1:])
+
+    def apply(self, apply_func: Callable[[Dataset], Dataset]) -> Dataset:
+        return _datasets(function(apply_func, "apply_func")(self))[0]
+
+    def split(self, sizes: Sequence[float], randomize: bool = True) -> tuple[Dataset, ...]:
+        """Parts of these sizes or fractions. No row is in two of them, in any epoch."""
+        counts = _split_counts(sizes, len(self))
+        fixed = Epoch.start(config._seeding().seed)
+        order = fixed.generator("split").permutation(len(self)) if randomize else range(len(self))
+        parts = np.split(np.asarray(order), np.cumsum(counts[:-1], dtype=int))
+        return tuple(self._part(fixed, places, randomize) for places in parts)
+
+    def _part(self, fixed: Epoch, places: Array, randomize: bool) -> Dataset:
+        """The rows that stand at these places in the epoch `fixed`."""
+        is_kept = np.isin(np.arange(places.max() + 1), places)
+        part = self._then(
+            "split", lambda _: itertools.compress(self._rows(fixed), is_kept), places.__len__
+        )
+        return part.shuffle(_SPLIT_BUFFER) if randomize else part
+
+    def create_tuple_iterator(
+        self,
+        columns: Names | None = None,
+        num_epochs: int = -1,
+        output_numpy: bool = False,
+        do_copy: bool = False,
+    ) -> RowIterator:
+        """Gives each row as a list. Strings stay numpy arrays."""
+        kept = positions(column_names(columns) or self._columns, self._columns)
+        return RowIterator(
+            self._next_epoch, lambda row: [row[place] for place in kept], num_epochs, output_numpy
+        )
+
+    def create_dict_iterator(
+        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
+    ) -> RowIterator:
+        def pack(row: list[Any]) -> dict[str, Any]:
+            return dict(builtins.zip(self._columns, row, strict=True))
+
+        return RowIterator(self._next_epoch, pack, num_epochs, output_numpy)
+
+    def __iter__(self) -> RowIterator:
+        return self.create_tuple_iterator(num_epochs=1)
+
+    def __len__(self) -> int:
+        return self.get_dataset_size()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def get_dataset_size(self) -> int:
+        """The number of rows, or of batches, in an epoch."""
+        if self._count:
+            return self._count()
+        if self._size is None:
+            self._size = sum(1 for _ in self._peek())
+        return self._size
+
+    def get_batch_size(self) -> int:
+        return self._batch_size
+
+    def get_repeat_count(self) -> int:
+        return self._repeat_count
+
+    def get_col_names(self) -> list[str]:
+        return list(self._columns)
+
+    def output_shapes(self, estimate: bool = False) -> list[list[int]]:
+        """Those of the first row."""
+        refuse("output_shapes", estimate=estimate)
+        return [list(np.shape(cell)) for cell in next(self._peek(), ())]
+
+    def output_types(self) -> list[DType]:
+        return [np.asarray(cell).dtype for cell in next(self._peek(), ())]
+
+    def num_classes(self) -> int | None:
+        return self._parent.num_classes() if self._parent else None
+
+    def get_class_indexing(self) -> dict[str, int]:
+        return self._parent.get_class_indexing() if self._parent else {}
+
+    def reset(self) -> None:
+        """There is nothing to rewind: every iterator has its own position."""
+
+
+def zip(datasets: tuple[Dataset, ...]) -> Dataset:
+    if not isinstance(datasets, tuple) or len(datasets) < 2:
+        raise TypeError(f"zip needs a tuple of two or more datasets, got {datasets!r}")
+    return _datasets(*datasets)[0].zip(datasets[1:])
+
+
+def _datasets(*values: Any) -> tuple[Dataset, ...]:
+    for value in values:
+        if not isinstance(value, Dataset):
+            raise TypeError(f"expected a Dataset, got {type(value).__name__}")
+    return values
+
+
+def _split_counts(sizes: Sequence[float], total: int) -> list[int]:
+    if all(isinstance(size, int) for size in sizes):
+        counts = [at_least(1, size, "sizes") for size in sizes]
+    elif min(sizes) <= 0 or not math.isclose(sum(sizes), 1, abs_tol=1e-5):
+        raise ValueError(f"split needs positive fractions that add up to 1, got {list(sizes)}")
+    else:
+        counts = [int(size * total + 0.5) for size in sizes]
+        missing = total - sum(counts)
+        counts[0 if missing > 0 else -1] += missing
+    if sum(counts) != total or min(counts) < 1:
+        raise RuntimeError(f"cannot split {total} rows into parts of {list(sizes)}")
+    return counts

@@ -1,0 +1,45 @@
+"""Iterators over a dataset, which hand out tensors and go on from epoch to epoch."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from sporec.common.tensor import Tensor
+from sporec.dataset._checks import at_least
+from sporec.dataset._rows import Rows, each_array
+from sporec_dialects.tensors import Array
+
+
+def _as_tensor(array: Array) -> Any:
+    return array if array.dtype.kind in "SU" else Tensor(array)
+
+
+class RowIterator:
+    """After it has stopped at the end of an epoch, it starts the next."""
+
+    def __init__(
+        self,
+        next_epoch: Callable[[], Rows],
+        pack: Callable[[list[Any]], Any],
+        num_epochs: int,
+        output_numpy: bool,
+    ) -> None:
+        self._next_epoch, self._pack, self._output_numpy = next_epoch, pack, output_numpy
+        self._epochs = num_epochs if num_epochs == -1 else at_least(1, num_epochs, "num_epochs")
+        self._started = 0
+        self._rows: Rows | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if self._rows is None:
+            if self._started == self._epochs:
+                raise RuntimeError(f"the iterator has used up its num_epochs={self._epochs}")
+            self._started += 1
+            self._rows = self._next_epoch()
+        if (row := next(self._rows, None)) is None:
+            self._rows = None
+            raise StopIteration
+        return self._pack([v if self._output_numpy else each_array(_as_tensor, v) for v in row])
+
+    get_next = __next__

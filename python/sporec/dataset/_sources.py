@@ -1,0 +1,161 @@
+"""Datasets whose rows come from Python objects."""
+
+import copy
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from typing import Any
+
+import numpy as np
+
+from sporec.common.dtype import Type, _to_numpy
+from sporec.dataset import _checks, samplers
+from sporec.dataset._checks import Names
+from sporec.dataset._dataset import Dataset
+from sporec.dataset._epochs import Epoch
+from sporec.dataset._rows import Row, Rows, as_row
+from sporec.dataset.samplers import Sampler
+from sporec.ops._arguments import refuse
+from sporec_dialects.tensors import Array
+
+AnySampler = Sampler | Iterable[int] | None
+
+
+class MappableDataset(Dataset):
+    """A source that can read any of its `size` rows, so that a sampler may choose them."""
+
+    def __init__(
+        self, columns: list[str], size: int, read: Callable[[int], Row], sampler: Sampler
+    ) -> None:
+        super().__init__(type(self).__name__, columns, self._sampled)
+        self._source_size, self._read, self.sampler = size, read, sampler
+
+    def _indices(self, epoch: Epoch) -> Array:
+        return self.sampler._indices(self._source_size, epoch)
+
+    def _sampled(self, epoch: Epoch) -> Rows:
+        return (self._read(index) for index in self._indices(epoch).tolist())
+
+    def _part(self, fixed: Epoch, places: Array, randomize: bool) -> Dataset:
+        kind = samplers.SubsetRandomSampler if randomize else samplers.SubsetSampler
+        sampler = kind(self._indices(fixed)[places])
+        part = MappableDataset(self._columns, self._source_size, self._read, sampler)
+        part._parent = self
+        return part
+
+    def get_dataset_size(self) -> int:
+        if self._size is None:
+            self._size = len(self._indices(Epoch.start(0)))
+        return self._size
+
+    def use_sampler(self, new_sampler: Sampler) -> None:
+        self.sampler, self._size = new_sampler, None
+
+    def add_sampler(self, new_sampler: Sampler) -> None:
+        """It chooses among the rows that the present sampler chose."""
+        new_sampler.add_child(self.sampler)
+        self.use_sampler(new_sampler)
+
+
+class GeneratorDataset(MappableDataset):
+    """Rows from an object with `__getitem__` and `__len__`, an iterable, or a function giving one.
+
+    Only the first kind is shuffled, sampled or sharded: the others come in their own order.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        column_names: Names | None = None,
+        column_types: Sequence[Type] | None = None,
+        schema: None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int = 1,
+        shuffle: bool | None = None,
+        sampler: AnySampler = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        python_multiprocessing: bool = True,
+        max_rowsize: int | None = None,
+    ) -> None:
+        refuse("GeneratorDataset", schema=schema is not None)
+        if not (names := _checks.column_names(column_names)):
+            raise ValueError("GeneratorDataset needs column_names")
+        self.source = source
+        self._types = [_to_numpy(dtype) for dtype in column_types or ()]
+        self._restart = None
+        chosen = samplers._chosen(num_samples, shuffle, sampler, num_shards, shard_id)
+        if not (isinstance(source, Sized) and hasattr(source, "__getitem__")):
+            if sampler is not None or num_shards is not None:
+                raise ValueError("a source needs __getitem__ and __len__ to be sampled or sharded")
+            self._restart = _restarter(source)
+        size = 0 if self._restart else len(source)
+        super().__init__(names, size, lambda index: self._as_row(source[index]), chosen)
+
+    def _as_row(self, item: Any) -> Row:
+        row = as_row(tuple(item) if isinstance(item, list) else item, self._columns)
+        if self._types and (types := [cell.dtype for cell in row]) != self._types:
+            raise TypeError(f"got a row of {types}, but column_types are {self._types}")
+        return row
+
+    def _sampled(self, epoch: Epoch) -> Rows:
+        if not self._restart:
+            return super()._sampled(epoch)
+        items = itertools.islice(self._restart(), self.sampler.num_samples or None)
+        return (self._as_row(item) for item in items)
+
+    def _part(self, fixed: Epoch, places: Array, randomize: bool) -> Dataset:
+        return (Dataset if self._restart else MappableDataset)._part(self, fixed, places, randomize)
+
+    def get_dataset_size(self) -> int:
+        if not self._restart:
+            return super().get_dataset_size()
+        if isinstance(self.source, Sized):
+            return min(len(self.source), self.sampler.num_samples or len(self.source))
+        return Dataset.get_dataset_size(self)
+
+    def use_sampler(self, new_sampler: Sampler) -> None:
+        if self._restart:
+            raise ValueError("a source needs __getitem__ and __len__ to be sampled")
+        super().use_sampler(new_sampler)
+
+
+def _restarter(source: Any) -> Callable[[], Iterable[Any]]:
+    """What gives the items of a source from the first, for each epoch."""
+    if isinstance(source, Iterator) and type(source).__module__ in ("builtins", "itertools"):
+        (kept,) = itertools.tee(source, 1)  # a generator runs only once, so its items are kept
+        return lambda: copy.copy(kept)
+    if isinstance(source, Iterable) or hasattr(source, "__getitem__"):
+        return lambda: source
+    if not callable(source):
+        raise TypeError(f"a source must be indexable, iterable or callable, got {source!r}")
+    return source
+
+
+class NumpySlicesDataset(MappableDataset):
+    """Slices along the first axis. A tuple or a dict holds columns, and anything else is one."""
+
+    def __init__(
+        self,
+        data: Any,
+        column_names: Names | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int = 1,
+        shuffle: bool | None = None,
+        sampler: AnySampler = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+    ) -> None:
+        if not isinstance(data, Mapping):
+            parts = data if isinstance(data, tuple) else (data,)
+            data = {f"column_{number}": part for number, part in enumerate(parts)}
+        names = _checks.column_names(column_names or list(data))
+        columns = [c if isinstance(c, list | tuple) else np.asarray(c) for c in data.values()]
+        sizes = [len(column) for column in columns]
+        if len(names) != len(columns) or len(set(sizes)) != 1 or not sizes[0]:
+            raise ValueError(f"needs equally many rows, and some, for each of {names}, got {sizes}")
+        super().__init__(
+            names,
+            sizes[0],
+            lambda index: as_row(tuple([column[index] for column in columns]), names),
+            samplers._chosen(num_samples, shuffle, sampler, num_shards, shard_id),
+        )

@@ -1,0 +1,151 @@
+"""Samplers choose the rows of a source that can be indexed, and their order."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sporec.dataset import config
+from sporec.dataset._checks import at_least
+from sporec.dataset._epochs import Epoch
+from sporec.ops._arguments import refuse
+from sporec_dialects.tensors import Array
+
+__all__ = [
+    "DistributedSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SubsetRandomSampler",
+    "SubsetSampler",
+    "WeightedRandomSampler",
+]
+
+
+class Sampler:
+    """A subclass defines `__iter__`, which may read `self.dataset_size`."""
+
+    num_samples: int | None = None
+    child_sampler: "Sampler | None" = None
+    dataset_size = 0
+
+    def __init__(self, num_samples: int | None = None) -> None:
+        if num_samples is not None:
+            self.num_samples = at_least(0, num_samples, "num_samples")
+
+    def __iter__(self) -> Iterator[int]:
+        raise NotImplementedError(f"{type(self).__name__} must define __iter__")
+
+    def add_child(self, sampler: "Sampler") -> None:
+        """This sampler then chooses among what the child chose."""
+        self.child_sampler = sampler
+
+    def get_child(self) -> "Sampler | None":
+        return self.child_sampler
+
+    def get_num_samples(self) -> int | None:
+        return self.num_samples
+
+    def _order(self, size: int, epoch: Epoch) -> Array:
+        self.dataset_size = size
+        return np.fromiter(itertools.islice(self, self.num_samples or None), np.int64)
+
+    def _indices(self, size: int, epoch: Epoch) -> Array:
+        among = self.child_sampler._indices(size, epoch) if self.child_sampler else np.arange(size)
+        order = self._order(len(among), epoch)[: self.num_samples or None]
+        if (outside := order[(order < 0) | (order >= len(among))]).size:
+            raise RuntimeError(f"the sampler chose row {outside[0]} of only {len(among)}")
+        return among[order]
+
+
+class SequentialSampler(Sampler):
+    def __init__(self, start_index: int | None = None, num_samples: int | None = None) -> None:
+        super().__init__(num_samples)
+        self.start_index = at_least(0, start_index or 0, "start_index")
+
+    def _order(self, size: int, epoch: Epoch) -> Array:
+        return np.arange(self.start_index, size)
+
+
+class RandomSampler(Sampler):
+    def __init__(self, replacement: bool = False, num_samples: int | None = None) -> None:
+        super().__init__(num_samples)
+        self.replacement = replacement
+
+    def _order(self, size: int, epoch: Epoch) -> Array:
+        return epoch.generator("sample").choice(size, size, self.replacement)
+
+
+class DistributedSampler(Sampler):
+    """Every `num_shards`-th row. The first rows come again, to make the shards equally long."""
+
+    def __init__(
+        self,
+        num_shards: int,
+        shard_id: int,
+        shuffle: bool = True,
+        num_samples: int | None = None,
+        offset: int = -1,
+    ) -> None:
+        super().__init__(num_samples)
+        refuse("DistributedSampler", offset=offset != -1)
+        if at_least(0, shard_id, "shard_id") >= at_least(1, num_shards, "num_shards"):
+            raise ValueError(f"'shard_id' must be below num_shards={num_shards}, got {shard_id}")
+        self.num_shards, self.shard_id, self.shuffle = num_shards, shard_id, shuffle
+
+    def _order(self, size: int, epoch: Epoch) -> Array:
+        shared = epoch._replace(seed=config.get_seed())  # all shards must agree, even unseeded
+        order = shared.generator("shard").permutation(size) if self.shuffle else np.arange(size)
+        return np.resize(order, size + -size % self.num_shards)[self.shard_id :: self.num_shards]
+
+
+class SubsetSampler(Sampler):
+    def __init__(self, indices: Iterable[int], num_samples: int | None = None) -> None:
+        super().__init__(num_samples)
+        self.indices = indices
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.indices)
+
+
+class SubsetRandomSampler(SubsetSampler):
+    def _order(self, size: int, epoch: Epoch) -> Array:
+        return epoch.generator("sample").permutation(np.fromiter(self, np.int64))
+
+
+class WeightedRandomSampler(Sampler):
+    def __init__(
+        self, weights: Sequence[float], num_samples: int | None = None, replacement: bool = True
+    ) -> None:
+        super().__init__(num_samples)
+        self.weights, self.replacement = np.array(weights, float), replacement
+        if (self.weights < 0).any() or not self.weights.any():
+            raise ValueError("'weights' must not be negative, nor all zero")
+
+    def _order(self, size: int, epoch: Epoch) -> Array:
+        available = size if self.replacement else np.count_nonzero(self.weights)
+        count, chances = min(self.num_samples or size, available), self.weights / self.weights.sum()
+        return epoch.generator("sample").choice(len(chances), count, self.replacement, chances)
+
+
+def _chosen(
+    num_samples: int | None,
+    shuffle: Any,
+    sampler: Sampler | Iterable[int] | None,
+    num_shards: int | None,
+    shard_id: int | None,
+) -> Sampler:
+    """The sampler that the arguments of a source describe. Rows are shuffled by default."""
+    if (num_shards is None) != (shard_id is None):
+        raise ValueError("num_shards and shard_id must be given together")
+    if sampler is not None:
+        if num_shards is not None:
+            raise RuntimeError("a source takes either a sampler, or num_shards and shard_id")
+        first = SequentialSampler(0, num_samples)
+        first.add_child(sampler if isinstance(sampler, Sampler) else SubsetSampler(sampler))
+        return first
+    shuffle = shuffle is None or bool(shuffle)
+    if num_shards is not None and shard_id is not None:
+        return DistributedSampler(num_shards, shard_id, shuffle, num_samples)
+    return RandomSampler(False, num_samples) if shuffle else SequentialSampler(0, num_samples)
