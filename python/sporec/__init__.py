@@ -1,6 +1,6 @@
 """An MLIR compiler for neural networks, with MindSpore's Python API."""
 
-from sporec import _tracebacks, common, context, nn, ops, patterns
+from sporec import _paths, _tracebacks, common, context, nn, ops, patterns
 from sporec._derivatives import jacfwd, jacrev, jvp, vjp
 from sporec._executable import Executable, compile
 from sporec._mutable import mutable
@@ -113,4 +113,7 @@ __all__ = [
     "vmap",
 ]
 
+__getattr__ = _paths.lacking(__name__)
+
+_paths.install()
 _tracebacks.install()

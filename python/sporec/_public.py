@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
 from sporec import _lazy
+from sporec._annotations import Annotations
 from sporec._sites import current_site, locate
 from sporec._state import serials, state
 from sporec.common.tensor import Tensor
@@ -16,11 +17,15 @@ _R = TypeVar("_R")
 def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Names a public op in locations and errors. When they nest, the outermost name wins.
 
+    The user's arguments are checked against the function's annotations.
+
     An op with nothing to do may return its operand. Unless the op `assigns`, the user then gets a
     copy, which does not follow later writes.
     """
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        annotations = functools.cache(lambda: Annotations(function))
+
         @functools.wraps(function)
         def named(*args: _P.args, **kwargs: _P.kwargs) -> Any:
             if state.site:
@@ -29,6 +34,7 @@ def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Cal
             state.site = site = current_site(name)
             start = next(serials)
             try:
+                annotations().check(args, kwargs)
                 result = function(*args, **kwargs)
                 is_copied = not assigns and isinstance(result, Tensor) and _is_older(result, start)
                 return Tensor(result) if is_copied else result

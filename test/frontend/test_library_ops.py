@@ -177,12 +177,12 @@ def test_assignments_happen_in_order():
     ("call", "error", "message"),
     [
         (lambda x: x + x.T, ValueError, r"Add.*\[2, 3, 4\] and \[4, 3, 2\]"),
-        (lambda x: x @ x, ValueError, r"MatMul.*float32\[2, 3, 4\]"),
+        (lambda x: x @ x, ValueError, r"matmul.*float32\[2, 3, 4\]"),
         (lambda x: x.reshape(5, -1), ValueError, r"Reshape.*\[5, -1\]"),
-        (lambda x: x.sum(3), ValueError, "ReduceSum.*got 3"),
-        (lambda x: ops.where(x, x, x), TypeError, "Select.*bool"),
-        (lambda x: ops.one_hot(x, 3), TypeError, "OneHot.*integer"),
-        (lambda x: ops.assign(1.0, x), TypeError, "Assign.*Parameter"),
+        (lambda x: x.sum(3), ValueError, "sum.*got 3"),
+        (lambda x: ops.where(x, x, x), TypeError, "where.*bool"),
+        (lambda x: ops.one_hot(x, 3), TypeError, "one_hot.*integer"),
+        (lambda x: ops.assign(1.0, x), TypeError, "Assign.*Tensor"),
     ],
 )
 def test_errors_name_the_op_and_the_line(call, error, message):

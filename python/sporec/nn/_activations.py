@@ -4,6 +4,22 @@ from sporec.common.tensor import Tensor
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 
+__all__ = [
+    "ELU",
+    "GELU",
+    "HSigmoid",
+    "HSwish",
+    "LeakyReLU",
+    "LogSoftmax",
+    "ReLU",
+    "ReLU6",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Tanh",
+    "get_activation",
+]
+
 
 class ReLU(Cell):
     def construct(self, x: Tensor) -> Tensor:

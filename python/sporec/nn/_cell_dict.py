@@ -6,6 +6,8 @@ from typing import Any
 from sporec._capture import depend_on, will_write
 from sporec.nn.cell import Cell
 
+__all__ = ["CellDict"]
+
 
 class CellDict(Cell):
     """A dict whose cells' parameters belong to the cell that holds it."""

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 from sporec.nn.cell import Cell
 
+__all__ = ["CellList", "SequentialCell"]
+
 
 class _Sequence(Cell):
     _holds_cells = True

@@ -6,6 +6,8 @@ from typing import Any
 from sporec._derivatives import jvp, vjp
 from sporec.nn.cell import Cell
 
+__all__ = ["Jvp", "Vjp"]
+
 
 class Jvp(Cell):
     """Takes the inputs and then their tangents, and gives the result and its tangent."""

@@ -7,6 +7,8 @@ from sporec.nn._training import WithLossCell
 from sporec.nn.cell import Cell
 from sporec.ops.composite import GradOperation
 
+__all__ = ["ForwardValueAndGrad", "WithGradCell"]
+
 
 class ForwardValueAndGrad(Cell):
     """The network's result, and the gradients that `GradOperation` gives, from one call."""

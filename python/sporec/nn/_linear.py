@@ -19,6 +19,8 @@ from sporec.ops._windows import Window
 from sporec_dialects import ShapeError
 from sporec_dialects.tensors import Ints
 
+__all__ = ["Conv2d", "Dense"]
+
 
 def _parameter(name: str, init: Any, shape: Ints, fan_in: int, dtype: Any) -> Parameter:
     init = Uniform(1 / math.sqrt(fan_in)) if init is None else init

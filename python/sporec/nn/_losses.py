@@ -9,6 +9,8 @@ from sporec.ops._arguments import choice
 from sporec.ops._losses import REDUCTIONS, reduced, softmax_cross_entropy
 from sporec.ops._operands import Operand, convert, dtype_of, widened
 
+__all__ = ["CrossEntropyLoss", "L1Loss", "LossBase", "MSELoss", "SoftmaxCrossEntropyWithLogits"]
+
 
 class LossBase(Cell):
     """A subclass passes its elementwise loss through `get_loss`."""

@@ -14,6 +14,8 @@ from sporec.ops._arguments import choice, positive
 from sporec.ops._operands import tensor
 from sporec_dialects import ShapeError
 
+__all__ = ["BatchNorm1d", "BatchNorm2d"]
+
 
 class _BatchNorm(Cell):
     """`momentum` is the weight of the old moving statistics."""

@@ -15,6 +15,8 @@ from sporec.ops._operands import convert, dtype_of, tensor, widened
 from sporec.ops.functional import add, assign_add, div, mul, sqrt, square, sub
 from sporec_dialects import ShapeError
 
+__all__ = ["Adam", "Momentum", "Optimizer"]
+
 
 def _scalar(name: str, value: float) -> Parameter:
     return Parameter(Tensor(np.array(value, np.float32)), name=name, requires_grad=False)

@@ -11,6 +11,8 @@ from sporec.ops._pooling import avg_pool, max_pool, max_pool_with_argmax
 from sporec.ops._windows import Window
 from sporec_dialects import ShapeError
 
+__all__ = ["AvgPool2d", "MaxPool2d"]
+
 
 class _Pool(Cell):
     def __init__(self, window: Window, data_format: str, **needs_pad: bool) -> None:

@@ -5,6 +5,8 @@ from sporec.common.tensor import Tensor
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 
+__all__ = ["Flatten", "Identity"]
+
 
 class Identity(Cell):
     def construct(self, x: Tensor) -> Tensor:

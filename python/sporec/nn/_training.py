@@ -7,6 +7,8 @@ from sporec.nn._optimizers import Optimizer
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 
+__all__ = ["TrainOneStepCell", "WithLossCell"]
+
 
 class WithLossCell(Cell):
     def __init__(self, backbone: Cell, loss_fn: Cell) -> None:

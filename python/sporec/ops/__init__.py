@@ -1,7 +1,13 @@
 """Tensor operations, as functions (`ops.add`) and as primitives (`ops.Add()`)."""
 
-from sporec.ops import _methods, composite, functional, operations  # noqa: F401
-from sporec.ops.composite import *  # noqa: F403
-from sporec.ops.functional import *  # noqa: F403
-from sporec.ops.operations import *  # noqa: F403
-from sporec.ops.primitive import *  # noqa: F403
+from sporec import _paths
+from sporec.ops import _families  # noqa: F401
+
+# isort: split
+from sporec.ops.composite import *
+from sporec.ops.functional import *
+from sporec.ops.operations import *
+from sporec.ops.primitive import *
+
+__all__ = list(_paths.public_names(globals()))
+__getattr__ = _paths.lacking(__name__)

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from sporec._tape import apply, public
+from sporec._tape import apply
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axes_of, choice, integers
 from sporec.ops._arithmetic import (
@@ -27,6 +27,7 @@ from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import cast, greater, greater_equal, less_equal, where
 from sporec.ops._operands import convert, dtype_of, tensor, widened
 from sporec.ops._reductions import reduce, restored
+from sporec.ops._spellings import op
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import FLOATS, Ints
@@ -38,22 +39,22 @@ def _real(x: Tensor) -> Tensor:
     return widened(x)
 
 
-@public("ReLU")
+@op("ReLU")
 def relu(input: Tensor) -> Tensor:
     return apply(core.Relu(), tensor(input))
 
 
-@public("ReLU6")
+@op("ReLU6")
 def relu6(x: Tensor) -> Tensor:
     return where(greater(x, 6), 6, relu(x))
 
 
-@public("LeakyReLU")
+@op()
 def leaky_relu(input: Tensor, alpha: float = 0.2) -> Tensor:
     return (maximum if alpha <= 1 else minimum)(tensor(input), mul(input, alpha))
 
 
-@public("Elu")
+@op()
 def elu(input_x: Tensor, alpha: float = 1.0) -> Tensor:
     x = _real(input_x)
     above = greater(x, 0)
@@ -61,7 +62,7 @@ def elu(input_x: Tensor, alpha: float = 1.0) -> Tensor:
     return convert(where(above, x, mul(expm1(where(above, 0, x)), alpha)), dtype_of(input_x))
 
 
-@public("GeLU")
+@op()
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     choice(approximate, "approximate", ("none", "tanh"))
     x = _real(input)
@@ -72,13 +73,13 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return convert(mul(mul(x, 0.5), add(gate, 1)), dtype_of(input))
 
 
-@public("SiLU")
+@op()
 def silu(input: Tensor) -> Tensor:
     x = _real(input)
     return convert(mul(x, sigmoid(x)), dtype_of(input))
 
 
-@public("Softplus")
+@op("Softplus")
 def softplus(input: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     x = _real(input)
     scaled = mul(x, beta)
@@ -88,14 +89,14 @@ def softplus(input: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     )
 
 
-@public("HSigmoid")
+@op("HSigmoid")
 def hardsigmoid(input: Tensor) -> Tensor:
     x = _real(input)
     y = where(less_equal(x, -3), 0, where(greater_equal(x, 3), 1, div(add(x, 3), 6)))
     return convert(y, dtype_of(input))
 
 
-@public("HSwish")
+@op("HSwish")
 def hardswish(input: Tensor) -> Tensor:
     x = _real(input)
     # Unlike hardsigmoid, it has the slope of the middle piece at both corners.
@@ -111,7 +112,7 @@ def _shifted(logits: Tensor, axis: Sizes) -> tuple[Tensor, Ints]:
     return sub(x, restored(reduce("max", stop_gradient(x), axes), axes, x)), axes
 
 
-@public("Softmax")
+@op(method=True)
 def softmax(input: Tensor, axis: Sizes = -1, *, dtype: Any = None) -> Tensor:
     input = input if dtype is None else cast(input, dtype)
     x, axes = _shifted(input, axis)
@@ -119,7 +120,7 @@ def softmax(input: Tensor, axis: Sizes = -1, *, dtype: Any = None) -> Tensor:
     return convert(div(weights, restored(reduce("sum", weights, axes), axes, x)), dtype_of(input))
 
 
-@public("LogSoftmax")
+@op(method=True)
 def log_softmax(logits: Tensor, axis: int = -1) -> Tensor:
     x, axes = _shifted(logits, axis)
     return convert(sub(x, restored(log(reduce("sum", exp(x), axes)), axes, x)), dtype_of(logits))

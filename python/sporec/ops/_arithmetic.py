@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from sporec._tape import apply, public
+from sporec._tape import apply
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import choice, refuse
 from sporec.ops._logic import equal, less, logical_and, logical_or, not_equal, where
 from sporec.ops._operands import Operand, convert, dtype_of, elementwise, floating, promoted, tensor
+from sporec.ops._spellings import op
 from sporec_dialects import DTypeError, Op, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import BOOL, FLOATS, I32, INTEGERS, DType
@@ -27,35 +28,35 @@ def _scaled_dtype(a: Operand, b: Operand) -> DType:
     return dtype
 
 
-@public("Add")
+@op("Add", method=True, also=["tensor_add", "TensorAdd"])
 def add(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Or() if promoted(input, other) == BOOL else core.Add(), input, other)
 
 
-@public("Mul")
+@op("Mul", method=True, also=["multiply", "tensor_mul"])
 def mul(input: Operand, other: Operand) -> Tensor:
     op = core.And() if promoted(input, other) == BOOL else core.Mul()
     return convert(elementwise(op, input, other), _scaled_dtype(input, other))
 
 
-@public("Sub")
+@op("Sub", method=True, also=["subtract", "tensor_sub"])
 def sub(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Xor() if promoted(input, other) == BOOL else core.Sub(), input, other)
 
 
-@public("FloorDiv")
+@op("FloorDiv", method=True, also=["floor_div"])
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     if promoted(input, other) == BOOL:
         return convert(elementwise(core.FloorDiv(), input, other, dtype=I32), BOOL)
     return elementwise(core.FloorDiv(), input, other)
 
 
-@public("FloorMod")
+@op("FloorMod", method=True, also=["floor_mod"])
 def remainder(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Mod(), input, other)
 
 
-@public("Mod")
+@op("Mod", method=True)
 def fmod(input: Operand, other: Operand) -> Tensor:
     """The remainder with the sign of `input`, where `remainder` has that of `other`."""
     dtype = promoted(input, other)
@@ -67,7 +68,7 @@ def fmod(input: Operand, other: Operand) -> Tensor:
     return where(logical_and(signs_differ, not_equal(floored, 0)), sub(floored, b), floored)
 
 
-@public("AddN")
+@op("AddN")
 def addn(x: Sequence[Tensor]) -> Tensor:
     if not isinstance(x, tuple | list) or not x:
         raise DTypeError("needs a tuple or list of at least one Tensor")
@@ -78,17 +79,17 @@ def addn(x: Sequence[Tensor]) -> Tensor:
     return reduce(add, x)
 
 
-@public("Maximum")
+@op("Maximum", method=True)
 def maximum(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Maximum(), input, other)
 
 
-@public("Minimum")
+@op("Minimum", method=True)
 def minimum(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Minimum(), input, other)
 
 
-@public("Div")
+@op("Div", method=True, also=["divide"])
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     choice(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
     dtype = promoted(input, other)
@@ -103,7 +104,7 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
     return add(floored, logical_and(less(floored, 0), not_equal(remainder(input, other), 0)))
 
 
-@public("RealDiv")
+@op("RealDiv", also=["tensor_div"])
 def real_div(x: Operand, y: Operand) -> Tensor:
     """Unlike `div`, it keeps integers, and rounds them toward zero."""
     if promoted(x, y) in FLOATS:
@@ -111,7 +112,7 @@ def real_div(x: Operand, y: Operand) -> Tensor:
     return div(x, y, rounding_mode="trunc")
 
 
-@public("Pow")
+@op("Pow", method=True)
 def pow(input: Operand, exponent: Operand) -> Tensor:
     if isinstance(exponent, int | float) and exponent in (2, 3):
         # Products cost a hundredth of the general power.
@@ -120,97 +121,97 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
     return elementwise(core.Pow(), input, exponent)
 
 
-@public("Neg")
+@op("Neg", method=True, also=["negative"])
 def neg(input: Tensor) -> Tensor:
     return apply(core.Neg(), tensor(input))
 
 
-@public("Abs")
+@op("Abs", method=True)
 def abs(input: Tensor) -> Tensor:
     return apply(core.Abs(), tensor(input))
 
 
-@public("Sqrt")
+@op("Sqrt", method=True)
 def sqrt(input: Tensor) -> Tensor:
     return _function(core.Sqrt(), input)
 
 
-@public("Exp")
+@op("Exp", method=True)
 def exp(input: Tensor) -> Tensor:
     return _function(core.Exp(), input)
 
 
-@public("Expm1")
+@op("Expm1", method=True)
 def expm1(input: Tensor) -> Tensor:
     return _function(core.Expm1(), input)
 
 
-@public("Log")
+@op("Log", method=True)
 def log(input: Tensor) -> Tensor:
     return _function(core.Log(), input)
 
 
-@public("Log1p")
+@op("Log1p", method=True)
 def log1p(input: Tensor) -> Tensor:
     return _function(core.Log1p(), input)
 
 
-@public("Sigmoid")
+@op("Sigmoid", method=True)
 def sigmoid(input: Tensor) -> Tensor:
     return _function(core.Sigmoid(), input)
 
 
-@public("Tanh")
+@op("Tanh", method=True)
 def tanh(input: Tensor) -> Tensor:
     return _function(core.Tanh(), input)
 
 
-@public("Sin")
+@op("Sin", method=True)
 def sin(input: Tensor) -> Tensor:
     return _function(core.Sin(), input)
 
 
-@public("Cos")
+@op("Cos", method=True)
 def cos(input: Tensor) -> Tensor:
     return _function(core.Cos(), input)
 
 
-@public("Erf")
+@op("Erf", method=True)
 def erf(input: Tensor) -> Tensor:
     return _function(core.Erf(), input)
 
 
-@public("Square")
+@op("Square", method=True)
 def square(input: Tensor) -> Tensor:
     return mul(tensor(input), input)
 
 
-@public("Reciprocal")
+@op("Reciprocal", method=True)
 def reciprocal(input: Tensor) -> Tensor:
     return div(1, tensor(input))
 
 
-@public("Rsqrt")
+@op("Rsqrt", method=True)
 def rsqrt(input: Tensor) -> Tensor:
     return div(1, sqrt(input))
 
 
-@public("Floor")
+@op("Floor", method=True)
 def floor(input: Tensor) -> Tensor:
     return apply(core.Floor(), input) if dtype_of(input) in FLOATS else input
 
 
-@public("Ceil")
+@op("Ceil", method=True)
 def ceil(input: Tensor) -> Tensor:
     return neg(floor(neg(input)))
 
 
-@public("Trunc")
+@op(method=True)
 def trunc(input: Tensor) -> Tensor:
     return where(less(input, 0), ceil(input), floor(input))
 
 
-@public("Sign")
+@op("Sign", method=True)
 def sign(input: Tensor) -> Tensor:
     """As on MindSpore's CPU, a NaN gives 0."""
     if (dtype := dtype_of(input)) == BOOL:
@@ -218,7 +219,7 @@ def sign(input: Tensor) -> Tensor:
     return sub(convert(less(0, input), dtype), convert(less(input, 0), dtype))
 
 
-@public("Round")
+@op("Round", method=True)
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """A half goes to the even neighbour."""
     refuse("round", decimals=decimals != 0)
@@ -230,7 +231,7 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     return where(logical_or(less(0.5, rest), is_odd_tie), add(whole, sign(input)), whole)
 
 
-@public("Clamp")
+@op(method=True, also=["clip"])
 def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """An element that equals a bound keeps its whole gradient."""
     if min is None and max is None:
@@ -240,7 +241,7 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     return input if max is None else where(less(max, input), max, input)
 
 
-@public("ClipByValue")
+@op()
 def clip_by_value(
     x: Any, clip_value_min: Operand | None = None, clip_value_max: Operand | None = None
 ) -> Any:

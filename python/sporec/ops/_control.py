@@ -14,16 +14,20 @@ from sporec._flow.runtime import item
 from sporec._sites import current_site
 from sporec._state import state
 from sporec.common.tensor import Tensor
+from sporec.ops._primitive import primitive_class
+from sporec.ops._spellings import export, primitive
 from sporec_dialects.tensors import INTEGERS
 
 _Function = Callable[..., Any]
 
 
+@export()
 def switch(cond: Any, true_branch: Any, false_branch: Any) -> Any:
     """One of two values, which may be functions."""
     return choose(cond, lambda: true_branch, lambda: false_branch, OPERATOR)
 
 
+@export()
 def switch_layer(index: int | Tensor, layers: Sequence[Any]) -> Any:
     return item(layers, _integer(index, "switch_layer", "index"))
 
@@ -95,3 +99,7 @@ def _integer(value: Any, owner: str, name: str) -> Any:
 
 def _is_int(value: object) -> bool:
     return hasattr(value, "__index__")
+
+
+for _name, _loop in {"WhileLoop": while_loop, "ForiLoop": fori_loop, "Scan": scan}.items():
+    primitive(_name)(primitive_class(_name, _loop))

@@ -6,6 +6,7 @@ from sporec.ops._arguments import Sizes, positive
 from sporec.ops._arithmetic import add
 from sporec.ops._operands import tensor
 from sporec.ops._shapes import transpose
+from sporec.ops._spellings import op
 from sporec.ops._windows import Window, channels_last, in_format
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
@@ -35,7 +36,7 @@ def convolve(
     return in_format(y, data_format)
 
 
-@public("Conv2D")
+@op()
 def conv2d(
     input: Tensor,
     weight: Tensor,

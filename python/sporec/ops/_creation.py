@@ -6,13 +6,14 @@ import numpy as np
 
 from sporec import _tape
 from sporec._numbers import is_number, number_dtype
-from sporec._tape import apply, public
+from sporec._tape import apply
 from sporec.common.dtype import _to_numpy, float32
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axis_of, integer, integers
 from sporec.ops._logic import equal, where
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted, spread, tensor
 from sporec.ops._shapes import stack
+from sporec.ops._spellings import export, op
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import F32, F64, I32, I64, INTEGERS, DType
@@ -22,37 +23,38 @@ def _chosen(dtype: Any, default: DType) -> DType:
     return default if dtype is None else _to_numpy(dtype)
 
 
-@public("Zeros")
+@op("Zeros")
 def zeros(size: Sizes, dtype: Any = None) -> Tensor:
     return _tape.full(0, _chosen(dtype, F32), integers(size, "size"))
 
 
-@public("Ones")
+@op("Ones")
 def ones(shape: Sizes, dtype: Any = None) -> Tensor:
     return _tape.full(1, _chosen(dtype, F32), integers(shape, "shape"))
 
 
-@public("Fill")
+@op()
 def full(size: Sizes, fill_value: Operand, *, dtype: Any = None) -> Tensor:
     """Without a dtype it gives int64, whatever the value, as in MindSpore."""
     return fitted(fill_value, _chosen(dtype, I64), integers(size, "size"))
 
 
+@export("Fill")
 def fill(type: Any, shape: Sizes, value: Operand) -> Tensor:
     return full(shape, value, dtype=type)
 
 
-@public("ZerosLike")
+@op("ZerosLike")
 def zeros_like(input: Tensor, *, dtype: Any = None) -> Tensor:
     return _tape.full(0, _chosen(dtype, dtype_of(input)), input.shape)
 
 
-@public("OnesLike")
+@op("OnesLike")
 def ones_like(input: Tensor, *, dtype: Any = None) -> Tensor:
     return _tape.full(1, _chosen(dtype, dtype_of(input)), input.shape)
 
 
-@public("Range")
+@op()
 def arange(
     start: float = 0, end: float | None = None, step: float = 1, *, dtype: Any = None
 ) -> Tensor:
@@ -64,7 +66,7 @@ def arange(
     return Tensor(np.arange(start, end, step).astype(_chosen(dtype, promoted(start, end, step))))
 
 
-@public("Eye")
+@op("Eye")
 def eye(n: int, m: int | None = None, dtype: Any = None) -> Tensor:
     shape = integer(n, "n"), integer(n if m is None else m, "m")
     if min(shape) < 0:
@@ -73,7 +75,7 @@ def eye(n: int, m: int | None = None, dtype: Any = None) -> Tensor:
     return convert(equal(rows, columns), _chosen(dtype, F32))
 
 
-@public("Identity")
+@op("Identity")
 def identity(x: Tensor) -> Tensor:
     return Tensor(tensor(x))
 
@@ -84,12 +86,12 @@ def _number(value: Any) -> Any:
     return value
 
 
-@public("ScalarToTensor")
+@op("ScalarToTensor")
 def scalar_to_tensor(input_x: Operand, dtype: Any = float32) -> Tensor:
     return convert(_number(input_x), _to_numpy(dtype))
 
 
-@public("TupleToArray")
+@op("TupleToArray")
 def tuple_to_array(input_x: tuple[Operand, ...]) -> Tensor:
     """The first number decides between int32 and float32."""
     if not isinstance(input_x, tuple) or not input_x:
@@ -109,7 +111,7 @@ def marks(indices: Tensor, depth: int, axis: int) -> Tensor:
     return equal(repeated, apply(core.Iota(axis, shape, dtype_of(indices))))
 
 
-@public("OneHot")
+@op()
 def one_hot(
     indices: Tensor, depth: int, on_value: Operand = 1, off_value: Operand = 0, axis: int = -1
 ) -> Tensor:

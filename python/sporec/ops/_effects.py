@@ -5,17 +5,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sporec._detaching import detached
-from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import add, sub
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted
 from sporec.ops._shapes import reshape
+from sporec.ops._spellings import export, op
 from sporec_dialects import DTypeError, ShapeError
 
 _T = TypeVar("_T")
 
 
-@public("Assign", assigns=True)
+@op("Assign", assigns=True)
 def assign(variable: Tensor, value: Operand) -> Tensor:
     if not isinstance(variable, Tensor) or variable._is_number:
         raise DTypeError(f"needs a Parameter or Tensor to assign to, got {type(variable).__name__}")
@@ -34,25 +34,27 @@ def assign(variable: Tensor, value: Operand) -> Tensor:
     return variable
 
 
-@public("AssignAdd", assigns=True)
+@op("AssignAdd", assigns=True)
 def assign_add(variable: Tensor, value: Operand) -> Tensor:
     return assign(variable, add(variable, value))
 
 
-@public("AssignSub", assigns=True)
+@op("AssignSub", assigns=True)
 def assign_sub(variable: Tensor, value: Operand) -> Tensor:
     return assign(variable, sub(variable, value))
 
 
+@export("Depend")
 def depend(value: _T, expr: object) -> _T:
     """Effects happen in program order, so `expr` has already happened."""
     return value
 
 
-@public("StopGradient")
+@op("StopGradient")
 def stop_gradient(value: Any) -> Any:
     return detached(value)
 
 
+@export("Partial")
 def partial(function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> Callable[..., _T]:
     return functools.partial(function, *args, **kwargs)

@@ -17,12 +17,13 @@ from sporec.ops._regions import (
     window,
 )
 from sporec.ops._shapes import reshape
+from sporec.ops._spellings import export, op
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import I64, Ints
 
 
-@public("Gather")
+@op()
 def gather(input_params: Tensor, input_indices: Tensor, axis: int, batch_dims: int = 0) -> Tensor:
     x, indices = tensor(input_params), tensor(input_indices)
     axis, batch = axis_of(axis, x.ndim), integer(batch_dims, "batch_dims")
@@ -35,14 +36,14 @@ def gather(input_params: Tensor, input_indices: Tensor, axis: int, batch_dims: i
     return taken(x, axis, in_range(indices, x.shape[axis]), batch)
 
 
-@public("IndexSelect")
+@op()
 def index_select(input: Tensor, axis: int, index: Tensor) -> Tensor:
     if tensor(index).ndim != 1:
         raise ShapeError(f"needs an index of one dimension, got {index._type}")
     return gather(input, index, axis)
 
 
-@public("Take")
+@op()
 def take(input: Tensor, index: Tensor) -> Tensor:
     return gather(merged(input, 0, tensor(input).ndim), index, 0)
 
@@ -78,7 +79,7 @@ def rows_of(shape: Ints, indices: Tensor) -> Tensor:
     return fitted(flat_index(checked, shape[:depth]), I64, tuple(outer))
 
 
-@public("GatherNd")
+@op("GatherNd", method=True)
 def gather_nd(input_x: Tensor, indices: Tensor) -> Tensor:
     rows = rows_of(tensor(input_x).shape, indices)
     return taken(merged(input_x, 0, indices.shape[-1]), 0, rows)
@@ -95,7 +96,7 @@ def reached(x: Tensor, axis: int, index: Tensor) -> list[range]:
     return whole(sizes)
 
 
-@public("GatherD")
+@op(method=True)
 def gather_elements(input: Tensor, dim: int, index: Tensor) -> Tensor:
     axis, last = axis_of(dim, tensor(input).ndim), input.ndim - 1
     lines = window(input, reached(input, axis, index))
@@ -103,5 +104,6 @@ def gather_elements(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return moved(apply(core.Gather(last), *operands), last, axis)
 
 
+@export("GatherD")
 def gather_d(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return gather_elements(x, dim, index)

@@ -56,12 +56,7 @@ def _split(self: Tensor, *args: Any, **kwargs: Any) -> Any:
     return F.split(self, *args, **kwargs)
 
 
-_SAME_AS_FUNCTIONS = """
-    argwhere cos flip fmod gather_elements gather_nd masked_fill masked_select nonzero sin unbind
-    unique
-"""
 METHODS: dict[str, _Method] = {
-    **{name: getattr(F, name) for name in _SAME_AS_FUNCTIONS.split()},
     **{
         name: _with_dim(getattr(F, name)) for name in ("chunk", "index_select", "narrow", "scatter")
     },

@@ -18,6 +18,7 @@ from sporec.ops._operands import (
     shape_of,
     tensor,
 )
+from sporec.ops._spellings import op
 from sporec_dialects import DTypeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import BOOL, I64, INTEGERS
@@ -33,67 +34,67 @@ def _compare(predicate: str, a: Operand, b: Operand) -> Tensor:
     return elementwise(core.Compare(predicate), a, b, dtype=dtype)
 
 
-@public("Equal")
+@op("Equal", method=True, also=["eq"])
 def equal(input: Operand, other: Operand) -> Tensor:
     return _compare("eq", input, other)
 
 
-@public("NotEqual")
+@op("NotEqual", method=True, also=["ne"])
 def not_equal(input: Operand, other: Operand) -> Tensor:
     return _compare("ne", input, other)
 
 
-@public("Less")
+@op("Less", method=True, also=["lt"])
 def less(input: Operand, other: Operand) -> Tensor:
     return _compare("lt", input, other)
 
 
-@public("LessEqual")
+@op("LessEqual", method=True, also=["le"])
 def less_equal(input: Operand, other: Operand) -> Tensor:
     return _compare("le", input, other)
 
 
-@public("Greater")
+@op("Greater", method=True, also=["gt"])
 def greater(input: Operand, other: Operand) -> Tensor:
     return _compare("lt", other, input)
 
 
-@public("GreaterEqual")
+@op("GreaterEqual", method=True, also=["ge"])
 def greater_equal(input: Operand, other: Operand) -> Tensor:
     return _compare("le", other, input)
 
 
-@public("LogicalAnd")
+@op("LogicalAnd", method=True)
 def logical_and(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.And(), input, other, dtype=BOOL)
 
 
-@public("LogicalOr")
+@op("LogicalOr", method=True)
 def logical_or(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Or(), input, other, dtype=BOOL)
 
 
-@public("LogicalXor")
+@op(method=True)
 def logical_xor(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Xor(), input, other, dtype=BOOL)
 
 
-@public("LogicalNot")
+@op("LogicalNot", method=True)
 def logical_not(input: Tensor) -> Tensor:
     return logical_xor(tensor(input), True)
 
 
-@public("BitwiseAnd")
+@op()
 def bitwise_and(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.And(), input, other)
 
 
-@public("BitwiseOr")
+@op()
 def bitwise_or(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Or(), input, other)
 
 
-@public("BitwiseXor")
+@op()
 def bitwise_xor(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Xor(), input, other)
 
@@ -103,7 +104,7 @@ def invert(input: Tensor) -> Tensor:
     return bitwise_xor(input, True if dtype_of(input) == BOOL else -1)
 
 
-@public("IsNan")
+@op("IsNan", method=True)
 def isnan(input: Tensor) -> Tensor:
     return not_equal(tensor(input), input)
 
@@ -118,6 +119,11 @@ def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
     return apply(core.Select(), fitted(condition, BOOL, shape), *branches)
 
 
-@public("Cast")
+@op("Cast")
 def cast(input: Operand, dtype: Any) -> Tensor:
     return convert(input, _to_numpy(dtype))
+
+
+@op("Select")
+def select(condition: Tensor, input: Operand, other: Operand) -> Tensor:
+    return where(condition, input, other)

@@ -14,6 +14,7 @@ from sporec.ops._creation import marks, ones_like
 from sporec.ops._logic import greater_equal, less, logical_and, not_equal, where
 from sporec.ops._operands import convert, dtype_of, spread, tensor, widened
 from sporec.ops._reductions import mean, reduce
+from sporec.ops._spellings import op
 from sporec_dialects import ShapeError
 from sporec_dialects.tensors import FLOATS
 
@@ -27,12 +28,12 @@ def reduced(losses: Tensor, reduction: str) -> Tensor:
     return mean(losses) if reduction == "mean" else reduce("sum", losses, None)
 
 
-@public("MSELoss")
+@op()
 def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     return reduced(square(sub(tensor(input), tensor(target))), reduction)
 
 
-@public("L1Loss")
+@op()
 def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     return reduced(abs(sub(tensor(input), tensor(target))), reduction)
 
@@ -60,7 +61,7 @@ def softmax_cross_entropy(logits: Tensor, labels: Tensor, sparse: bool) -> Tenso
     return convert(neg(score), dtype_of(logits))
 
 
-@public("CrossEntropyLoss")
+@op()
 def cross_entropy(
     input: Tensor,
     target: Tensor,

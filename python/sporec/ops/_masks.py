@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.ops import _logic
 from sporec.ops._indexing import getitem
 from sporec.ops._operands import Operand, common_shape, dtype_of, fitted, tensor
 from sporec.ops._regions import merged, taken
+from sporec.ops._spellings import op
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects.tensors import BOOL, I32, I64
 
@@ -22,7 +22,7 @@ def _check_mask(mask: Tensor) -> None:
         raise DTypeError(f"needs a bool mask, got {mask._type}")
 
 
-@public("MaskedFill")
+@op("MaskedFill", method=True)
 def masked_fill(input_x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     _check_mask(mask)
     if isinstance(value, Tensor) and value.ndim:
@@ -30,26 +30,26 @@ def masked_fill(input_x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return _logic.where(mask, fitted(value, dtype_of(input_x), input_x.shape), input_x)
 
 
-@public("MaskedSelect")
+@op("MaskedSelect", method=True)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     _check_mask(mask)
     shape = common_shape(tensor(input).shape, mask.shape)
     return getitem(fitted(input, dtype_of(input), shape), fitted(mask, BOOL, shape))
 
 
-@public("NonZero")
+@op("NonZero", method=True)
 def argwhere(input: Tensor) -> Tensor:
     return Tensor(np.argwhere(tensor(input).asnumpy()))
 
 
-@public("NonZero")
+@op(method=True)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     if not as_tuple:
         return argwhere(input)
     return tuple(map(Tensor, np.nonzero(np.atleast_1d(tensor(input).asnumpy()))))
 
 
-@public("Select")
+@op()
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
     """With only a condition, the indices along each axis at which it holds."""
     if input is None and other is None:
@@ -59,7 +59,7 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     return _logic.where(condition, input, other)
 
 
-@public("Unique")
+@op("Unique", method=True)
 def unique(input: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct elements in order of appearance, and each element's position among them."""
     values = tensor(input).asnumpy().ravel()

@@ -14,11 +14,9 @@ from sporec.ops import (
     _indexing_methods,
     _logic,
     _put_methods,
-    _reductions,
     _view_methods,
 )
 from sporec.ops import functional as F
-from sporec.ops._arguments import Axes
 from sporec.ops._number_methods import number_methods
 
 _Method = Callable[..., Any]
@@ -72,36 +70,6 @@ def _astype(self: Tensor, dtype: Any, copy: bool = True) -> Tensor:
     return F.cast(self, dtype) if copy or dtype != self.dtype else self
 
 
-def _reduction(function: _Method) -> _Method:
-    """A method that takes each of the spellings that MindSpore has for the axes and for keeping."""
-
-    def method(self: Tensor, axis: Axes = None, keepdims: bool = False, **kwargs: Any) -> Any:
-        keepdims = kwargs.pop("keepdim", kwargs.pop("keep_dims", keepdims))
-        return function(self, kwargs.pop("dim", axis), keepdims, **kwargs)
-
-    return method
-
-
-def _sum(self: Tensor, axis: Axes = None, *args: Any, **kwargs: Any) -> Tensor:
-    """Both sum(axis, dtype, keepdims) and sum(dim, keepdim)."""
-    if args and not isinstance(args[0], bool):
-        kwargs["dtype"], args = args[0], args[1:]
-    return _reduction(F.sum)(self, axis, *args, **kwargs)
-
-
-def _extreme(value_only: _Method, with_index: _Method) -> _Method:
-    def method(self: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
-        # As in MindSpore, max(1) and max(dim=1) give indices too, and max(axis=1) does not.
-        by_dim = "dim" in kwargs or (args and isinstance(args[0], int) and "keepdims" not in kwargs)
-        if return_indices or by_dim:
-            return _reduction(with_index)(self, *args, **kwargs)
-        if isinstance(args[0] if args else kwargs.get("axis"), int):
-            return _reduction(with_index)(self, *args, **kwargs)[0]  # for its gradient at ties
-        return _reduction(value_only)(self, *args, **kwargs)
-
-    return method
-
-
 _REFLECTED: dict[str, _Method] = {
     "add": F.add,
     "sub": F.sub,
@@ -116,13 +84,6 @@ _REFLECTED: dict[str, _Method] = {
     "xor": F.bitwise_xor,
 }
 _COMPARISONS = {"eq": F.eq, "ne": F.ne, "lt": F.lt, "le": F.le, "gt": F.gt, "ge": F.ge}
-_SAME_AS_FUNCTIONS = """
-    abs add amax amin bmm broadcast_to ceil clamp clip div eq equal erf exp expand_dims expm1 floor
-    floor_divide ge greater greater_equal gt isnan le less less_equal log log1p log_softmax
-    logical_and logical_not logical_or logical_xor lt matmul maximum minimum mul ne neg not_equal
-    pow reciprocal remainder round rsqrt sigmoid sign softmax sqrt square squeeze std sub swapaxes
-    tanh tile trunc unsqueeze var
-"""
 _METHODS: dict[str, Any] = {
     **_indexing_methods.METHODS,
     **_in_place.METHODS,
@@ -130,11 +91,6 @@ _METHODS: dict[str, Any] = {
     **_view_methods.METHODS,
     **{f"__{name}__": _operator(f) for name, f in (_REFLECTED | _COMPARISONS).items()},
     **{f"__r{name}__": _operator(f, reflected=True) for name, f in _REFLECTED.items()},
-    **{name: getattr(F, name) for name in _SAME_AS_FUNCTIONS.split()},
-    **{
-        name: _reduction(getattr(F, name))
-        for name in ("mean", "prod", "all", "any", "argmax", "argmin")
-    },
     "__neg__": F.neg,
     "__pos__": _in_place.copy,
     "__abs__": F.abs,
@@ -155,12 +111,10 @@ _METHODS: dict[str, Any] = {
     "float": lambda self: F.cast(self, float32),
     "int": lambda self: F.cast(self, int32),
     "long": lambda self: F.cast(self, int64),
-    "sum": _sum,
-    "max": _extreme(F.amax, _reductions.max),
-    "min": _extreme(F.amin, _reductions.min),
 }
 
 for _name, _method in _METHODS.items():
+    assert _name not in vars(Tensor), f"Tensor.{_name} is defined twice"
     setattr(Tensor, _name, _method)
 
 # Otherwise `self.count += 1` would put a plain Tensor in the Parameter's place.

@@ -1,12 +1,13 @@
 """Batch normalization."""
 
-from sporec._tape import apply, public
+from sporec._tape import apply
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import add, div, mul, sqrt, sub
 from sporec.ops._effects import assign, stop_gradient
 from sporec.ops._operands import convert, dtype_of, spread, tensor, widened
 from sporec.ops._reductions import reduce
+from sporec.ops._spellings import op
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import FLOATS
@@ -19,7 +20,7 @@ def _track(running: Tensor, batch: Tensor, momentum: float, correction: float = 
     assign(running, convert(stop_gradient(moved), dtype_of(running)))
 
 
-@public("BatchNorm")
+@op()
 def batch_norm(
     input_x: Tensor,
     running_mean: Tensor,

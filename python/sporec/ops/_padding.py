@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sporec._tape import apply, full, public
+from sporec._tape import apply, full
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import choice, integers
 from sporec.ops._logic import where
 from sporec.ops._operands import Operand, dtype_of, fitted, tensor
 from sporec.ops._regions import along, window
 from sporec.ops._shapes import concat, reshape
+from sporec.ops._spellings import op
 from sporec_dialects import Literal, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import BOOL, Ints
@@ -61,7 +62,7 @@ def _extended(x: Tensor, widths: Widths, mode: str) -> Tensor:
     return x
 
 
-@public("Pad")
+@op()
 def pad(
     input_x: Tensor,
     padding: Sequence[int] | Tensor,

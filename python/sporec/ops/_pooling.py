@@ -11,6 +11,7 @@ from sporec.ops._arithmetic import add, div, mul
 from sporec.ops._logic import equal, isnan, logical_or, where
 from sporec.ops._operands import Operand, convert, dtype_of, spread, widened
 from sporec.ops._shapes import reshape
+from sporec.ops._spellings import op
 from sporec.ops._windows import Window, channels_last, in_format
 from sporec_dialects import Literal, ShapeError
 from sporec_dialects import ops as core
@@ -96,7 +97,7 @@ def avg_pool(
     return in_format(convert(div(total, divisor), dtype), data_format)
 
 
-@public("MaxPool")
+@op()
 def max_pool2d(
     x: Tensor,
     kernel_size: Sizes,
@@ -111,7 +112,7 @@ def max_pool2d(
     return pool(x, Window.of(kernel_size, stride, "pad", padding, dilation), "NCHW", ceil_mode)
 
 
-@public("AvgPool")
+@op()
 def avg_pool2d(
     input_x: Tensor,
     kernel_size: Sizes = 1,

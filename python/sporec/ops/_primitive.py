@@ -1,9 +1,12 @@
 """The base of the operator classes."""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
+from sporec._annotations import Annotations
+from sporec._sites import current_site, locate
 from sporec.ops._user_primitives import call_own, call_registered
 
 
@@ -77,3 +80,39 @@ class Plain(Primitive):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return type(self)._function(*args, **kwargs)
+
+
+def primitive_class(
+    name: str, function: Callable[..., Any], attributes: Sequence[str] = ()
+) -> type[Primitive]:
+    """A primitive that calls `function`, with the `attributes` that its constructor was given."""
+    members: dict[str, Any] = {"__module__": "sporec.ops.operations", "__doc__": function.__doc__}
+    if not attributes:
+        return type(name, (Plain,), members, function=function)
+    parameters = inspect.signature(function).parameters
+    signature = inspect.Signature(
+        [
+            parameters[key].replace(kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
+            for key in attributes
+        ]
+    )
+    annotations = functools.cache(lambda: Annotations(function))
+
+    def initialize(self: Primitive, *args: Any, **kwargs: Any) -> None:
+        try:
+            given = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{current_site(name)}: {error}") from None
+        try:
+            annotations().check((), given.arguments)
+        except (TypeError, ValueError) as error:
+            locate(error, current_site(name))
+            raise
+        given.apply_defaults()
+        vars(self).update(given.arguments, _attr_names=tuple(attributes))
+
+    def call(self: Primitive, *args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs, **{key: getattr(self, key) for key in attributes})
+
+    members |= {"__init__": initialize, "__call__": call, "__signature__": signature}
+    return type(name, (Primitive,), members)

@@ -5,6 +5,7 @@ from typing import Any
 from sporec import _effects, _host, _print_file, _trees, context
 from sporec._capture import depend_on
 from sporec.common.tensor import Tensor, is_tensor
+from sporec.ops._spellings import export
 
 _host.FUNCTIONS["print_to_file"] = _print_file.append
 
@@ -16,6 +17,7 @@ class _Gap:
         return "\0"
 
 
+@export("Print")
 def print_(*input_x: Any) -> None:
     """Writes each value on its own line, or to the context's `print_file_path`."""
     depend_on(context, "_print_file")

@@ -3,40 +3,41 @@
 from types import NoneType
 from typing import Any
 
-from sporec._tape import public
 from sporec.common.dtype import Kind, Type, _from_numpy
 from sporec.common.tensor import Tensor
 from sporec.ops._operands import promoted, tensor
+from sporec.ops._spellings import export, op, primitive
 from sporec_dialects.tensors import I64
 
 _KINDS = {NoneType: Kind("None"), str: Kind("String"), Type: Kind("TypeType")}
 
 
-@public("Rank")
+@op("Rank")
 def rank(input_x: Tensor) -> int:
     return tensor(input_x).ndim
 
 
-@public("Size")
+@op("Size")
 def size(input_x: Tensor) -> int:
     return tensor(input_x).size
 
 
-@public("DType")
+@op("DType")
 def dtype(x: Tensor) -> Type:
     return tensor(x).dtype
 
 
-@public("TensorShape")
+@primitive("TensorShape")
 def tensor_shape(input_x: Tensor) -> Tensor:
     return Tensor(tensor(input_x).shape, _from_numpy(I64))
 
 
+@export()
 def is_tensor(obj: object) -> bool:
     return isinstance(obj, Tensor) and not obj._is_number
 
 
-@public("typeof")
+@op()
 def typeof(x: Any) -> Type | Kind:
     """A number's dtype, or else a kind such as `Tuple[Tensor[Float32],Int64]`."""
     if is_tensor(x):

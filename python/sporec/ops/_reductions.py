@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from sporec._tape import apply, public
+from sporec._tape import apply
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Axes, axes_of, axis_of
 from sporec.ops._arithmetic import div, mul, sqrt
@@ -12,6 +12,7 @@ from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import cast, equal, isnan, logical_or, where
 from sporec.ops._operands import convert, dtype_of, spread, tensor, widened
 from sporec.ops._shapes import reshape
+from sporec.ops._spellings import op
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import BOOL, FLOATS, I32, I64, Ints
@@ -46,17 +47,17 @@ def _accumulated(x: Tensor, dtype: Any) -> Tensor:
     return x if dtype_of(x) in FLOATS else convert(x, I64)
 
 
-@public("ReduceSum")
+@op()
 def sum(input: Tensor, dim: Axes = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     return reduce("sum", _accumulated(input, dtype), dim, keepdim)
 
 
-@public("ReduceProd")
+@op()
 def prod(input: Tensor, axis: Axes = None, keep_dims: bool = False, dtype: Any = None) -> Tensor:
     return reduce("prod", _accumulated(input, dtype), axis, keep_dims)
 
 
-@public("ReduceMean")
+@op(also=["reduce_mean"])
 def mean(x: Tensor, axis: Axes = None, keep_dims: bool = False) -> Tensor:
     total = sum(widened(x), axis, keep_dims)
     rounding = None if dtype_of(x) in FLOATS else "trunc"
@@ -64,12 +65,12 @@ def mean(x: Tensor, axis: Axes = None, keep_dims: bool = False) -> Tensor:
     return convert(average, dtype_of(x))
 
 
-@public("ReduceMax")
+@op(method=True, also=["reduce_max"])
 def amax(input: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return reduce("max", input, axis, keepdims)
 
 
-@public("ReduceMin")
+@op(method=True, also=["reduce_min"])
 def amin(input: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return reduce("min", input, axis, keepdims)
 
@@ -79,17 +80,17 @@ def _truth(kind: str, x: Tensor, axis: Axes, keep: bool) -> Tensor:
     return _kept(apply(core.Reduce(kind, axes), convert(x, BOOL)), x, axes, keep)
 
 
-@public("ReduceAll")
+@op()
 def all(input: Tensor, axis: Axes = None, keep_dims: bool = False) -> Tensor:
     return _truth("min", input, axis, keep_dims)
 
 
-@public("ReduceAny")
+@op()
 def any(input: Tensor, axis: Axes = None, keep_dims: bool = False) -> Tensor:
     return _truth("max", input, axis, keep_dims)
 
 
-@public("Var")
+@op(method=True)
 def var(input: Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
     axes = axes_of(axis, tensor(input).ndim)
     result, count = apply(core.Variance(axes), input), _count(input, axes)
@@ -98,7 +99,7 @@ def var(input: Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False)
     return _kept(result, input, axes, keepdims)
 
 
-@public("Std")
+@op(method=True)
 def std(input: Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
     return sqrt(var(input, axis, ddof, keepdims))
 
@@ -118,12 +119,12 @@ def _position(kind: str, input: Tensor, dim: int | None, keep: bool) -> Tensor:
     return _kept(convert(first, I64), input, axes_of(dim, input.ndim), keep)
 
 
-@public("Argmax")
+@op()
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _position("max", input, dim, keepdim)
 
 
-@public("Argmin")
+@op()
 def argmin(input: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """Gives int32 where `argmax` gives int64, as in MindSpore."""
     return convert(_position("min", input, axis, keepdims), I32)
@@ -142,17 +143,17 @@ def _extreme(kind: str, input: Tensor, dim: int | None, keep: bool) -> tuple[Ten
     return _kept(value, input, axes, keep), _kept(index, input, axes, keep)
 
 
-@public("ArgMaxWithValue")
+@op()
 def max(input: Tensor, axis: int | None = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     return _extreme("max", input, axis, keepdims)
 
 
-@public("ArgMinWithValue")
+@op()
 def min(input: Tensor, axis: int | None = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     return _extreme("min", input, axis, keepdims)
 
 
-@public("ReduceSum")
+@op()
 def reduce_sum(x: Tensor, axis: Axes = ()) -> Tensor:
     """Unlike `sum`, it keeps a narrow integer dtype."""
     return reduce("sum", x, axis, False)

@@ -1,6 +1,7 @@
 """Ops that write at positions that are data. Repeated positions take their updates in order."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sporec.ops._gathers import reached, rows_of
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted, tensor
 from sporec.ops._regions import in_range, merged, moved, put, window, with_window
 from sporec.ops._shapes import reshape
+from sporec.ops._spellings import export, op
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import F64, FLOATS, I64, Ints
@@ -89,42 +91,32 @@ def _on_copy(name: str, kind: str) -> Callable[..., Tensor]:
     return inplace
 
 
-inplace_update = _on_copy("InplaceUpdate", "set")
-inplace_add = _on_copy("InplaceAdd", "sum")
-inplace_sub = _on_copy("InplaceSub", "sub")
-
-tensor_scatter_update = _pure("TensorScatterUpdate", "set")
-tensor_scatter_add = _pure("TensorScatterAdd", "sum")
-tensor_scatter_sub = _pure("TensorScatterSub", "sub")
-tensor_scatter_mul = _pure("TensorScatterMul", "prod")
-tensor_scatter_div = _pure("TensorScatterDiv", "div")
-tensor_scatter_min = _pure("TensorScatterMin", "min")
-tensor_scatter_max = _pure("TensorScatterMax", "max")
-
-scatter_update = _in_place("ScatterUpdate", "set", _at_rows)
-scatter_add = _in_place("ScatterAdd", "sum", _at_rows)
-scatter_sub = _in_place("ScatterSub", "sub", _at_rows)
-scatter_mul = _in_place("ScatterMul", "prod", _at_rows)
-scatter_div = _in_place("ScatterDiv", "div", _at_rows)
-scatter_min = _in_place("ScatterMin", "min", _at_rows)
-scatter_max = _in_place("ScatterMax", "max", _at_rows)
-
-scatter_nd_update = _in_place("ScatterNdUpdate", "set", _at_coordinates)
-scatter_nd_add = _in_place("ScatterNdAdd", "sum", _at_coordinates)
-scatter_nd_sub = _in_place("ScatterNdSub", "sub", _at_coordinates)
-scatter_nd_mul = _in_place("ScatterNdMul", "prod", _at_coordinates)
-scatter_nd_div = _in_place("ScatterNdDiv", "div", _at_coordinates)
-scatter_nd_min = _in_place("ScatterNdMin", "min", _at_coordinates)
-scatter_nd_max = _in_place("ScatterNdMax", "max", _at_coordinates)
+def _exported(function: Callable[..., Tensor], name: str, **spellings: Any) -> None:
+    function.__name__ = name
+    export(**spellings)(function)
 
 
-@public("ScatterNd")
+_KINDS = {"update": "set", "add": "sum", "sub": "sub", "mul": "prod"}
+for _word, _kind in (_KINDS | {kind: kind for kind in ("div", "min", "max")}).items():
+    _title = _word.title()
+    _exported(
+        _pure(f"TensorScatter{_title}", _kind),
+        f"tensor_scatter_{_word}",
+        primitive=f"TensorScatter{_title}",
+    )
+    _exported(_in_place(f"Scatter{_title}", _kind, _at_rows), f"scatter_{_word}")
+    _exported(_in_place(f"ScatterNd{_title}", _kind, _at_coordinates), f"scatter_nd_{_word}")
+    if _word in ("update", "add", "sub"):
+        _exported(_on_copy(f"Inplace{_title}", _kind), f"inplace_{_word}")
+
+
+@op("ScatterNd")
 def scatter_nd(indices: Tensor, updates: Tensor, shape: Sizes) -> Tensor:
     zeros = full(0, dtype_of(updates), integers(shape, "shape"))
     return _at_coordinates("sum", zeros, indices, updates)
 
 
-@public("TensorScatterElements")
+@op()
 def tensor_scatter_elements(
     input_x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
@@ -145,14 +137,14 @@ def at_elements(kind: str, input_x: Tensor, indices: Tensor, updates: Tensor, ax
     return with_window(input_x, ranges, moved(lines, last, axis))
 
 
-@public("Scatter")
+@op()
 def scatter(input: Tensor, axis: int, index: Tensor, src: Operand) -> Tensor:
     if not isinstance(src, Tensor):
         src = fitted(src, dtype_of(input), tensor(index).shape)
     return tensor_scatter_elements(input, index, src, axis)
 
 
-@public("IndexAdd", assigns=True)
+@op(assigns=True)
 def index_add(
     x: Tensor,
     indices: Tensor,

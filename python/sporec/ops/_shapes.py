@@ -8,15 +8,18 @@ from sporec._views import viewing
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, choice, integers
 from sporec.ops._operands import convert, dtype_of, fitted, promoted, tensor
+from sporec.ops._spellings import export, op
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import Ints
 
 
+@export("Shape")
 def shape(input_x: Tensor) -> Ints:
     return tensor(input_x).shape
 
 
+@export("Reshape")
 @viewing(reorders=False)
 @public("Reshape")
 def reshape(input: Tensor, shape: Sizes) -> Tensor:
@@ -29,6 +32,7 @@ def reshape(input: Tensor, shape: Sizes) -> Tensor:
     return input if sizes == input.shape else apply(core.Reshape(sizes), input)
 
 
+@export("Transpose", also=["permute"])
 @viewing(reorders=True)
 @public("Transpose")
 def transpose(input: Tensor, input_perm: Sequence[int]) -> Tensor:
@@ -37,6 +41,7 @@ def transpose(input: Tensor, input_perm: Sequence[int]) -> Tensor:
     return input if order == tuple(range(rank)) else apply(core.Transpose(order), input)
 
 
+@export(method=True)
 @viewing(reorders=True)
 @public("SwapAxes")
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
@@ -46,6 +51,7 @@ def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     return transpose(input, order)
 
 
+@export()
 @viewing(reorders=False)
 @public("Flatten")
 def flatten(input: Tensor, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
@@ -60,6 +66,7 @@ def flatten(input: Tensor, order: str = "C", *, start_dim: int = 1, end_dim: int
     return reshape(input, (*sizes[:start], math.prod(sizes[start : end + 1]), *sizes[end + 1 :]))
 
 
+@export("ExpandDims", method=True)
 @viewing(reorders=False)
 @public("ExpandDims")
 def expand_dims(input_x: Tensor, axis: int) -> Tensor:
@@ -67,10 +74,12 @@ def expand_dims(input_x: Tensor, axis: int) -> Tensor:
     return reshape(input_x, (*input_x.shape[:axis], 1, *input_x.shape[axis:]))
 
 
+@export(method=True)
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return expand_dims(input, dim)
 
 
+@export(method=True)
 @viewing(reorders=False)
 @public("Squeeze")
 def squeeze(input: Tensor, axis: Axes = None) -> Tensor:
@@ -78,7 +87,7 @@ def squeeze(input: Tensor, axis: Axes = None) -> Tensor:
     return reshape(input, [n for a, n in enumerate(input.shape) if n != 1 or a not in axes])
 
 
-@public("BroadcastTo")
+@op(method=True)
 def broadcast_to(input: Tensor, shape: Sequence[int]) -> Tensor:
     sizes = list(integers(shape, "shape"))
     for axis in range(-min(tensor(input).ndim, len(sizes)), 0):
@@ -87,7 +96,7 @@ def broadcast_to(input: Tensor, shape: Sequence[int]) -> Tensor:
     return fitted(input, dtype_of(input), tuple(sizes))
 
 
-@public("Tile")
+@op("Tile", method=True)
 def tile(input: Tensor, dims: Sequence[int]) -> Tensor:
     counts = integers(dims, "dims")
     rank = max(len(counts), tensor(input).ndim)
@@ -104,12 +113,12 @@ def _several(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [tensor(x) for x in tensors]
 
 
-@public("Concat")
+@op(also=["cat"])
 def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     dtype = promoted(*_several(tensors))
     return apply(core.Concat(axis_of(axis, tensors[0].ndim)), *(convert(x, dtype) for x in tensors))
 
 
-@public("Stack")
+@op()
 def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     return concat([expand_dims(x, axis) for x in _several(tensors)], axis)

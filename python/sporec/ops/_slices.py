@@ -15,10 +15,11 @@ from sporec.ops._indexing import getitem, keeps_order
 from sporec.ops._operands import tensor
 from sporec.ops._regions import along, whole, window
 from sporec.ops._shapes import squeeze
+from sporec.ops._spellings import export, op
 from sporec_dialects import ShapeError
 
 
-@public("StridedSlice")
+@op()
 def strided_slice(
     input_x: Tensor,
     begin: Sizes,
@@ -57,7 +58,7 @@ def _span(x: Tensor, axis: int, start: int, length: int) -> range:
     return range(start, start + length)
 
 
-@public("Slice")
+@op("Slice")
 def slice(input_x: Tensor, begin: Sizes, size: Sizes) -> Tensor:
     """A size of -1 takes the rest of its axis."""
     starts, lengths = integers(begin, "begin"), integers(size, "size")
@@ -72,6 +73,7 @@ def slice(input_x: Tensor, begin: Sizes, size: Sizes) -> Tensor:
     return window(input_x, ranges)
 
 
+@export()
 @viewing(reorders=True)
 @public("Narrow")
 def narrow(input: Tensor, axis: int, start: int, length: int) -> Tensor:
@@ -110,10 +112,12 @@ def as_views(pieces: tuple[Tensor, ...], x: Tensor, axis: int) -> tuple[Tensor, 
     return tuple(views)
 
 
+@export()
 def split(tensor: Tensor, split_size_or_sections: Sizes, axis: int = 0) -> tuple[Tensor, ...]:
     return as_views(_pieces(tensor, split_size_or_sections, axis), tensor, axis)
 
 
+@export()
 def chunk(input: Tensor, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` pieces, of one size but for the last."""
     return as_views(_chunks(input, chunks, axis), input, axis)
@@ -125,6 +129,7 @@ def _chunks(x: Tensor, count: int, axis: int) -> tuple[Tensor, ...]:
     return _pieces(x, -(-size // positive(count, "chunks")) or 1, axis)
 
 
+@export()
 def unstack(input_x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
     return as_views(_layers(input_x, axis), input_x, axis)
 
@@ -135,11 +140,12 @@ def _layers(x: Tensor, axis: int) -> tuple[Tensor, ...]:
     return tuple(squeeze(piece, axis) for piece in _pieces(x, [1] * size, axis))
 
 
+@export(method=True)
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return unstack(input, dim)
 
 
-@public("ReverseV2")
+@op(method=True, also=["reverse"])
 def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
     ranges = whole(tensor(input).shape)
     axes = axes_of(dims, input.ndim) if integers(dims, "dims") else ()

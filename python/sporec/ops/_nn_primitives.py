@@ -10,40 +10,19 @@ from sporec.ops._arguments import Sizes, choice, integers
 from sporec.ops._convolution import convolve
 from sporec.ops._operands import tensor
 from sporec.ops._pooling import avg_pool, max_pool, max_pool_with_argmax
-from sporec.ops._primitive import Plain, Primitive
+from sporec.ops._primitive import Primitive
+from sporec.ops._spellings import primitive
 from sporec.ops._windows import Window
 from sporec_dialects import ShapeError
 
 
-class Sigmoid(Plain, function=F.sigmoid): ...
-
-
-class Tanh(Plain, function=F.tanh): ...
-
-
-class ReLU(Plain, function=F.relu): ...
-
-
-class ReLU6(Plain, function=F.relu6): ...
-
-
-class HSigmoid(Plain, function=F.hardsigmoid): ...
-
-
-class HSwish(Plain, function=F.hardswish): ...
-
-
-class Softplus(Plain, function=F.softplus): ...
-
-
-class BiasAdd(Plain, function=F.bias_add): ...
-
-
+@primitive("GeLU", "Gelu")
 class GeLU(Primitive):
     def __call__(self, x: Tensor) -> Tensor:
         return F.gelu(x, "tanh")
 
 
+@primitive("Softmax")
 class Softmax(Primitive):
     def __init__(self, axis: Sizes = -1) -> None:
         self.axis = axis
@@ -52,6 +31,7 @@ class Softmax(Primitive):
         return F.softmax(x, self.axis)
 
 
+@primitive("LogSoftmax")
 class LogSoftmax(Primitive):
     def __init__(self, axis: int = -1) -> None:
         self.axis = axis
@@ -60,6 +40,7 @@ class LogSoftmax(Primitive):
         return F.log_softmax(x, self.axis)
 
 
+@primitive("Conv2D")
 class Conv2D(Primitive):
     def __init__(
         self,
@@ -95,16 +76,19 @@ class _Pool(Primitive):
         self._window, self.format = Window.of(kernel_size, strides, pad_mode), data_format
 
 
+@primitive("MaxPool")
 class MaxPool(_Pool):
     def __call__(self, x: Tensor) -> Tensor:
         return max_pool(x, self._window, self.format)
 
 
+@primitive("AvgPool")
 class AvgPool(_Pool):
     def __call__(self, x: Tensor) -> Tensor:
         return avg_pool(x, self._window, self.format)
 
 
+@primitive("MaxPoolWithArgmax")
 class MaxPoolWithArgmax(_Pool):
     """The int32 indices count within a sample: (c * H + h) * W + w."""
 
@@ -115,6 +99,7 @@ class MaxPoolWithArgmax(_Pool):
         return pooled, F.cast(indices, int32)
 
 
+@primitive("MaxPoolWithArgmaxV2")
 class MaxPoolWithArgmaxV2(Primitive):
     """The indices count within a channel: h * W + w."""
 

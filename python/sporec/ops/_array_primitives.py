@@ -10,78 +10,20 @@ from sporec.ops import functional as F
 from sporec.ops._arguments import Axes, Sizes, axis_of, choice, positive
 from sporec.ops._operands import Operand, tensor
 from sporec.ops._padding import pad_axes
-from sporec.ops._primitive import Plain, Primitive
-from sporec.ops._queries import tensor_shape
+from sporec.ops._primitive import Primitive
 from sporec.ops._slices import as_views
+from sporec.ops._spellings import primitive
 from sporec_dialects import ShapeError
 
 
-class Select(Plain, function=F.select): ...
-
-
-class Cast(Plain, function=F.cast): ...
-
-
-class Shape(Plain, function=F.shape): ...
-
-
-class Reshape(Plain, function=F.reshape): ...
-
-
-class Transpose(Plain, function=F.transpose): ...
-
-
-class ExpandDims(Plain, function=F.expand_dims): ...
-
-
-class Tile(Plain, function=F.tile): ...
-
-
-class Zeros(Plain, function=F.zeros): ...
-
-
-class Ones(Plain, function=F.ones): ...
-
-
-class Fill(Plain, function=F.fill): ...
-
-
-class ZerosLike(Plain, function=F.zeros_like): ...
-
-
-class OnesLike(Plain, function=F.ones_like): ...
-
-
-class DType(Plain, function=F.dtype): ...
-
-
-class Rank(Plain, function=F.rank): ...
-
-
-class Size(Plain, function=F.size): ...
-
-
-class TensorShape(Plain, function=tensor_shape): ...
-
-
-class Identity(Plain, function=F.identity): ...
-
-
-class Eye(Plain, function=F.eye): ...
-
-
-class ScalarToTensor(Plain, function=F.scalar_to_tensor): ...
-
-
-class TupleToArray(Plain, function=F.tuple_to_array): ...
-
-
+@primitive("Flatten")
 class Flatten(Primitive):
     @public("Flatten")
     def __call__(self, x: Tensor) -> Tensor:
         return F.reshape(x, (*tensor(x).shape[:1], math.prod(x.shape[1:])))
 
 
+@primitive("Squeeze")
 class Squeeze(Primitive):
     def __init__(self, axis: Axes = ()) -> None:
         self.axis = axis
@@ -90,6 +32,7 @@ class Squeeze(Primitive):
         return F.squeeze(x, self.axis)
 
 
+@primitive("BroadcastTo")
 class BroadcastTo(Primitive):
     def __init__(self, shape: Sequence[int]) -> None:
         self.shape = shape
@@ -98,6 +41,7 @@ class BroadcastTo(Primitive):
         return F.broadcast_to(x, self.shape)
 
 
+@primitive("Concat")
 class Concat(Primitive):
     def __init__(self, axis: int = 0) -> None:
         self.axis = axis
@@ -106,6 +50,7 @@ class Concat(Primitive):
         return F.concat(tensors, self.axis)
 
 
+@primitive("Stack", "Pack")
 class Stack(Primitive):
     def __init__(self, axis: int = 0) -> None:
         self.axis = axis
@@ -114,6 +59,7 @@ class Stack(Primitive):
         return F.stack(tensors, self.axis)
 
 
+@primitive("OneHot")
 class OneHot(Primitive):
     def __init__(self, axis: int = -1) -> None:
         self.axis = axis
@@ -124,9 +70,7 @@ class OneHot(Primitive):
         return F.one_hot(indices, depth, on_value, off_value, self.axis)
 
 
-class Slice(Plain, function=F.slice): ...
-
-
+@primitive("StridedSlice")
 class StridedSlice(Primitive):
     def __init__(
         self,
@@ -142,6 +86,7 @@ class StridedSlice(Primitive):
         return F.strided_slice(input_x, begin, end, strides, *self._masks)
 
 
+@primitive("Split")
 class Split(Primitive):
     @public("Split")
     def __init__(self, axis: int = 0, output_num: int = 1) -> None:
@@ -160,6 +105,7 @@ class Split(Primitive):
         return F.split(x, [length] * self.output_num, self.axis)
 
 
+@primitive("Unstack", "Unpack")
 class Unstack(Primitive):
     def __init__(self, axis: int = 0, num: int | None = None) -> None:
         self.axis, self.num = axis, num
@@ -175,6 +121,7 @@ class Unstack(Primitive):
         return parts
 
 
+@primitive("ReverseV2")
 class ReverseV2(Primitive):
     def __init__(self, axis: Sequence[int]) -> None:
         self.axis = axis
@@ -183,6 +130,7 @@ class ReverseV2(Primitive):
         return F.flip(x, self.axis)
 
 
+@primitive("Pad")
 class Pad(Primitive):
     def __init__(self, paddings: Sequence[Sequence[int]]) -> None:
         self.paddings = paddings
@@ -192,6 +140,7 @@ class Pad(Primitive):
         return pad_axes(x, self.paddings, "constant")
 
 
+@primitive("MirrorPad")
 class MirrorPad(Primitive):
     @public("MirrorPad")
     def __init__(self, mode: str = "REFLECT") -> None:

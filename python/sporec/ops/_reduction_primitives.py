@@ -9,8 +9,10 @@ from sporec.ops import functional as F
 from sporec.ops._arguments import Axes
 from sporec.ops._primitive import Primitive
 from sporec.ops._reductions import reduce
+from sporec.ops._spellings import primitive
 
 
+@primitive("Argmax")
 class Argmax(Primitive):
     def __init__(self, axis: int = -1, output_type: Any = int32) -> None:
         self.axis = axis
@@ -20,6 +22,7 @@ class Argmax(Primitive):
         return F.cast(F.argmax(x, self.axis), self.output_type)
 
 
+@primitive("Argmin")
 class Argmin(Primitive):
     def __init__(self, axis: int = -1, output_type: Any = int32) -> None:
         self.axis = axis
@@ -29,6 +32,7 @@ class Argmin(Primitive):
         return F.cast(F.argmin(x, self.axis), self.output_type)
 
 
+@primitive("ReduceSum")
 class ReduceSum(Primitive):
     def __init__(self, keep_dims: bool = False, skip_mode: bool = False) -> None:
         self.keep_dims = keep_dims
@@ -39,6 +43,7 @@ class ReduceSum(Primitive):
         return x if self.skip_mode and axis in ((), []) else reduce("sum", x, axis, self.keep_dims)
 
 
+@primitive("ReduceMean")
 class ReduceMean(Primitive):
     def __init__(self, keep_dims: bool = False) -> None:
         self.keep_dims = keep_dims
@@ -47,6 +52,7 @@ class ReduceMean(Primitive):
         return F.mean(x, axis, self.keep_dims)
 
 
+@primitive("ReduceMax")
 class ReduceMax(Primitive):
     def __init__(self, keep_dims: bool = False) -> None:
         self.keep_dims = keep_dims
@@ -55,6 +61,7 @@ class ReduceMax(Primitive):
         return F.amax(x, axis, self.keep_dims)
 
 
+@primitive("ReduceMin")
 class ReduceMin(Primitive):
     def __init__(self, keep_dims: bool = False) -> None:
         self.keep_dims = keep_dims
@@ -63,6 +70,7 @@ class ReduceMin(Primitive):
         return F.amin(x, axis, self.keep_dims)
 
 
+@primitive("ReduceProd")
 class ReduceProd(Primitive):
     def __init__(self, keep_dims: bool = False) -> None:
         self.keep_dims = keep_dims
@@ -72,6 +80,7 @@ class ReduceProd(Primitive):
         return reduce("prod", x, axis, self.keep_dims)
 
 
+@primitive("ReduceAll")
 class ReduceAll(Primitive):
     def __init__(self, keep_dims: bool = False) -> None:
         self.keep_dims = keep_dims
@@ -80,6 +89,7 @@ class ReduceAll(Primitive):
         return F.all(x, axis, self.keep_dims)
 
 
+@primitive("ReduceAny")
 class ReduceAny(Primitive):
     def __init__(self, keep_dims: bool = False) -> None:
         self.keep_dims = keep_dims
@@ -88,6 +98,7 @@ class ReduceAny(Primitive):
         return F.any(x, axis, self.keep_dims)
 
 
+@primitive("ArgMaxWithValue")
 class ArgMaxWithValue(Primitive):
     def __init__(self, axis: int = 0, keep_dims: bool = False) -> None:
         self.axis, self.keep_dims = axis, keep_dims
@@ -97,6 +108,7 @@ class ArgMaxWithValue(Primitive):
         return index, value
 
 
+@primitive("ArgMinWithValue")
 class ArgMinWithValue(Primitive):
     def __init__(self, axis: int = 0, keep_dims: bool = False) -> None:
         self.axis, self.keep_dims = axis, keep_dims

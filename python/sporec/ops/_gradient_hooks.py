@@ -8,11 +8,8 @@ from sporec._capture import converted
 from sporec._hooks import Gradients, observed, replaced
 from sporec._sites import current_site
 from sporec._state import state
-from sporec.ops._primitive import Plain, Primitive
-from sporec.ops._printing import print_
-
-
-class Print(Plain, function=print_): ...
+from sporec.ops._primitive import Primitive
+from sporec.ops._spellings import primitive
 
 
 class _Identity(Primitive):
@@ -23,6 +20,7 @@ class _Identity(Primitive):
         self._function = function
 
 
+@primitive("HookBackward")
 class HookBackward(_Identity):
     """Gives its inputs back. The hook gets the tuple of their gradients, and may return another."""
 
@@ -41,6 +39,7 @@ class HookBackward(_Identity):
         return key, replaced(gradients, self._function(gradients), self._site)
 
 
+@primitive("InsertGradientOf")
 class InsertGradientOf(_Identity):
     """Gives its input back, and passes the gradient through `f`, which is traced if it can be."""
 

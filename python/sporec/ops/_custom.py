@@ -9,8 +9,10 @@ from sporec._sites import current_site
 from sporec.common.tensor import Tensor, is_tensor
 from sporec.ops._primitive import Primitive
 from sporec.ops._python_ops import PythonOp
+from sporec.ops._spellings import primitive
 
 
+@primitive("Custom")
 class Custom(Primitive):
     """Calls `func` on numpy arrays.
 

@@ -1,0 +1,121 @@
+"""Makes one definition an op's function, its primitive and its Tensor method."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, TypeVar
+
+from sporec._public import public
+from sporec.common.tensor import Tensor
+from sporec.ops import functional, operations
+from sporec.ops._primitive import primitive_class
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+_SYNONYMS = [("axis", "dim"), ("keepdims", "keepdim", "keep_dims")]
+
+
+def op(
+    primitive: str | None = None,
+    *,
+    method: bool = False,
+    also: Sequence[str] = (),
+    attributes: Sequence[str] = (),
+    assigns: bool = False,
+) -> Callable[[_F], _F]:
+    """Makes a function `public`, and exports it."""
+
+    def decorate(function: Any) -> Any:
+        named = public(primitive or function.__name__, assigns)(function)
+        return export(primitive, method=method, also=also, attributes=attributes)(named)
+
+    return decorate
+
+
+def export(
+    primitive: str | None = None,
+    *,
+    method: bool = False,
+    also: Sequence[str] = (),
+    attributes: Sequence[str] = (),
+) -> Callable[[_F], _F]:
+    """Puts a function in `ops` as it is, under its own name and those in `also`.
+
+    A capitalized name in `also` is another name of the primitive, whose constructor takes the
+    parameters in `attributes`.
+    """
+
+    def decorate(function: _F) -> _F:
+        for name in (function.__name__, *filter(str.islower, also)):
+            _enter(functional, name, function)
+            if method:
+                _attach(name, function)
+        if primitive:
+            made = primitive_class(primitive, function, attributes)
+            for name in (primitive, *(name for name in also if not name.islower())):
+                _enter(operations, name, made)
+        return function
+
+    return decorate
+
+
+def primitive(name: str, *also: str, assigns: bool = False) -> Callable[[_F], _F]:
+    """Exports a Primitive class, or makes one whose attributes are a function's keyword-only
+    parameters."""
+
+    def decorate(definition: Any) -> Any:
+        made = definition
+        if not isinstance(definition, type):
+            parameters = inspect.signature(definition).parameters.values()
+            attributes = [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
+            definition = public(name, assigns)(definition)
+            made = primitive_class(name, definition, attributes)
+        for spelling in (name, *also):
+            _enter(operations, spelling, made)
+        return definition
+
+    return decorate
+
+
+def method(*names: str) -> Callable[[_F], _F]:
+    """Makes a function, as it is, a method of Tensor."""
+
+    def decorate(function: _F) -> _F:
+        for name in names:
+            _attach(name, function)
+        return function
+
+    return decorate
+
+
+def with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, taking each of MindSpore's names for the axes and for keeping them."""
+    parameters = inspect.signature(function).parameters.keys()
+    own_name = {
+        other: own
+        for group in _SYNONYMS
+        for own in parameters & group
+        for other in group
+        if other not in parameters
+    }
+    if not own_name:
+        return function
+
+    @functools.wraps(function)
+    def renaming(*args: Any, **kwargs: Any) -> Any:
+        renamed = {own_name[key]: kwargs.pop(key) for key in kwargs.keys() & own_name}
+        return function(*args, **kwargs, **renamed)
+
+    return renaming
+
+
+def _attach(name: str, function: Callable[..., Any]) -> None:
+    assert name not in vars(Tensor), f"Tensor.{name} is defined twice"
+    setattr(Tensor, name, with_synonyms(function))
+
+
+def _enter(module: ModuleType, name: str, value: object) -> None:
+    assert name not in module.__all__, f"ops.{name} is defined twice"
+    setattr(module, name, value)
+    module.__all__.append(name)
