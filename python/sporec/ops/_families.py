@@ -6,6 +6,7 @@ from sporec.ops import (
     _control,
     _convolution,
     _creation,
+    _cumulative,
     _custom,
     _effects,
     _gathers,
@@ -22,8 +23,10 @@ from sporec.ops import (
     _reduction_methods,
     _reductions,
     _scatters,
+    _searching,
     _shapes,
     _slices,
+    _sorting,
     _transforms,
 )
 
