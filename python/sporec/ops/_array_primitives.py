@@ -1,62 +1,18 @@
 """Primitives that make, cast and rearrange tensors."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
-from sporec.ops._arguments import Axes, Sizes, axis_of, choice, positive
+from sporec.ops._arguments import Sizes, axis_of, choice, positive
 from sporec.ops._operands import Operand, tensor
 from sporec.ops._padding import pad_axes
 from sporec.ops._primitive import Primitive
 from sporec.ops._slices import as_views
 from sporec.ops._spellings import primitive
 from sporec_dialects import ShapeError
-
-
-@primitive("Flatten")
-class Flatten(Primitive):
-    @public("Flatten")
-    def __call__(self, x: Tensor) -> Tensor:
-        return F.reshape(x, (*tensor(x).shape[:1], math.prod(x.shape[1:])))
-
-
-@primitive("Squeeze")
-class Squeeze(Primitive):
-    def __init__(self, axis: Axes = ()) -> None:
-        self.axis = axis
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return F.squeeze(x, self.axis)
-
-
-@primitive("BroadcastTo")
-class BroadcastTo(Primitive):
-    def __init__(self, shape: Sequence[int]) -> None:
-        self.shape = shape
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return F.broadcast_to(x, self.shape)
-
-
-@primitive("Concat")
-class Concat(Primitive):
-    def __init__(self, axis: int = 0) -> None:
-        self.axis = axis
-
-    def __call__(self, tensors: Sequence[Tensor]) -> Tensor:
-        return F.concat(tensors, self.axis)
-
-
-@primitive("Stack", "Pack")
-class Stack(Primitive):
-    def __init__(self, axis: int = 0) -> None:
-        self.axis = axis
-
-    def __call__(self, tensors: Sequence[Tensor]) -> Tensor:
-        return F.stack(tensors, self.axis)
 
 
 @primitive("OneHot")
@@ -119,15 +75,6 @@ class Unstack(Primitive):
         if self.num not in (None, len(parts)):
             raise ShapeError(f"needs a size of {self.num} on axis {self.axis}, got {x._type}")
         return parts
-
-
-@primitive("ReverseV2")
-class ReverseV2(Primitive):
-    def __init__(self, axis: Sequence[int]) -> None:
-        self.axis = axis
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return F.flip(x, self.axis)
 
 
 @primitive("Pad")

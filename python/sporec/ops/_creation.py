@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from sporec import _tape
 from sporec._numbers import is_number, number_dtype
 from sporec._tape import apply
@@ -11,12 +9,12 @@ from sporec.common.dtype import _to_numpy, float32
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axis_of, integer, integers
 from sporec.ops._logic import equal, where
-from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted, spread, tensor
+from sporec.ops._operands import Operand, convert, dtype_of, fitted, spread, tensor
 from sporec.ops._shapes import stack
 from sporec.ops._spellings import export, op
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import F32, F64, I32, I64, INTEGERS, DType
+from sporec_dialects.tensors import F32, F64, I32, I64, INTEGERS, DType, Ints
 
 
 def _chosen(dtype: Any, default: DType) -> DType:
@@ -54,16 +52,9 @@ def ones_like(input: Tensor, *, dtype: Any = None) -> Tensor:
     return _tape.full(1, _chosen(dtype, dtype_of(input)), input.shape)
 
 
-@op()
-def arange(
-    start: float = 0, end: float | None = None, step: float = 1, *, dtype: Any = None
-) -> Tensor:
-    start, end = (0, start) if end is None else (start, end)
-    if not all(isinstance(x, int | float | np.number) for x in (start, end, step)):
-        raise DTypeError("needs numbers for 'start', 'end' and 'step'")
-    if step == 0:
-        raise ShapeError("needs a step other than 0")
-    return Tensor(np.arange(start, end, step).astype(_chosen(dtype, promoted(start, end, step))))
+def iota(axis: int, shape: Ints, dtype: DType = I64) -> Tensor:
+    """Each element is its own index along `axis`."""
+    return apply(core.Iota(axis, shape, dtype))
 
 
 @op("Eye")

@@ -1,17 +1,30 @@
 """Ops that rearrange elements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar
 
 from sporec._tape import apply, public
 from sporec._views import viewing
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, choice, integers
+from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, integers
 from sporec.ops._operands import convert, dtype_of, fitted, promoted, tensor
-from sporec.ops._spellings import export, op
+from sporec.ops._spellings import export, op, primitive
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import Ints
+
+_F = TypeVar("_F", bound=Callable[..., Tensor])
+
+
+def view_op(name: str | None = None, *, reorders: bool, **spellings: Any) -> Callable[[_F], _F]:
+    """`op`, for a function whose result shares the elements of its first argument."""
+
+    def decorate(function: Any) -> Any:
+        named = public(name or function.__name__)(function)
+        return export(name, **spellings)(viewing(reorders)(named))
+
+    return decorate
 
 
 @export("Shape")
@@ -19,11 +32,9 @@ def shape(input_x: Tensor) -> Ints:
     return tensor(input_x).shape
 
 
-@export("Reshape")
-@viewing(reorders=False)
-@public("Reshape")
+@view_op("Reshape", reorders=False)
 def reshape(input: Tensor, shape: Sizes) -> Tensor:
-    size, sizes = tensor(input).size, integers(shape, "shape")
+    size, sizes = input.size, integers(shape, "shape")
     known = math.prod(n for n in sizes if n != -1)
     if sizes.count(-1) == 1 and known > 0:
         sizes = tuple(size // known if n == -1 else n for n in sizes)
@@ -32,45 +43,44 @@ def reshape(input: Tensor, shape: Sizes) -> Tensor:
     return input if sizes == input.shape else apply(core.Reshape(sizes), input)
 
 
-@export("Transpose", also=["permute"])
-@viewing(reorders=True)
-@public("Transpose")
-def transpose(input: Tensor, input_perm: Sequence[int]) -> Tensor:
-    rank = tensor(input).ndim
-    order = tuple(axis_of(axis, rank) for axis in integers(input_perm, "input_perm"))
-    return input if order == tuple(range(rank)) else apply(core.Transpose(order), input)
+@view_op(reorders=False, method=True)
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    return reshape(input, other.shape)
 
 
-@export(method=True)
-@viewing(reorders=True)
-@public("SwapAxes")
-def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
-    order = list(range(tensor(input).ndim))
-    a, b = axis_of(axis0, input.ndim), axis_of(axis1, input.ndim)
-    order[a], order[b] = b, a
-    return transpose(input, order)
+@view_op(reorders=False, method=True)
+def ravel(input: Tensor) -> Tensor:
+    return reshape(input, (input.size,))
 
 
-@export()
-@viewing(reorders=False)
-@public("Flatten")
-def flatten(input: Tensor, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
-    choice(order, "order", "CF")
-    if tensor(input).ndim <= 1 and start_dim in (-1, 0, 1) and end_dim in (-1, 0):
-        return reshape(input, (input.size,))
+@view_op(reorders=False)
+def flatten(
+    input: Tensor, order: Literal["C", "F"] = "C", *, start_dim: int = 1, end_dim: int = -1
+) -> Tensor:
+    if input.ndim <= 1 and start_dim in (-1, 0, 1) and end_dim in (-1, 0):
+        return ravel(input)
     if order == "F":
-        input = transpose(input, tuple(reversed(range(input.ndim))))
+        input = transpose(input, range(input.ndim)[::-1])
     start, end, sizes = axis_of(start_dim, input.ndim), axis_of(end_dim, input.ndim), input.shape
     if start > end:
         raise ShapeError(f"needs start_dim before end_dim, got {start_dim} and {end_dim}")
     return reshape(input, (*sizes[:start], math.prod(sizes[start : end + 1]), *sizes[end + 1 :]))
 
 
-@export("ExpandDims", method=True)
-@viewing(reorders=False)
-@public("ExpandDims")
+@primitive("Flatten")
+def _flatten_rows(input_x: Tensor) -> Tensor:
+    return reshape(input_x, (*input_x.shape[:1], math.prod(input_x.shape[1:])))
+
+
+@view_op(reorders=False, method=True)
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    axis = axis_of(dim, input.ndim)
+    return reshape(input, (*input.shape[:axis], *sizes, *input.shape[axis + 1 :]))
+
+
+@view_op("ExpandDims", reorders=False, method=True)
 def expand_dims(input_x: Tensor, axis: int) -> Tensor:
-    axis = axis_of(axis, tensor(input_x).ndim + 1)
+    axis = axis_of(axis, input_x.ndim + 1)
     return reshape(input_x, (*input_x.shape[:axis], 1, *input_x.shape[axis:]))
 
 
@@ -79,27 +89,68 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return expand_dims(input, dim)
 
 
-@export(method=True)
-@viewing(reorders=False)
-@public("Squeeze")
+@view_op("Squeeze", reorders=False, attributes=["axis"])
 def squeeze(input: Tensor, axis: Axes = None) -> Tensor:
-    axes = axes_of(axis, tensor(input).ndim)
+    axes = axes_of(axis, input.ndim)
     return reshape(input, [n for a, n in enumerate(input.shape) if n != 1 or a not in axes])
 
 
-@op(method=True)
+@view_op("Transpose", reorders=True)
+def transpose(input: Tensor, dims: Sequence[int]) -> Tensor:
+    order = tuple(axis_of(axis, input.ndim) for axis in dims)
+    return input if order == tuple(range(input.ndim)) else apply(core.Transpose(order), input)
+
+
+@export()
+def permute(input: Tensor, axis: Sequence[int]) -> Tensor:
+    return transpose(input, axis)
+
+
+@view_op(reorders=True, method=True)
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    order = list(range(input.ndim))
+    a, b = axis_of(axis0, input.ndim), axis_of(axis1, input.ndim)
+    order[a], order[b] = b, a
+    return transpose(input, order)
+
+
+@export(method=True)
+def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    return swapaxes(input, dim0, dim1)
+
+
+@view_op(reorders=True, method=True, also=["moveaxis"])
+def movedim(x: Tensor, source: Sizes, destination: Sizes) -> Tensor:
+    old = [axis_of(axis, x.ndim) for axis in integers(source, "source")]
+    new = [axis_of(axis, x.ndim) for axis in integers(destination, "destination")]
+    if not len(old) == len(new) == len(set(old)) == len(set(new)):
+        raise ShapeError(f"needs as many distinct axes in {source} as in {destination}")
+    order = [axis for axis in range(x.ndim) if axis not in old]
+    for place, axis in sorted(zip(new, old, strict=True)):
+        order.insert(place, axis)
+    return transpose(x, order)
+
+
+@view_op(reorders=True, method=True)
+def t(input: Tensor) -> Tensor:
+    if input.ndim > 2:
+        raise ShapeError(f"needs at most 2 dimensions, got {input._type}")
+    return transpose(input, range(input.ndim)[::-1])
+
+
+@op("BroadcastTo", attributes=["shape"])
 def broadcast_to(input: Tensor, shape: Sequence[int]) -> Tensor:
     sizes = list(integers(shape, "shape"))
-    for axis in range(-min(tensor(input).ndim, len(sizes)), 0):
+    for axis in range(-min(input.ndim, len(sizes)), 0):
         if sizes[axis] == -1:
             sizes[axis] = input.shape[axis]
     return fitted(input, dtype_of(input), tuple(sizes))
 
 
-@op("Tile", method=True)
+@op("Tile")
 def tile(input: Tensor, dims: Sequence[int]) -> Tensor:
     counts = integers(dims, "dims")
-    rank = max(len(counts), tensor(input).ndim)
+    rank = max(len(counts), input.ndim)
     counts, sizes = ((1,) * (rank - len(s)) + s for s in (counts, input.shape))
     pairs = list(zip(counts, sizes, strict=True))
     spaced = reshape(input, [n for size in sizes for n in (1, size)])
@@ -107,18 +158,18 @@ def tile(input: Tensor, dims: Sequence[int]) -> Tensor:
     return reshape(repeated, [count * size for count, size in pairs])
 
 
-def _several(tensors: Sequence[Tensor]) -> list[Tensor]:
+def several(tensors: Sequence[Tensor]) -> list[Tensor]:
     if not isinstance(tensors, tuple | list) or not tensors:
         raise DTypeError("needs a tuple or list of at least one Tensor")
     return [tensor(x) for x in tensors]
 
 
-@op(also=["cat"])
+@op("Concat", also=["cat"], attributes=["axis"])
 def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
-    dtype = promoted(*_several(tensors))
+    dtype = promoted(*several(tensors))
     return apply(core.Concat(axis_of(axis, tensors[0].ndim)), *(convert(x, dtype) for x in tensors))
 
 
-@op()
+@op("Stack", also=["Pack"], attributes=["axis"])
 def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
-    return concat([expand_dims(x, axis) for x in _several(tensors)], axis)
+    return concat([expand_dims(x, axis) for x in several(tensors)], axis)

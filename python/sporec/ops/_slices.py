@@ -2,7 +2,6 @@
 
 import builtins
 import itertools
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,10 +9,10 @@ from sporec._state import state
 from sporec._tape import public
 from sporec._views import linked, viewing
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, axes_of, axis_of, integer, integers, positive
+from sporec.ops._arguments import Sizes, axis_of, integer, integers, positive
 from sporec.ops._indexing import getitem, keeps_order
 from sporec.ops._operands import tensor
-from sporec.ops._regions import along, whole, window
+from sporec.ops._regions import along, window
 from sporec.ops._shapes import squeeze
 from sporec.ops._spellings import export, op
 from sporec_dialects import ShapeError
@@ -143,10 +142,3 @@ def _layers(x: Tensor, axis: int) -> tuple[Tensor, ...]:
 @export(method=True)
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return unstack(input, dim)
-
-
-@op(method=True, also=["reverse"])
-def flip(input: Tensor, dims: Sequence[int]) -> Tensor:
-    ranges = whole(tensor(input).shape)
-    axes = axes_of(dims, input.ndim) if integers(dims, "dims") else ()
-    return window(input, [r[::-1] if axis in axes else r for axis, r in enumerate(ranges)])

@@ -6,14 +6,12 @@ from typing import Any
 from sporec._sites import current_site
 from sporec._state import state
 from sporec._tape import public
-from sporec._views import View, viewing
+from sporec._views import View
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
 from sporec.ops._arguments import axis_of, integer, integers
 from sporec.ops._in_place import item
-from sporec.ops._indexing import getitem
-from sporec.ops._operands import Operand, tensor
-from sporec_dialects import ShapeError
+from sporec.ops._operands import Operand
 
 
 class _Repeating(View):
@@ -42,28 +40,6 @@ def _expanded_shape(size: tuple[Any, ...]) -> tuple[int, ...]:
     return integers(size[0] if len(size) == 1 else size, "size")
 
 
-@viewing(reorders=True)
-@public("Diagonal")
-def _diagonal(self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    """The diagonal becomes the last axis."""
-    pair = axis_of(axis1, self.ndim), axis_of(axis2, self.ndim)
-    if pair[0] == pair[1]:
-        raise ShapeError(f"needs two distinct axes, got {axis1} and {axis2}")
-    last = F.transpose(self, [*(axis for axis in range(self.ndim) if axis not in pair), *pair])
-    *others, rows, columns = last.shape
-    row, column = max(-integer(offset, "offset"), 0), max(offset, 0)
-    count = max(min(rows - row, columns - column), 0)
-    start, stride = row * columns + column, columns + 1
-    flat = F.reshape(last, (*others, rows * columns))
-    return getitem(flat, (..., slice(start, start + count * stride, stride)))
-
-
-def _t(self: Tensor) -> Tensor:
-    if self.ndim > 2:
-        raise ValueError(f"{current_site('t')} needs at most 2 dimensions, got {self._type}")
-    return F.transpose(self, tuple(reversed(range(self.ndim))))
-
-
 def _select(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Both select(dim, index) and select(condition, y)."""
     is_by_condition = "condition" in kwargs or (bool(args) and isinstance(args[0], Tensor))
@@ -85,10 +61,7 @@ def _key_at(x: Tensor, dim: int, index: int) -> tuple[Any, ...]:
 
 
 METHODS: dict[str, Callable[..., Any]] = {
-    "t": _t,
-    "view_as": lambda self, other: F.reshape(self, tensor(other).shape),
     "select": _select,
     "expand": _expand,
-    "diagonal": _diagonal,
     "is_contiguous": lambda self: not self._view or self._view.is_contiguous,
 }
