@@ -1,5 +1,6 @@
 """Checks of the arguments of datasets and transforms."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +20,14 @@ def within(low: float, high: float, value: float, name: str) -> float:
     if not low <= value <= high:
         raise ValueError(f"'{name}' must be in [{low}, {high}], got {value}")
     return value
+
+
+def interval(
+    ends: Sequence[float], name: str, least: float = -math.inf, most: float = math.inf
+) -> tuple[float, float]:
+    if len(ends) != 2 or not least <= ends[0] <= ends[1] <= most:
+        raise ValueError(f"'{name}' must be (low, high) within [{least}, {most}], got {ends}")
+    return ends[0], ends[1]
 
 
 def function(value: Any, name: str) -> Any:

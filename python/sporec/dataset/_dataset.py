@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sporec.dataset import _streams, config
+from sporec.dataset import _streams
 from sporec.dataset._checks import Names, at_least, column_names, function, listed
 from sporec.dataset._epochs import Epoch
 from sporec.dataset._iterators import RowIterator
@@ -20,6 +20,8 @@ from sporec.dataset.transforms import Compose
 from sporec.ops._arguments import refuse
 from sporec_dialects.tensors import Array, DType
 
+__all__ = ["BatchInfo", "Dataset", "zip"]
+
 _SPLIT_BUFFER = 10_000  # rows among which a part of a stream is shuffled
 
 
@@ -28,9 +30,6 @@ class Dataset:
 
     Arguments about workers, shared memory and caches change no result, and are not used.
     """
-
-    _seeding: config._Seeding | None = None
-    _passes = 0
 
     def __init__(
         self,
@@ -51,15 +50,8 @@ class Dataset:
         with reported_as(self._name):
             yield from self._produce(epoch)
 
-    def _peek(self) -> Rows:
-        """A pass that does not count as an epoch."""
-        return self._rows(Epoch.start(config._seeding().seed))
-
-    def _next_epoch(self) -> Rows:
-        if self._seeding is not (seeding := config._seeding()):
-            self._seeding, self._passes = seeding, 0
-        self._passes += 1
-        return self._rows(Epoch.start(seeding.seed, self._passes - 1))
+    def _first_epoch(self) -> Rows:
+        return self._rows(Epoch.start())
 
     def _each(self, name: str, columns: list[str], change: Callable[[Row], Row]) -> Dataset:
         def produce(epoch: Epoch) -> Rows:
@@ -297,7 +289,7 @@ class Dataset:
     def flat_map(self, func: Callable[..., Dataset]) -> Dataset:
         """The rows of the datasets that `func` makes, one from each row."""
         function(func, "func")
-        parts = [part for row in self._peek() for part in _datasets(func(*row))]
+        parts = [part for row in self._first_epoch() for part in _datasets(func(*row))]
         if not parts:
             raise ValueError("flat_map needs a dataset with at least one row")
         return parts[0].concat(parts[1:])
@@ -308,7 +300,7 @@ class Dataset:
     def split(self, sizes: Sequence[float], randomize: bool = True) -> tuple[Dataset, ...]:
         """Parts of these sizes or fractions. No row is in two of them, in any epoch."""
         counts = _split_counts(sizes, len(self))
-        fixed = Epoch.start(config._seeding().seed)
+        fixed = Epoch.start()
         order = fixed.generator("split").permutation(len(self)) if randomize else range(len(self))
         parts = np.split(np.asarray(order), np.cumsum(counts[:-1], dtype=int))
         return tuple(self._part(fixed, places, randomize) for places in parts)
@@ -331,7 +323,7 @@ class Dataset:
         """Gives each row as a list. Strings stay numpy arrays."""
         kept = positions(column_names(columns) or self._columns, self._columns)
         return RowIterator(
-            self._next_epoch, lambda row: [row[place] for place in kept], num_epochs, output_numpy
+            self._rows, lambda row: [row[place] for place in kept], num_epochs, output_numpy
         )
 
     def create_dict_iterator(
@@ -340,7 +332,7 @@ class Dataset:
         def pack(row: list[Any]) -> dict[str, Any]:
             return dict(builtins.zip(self._columns, row, strict=True))
 
-        return RowIterator(self._next_epoch, pack, num_epochs, output_numpy)
+        return RowIterator(self._rows, pack, num_epochs, output_numpy)
 
     def __iter__(self) -> RowIterator:
         return self.create_tuple_iterator(num_epochs=1)
@@ -356,7 +348,7 @@ class Dataset:
         if self._count:
             return self._count()
         if self._size is None:
-            self._size = sum(1 for _ in self._peek())
+            self._size = sum(1 for _ in self._first_epoch())
         return self._size
 
     def get_batch_size(self) -> int:
@@ -371,10 +363,10 @@ class Dataset:
     def output_shapes(self, estimate: bool = False) -> list[list[int]]:
         """Those of the first row."""
         refuse("output_shapes", estimate=estimate)
-        return [list(np.shape(cell)) for cell in next(self._peek(), ())]
+        return [list(np.shape(cell)) for cell in next(self._first_epoch(), ())]
 
     def output_types(self) -> list[DType]:
-        return [np.asarray(cell).dtype for cell in next(self._peek(), ())]
+        return [np.asarray(cell).dtype for cell in next(self._first_epoch(), ())]
 
     def num_classes(self) -> int | None:
         return self._parent.num_classes() if self._parent else None

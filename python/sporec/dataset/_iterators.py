@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from sporec.common.tensor import Tensor
 from sporec.dataset._checks import at_least
+from sporec.dataset._epochs import Epoch
 from sporec.dataset._rows import Rows, each_array
 from sporec_dialects.tensors import Array
 
@@ -18,12 +19,12 @@ class RowIterator:
 
     def __init__(
         self,
-        next_epoch: Callable[[], Rows],
+        rows_of: Callable[[Epoch], Rows],
         pack: Callable[[list[Any]], Any],
         num_epochs: int,
         output_numpy: bool,
     ) -> None:
-        self._next_epoch, self._pack, self._output_numpy = next_epoch, pack, output_numpy
+        self._rows_of, self._pack, self._output_numpy = rows_of, pack, output_numpy
         self._epochs = num_epochs if num_epochs == -1 else at_least(1, num_epochs, "num_epochs")
         self._started = 0
         self._rows: Rows | None = None
@@ -35,8 +36,8 @@ class RowIterator:
         if self._rows is None:
             if self._started == self._epochs:
                 raise RuntimeError(f"the iterator has used up its num_epochs={self._epochs}")
+            self._rows = self._rows_of(Epoch.start(self._started))
             self._started += 1
-            self._rows = self._next_epoch()
         if (row := next(self._rows, None)) is None:
             self._rows = None
             raise StopIteration

@@ -17,6 +17,8 @@ from sporec.dataset.samplers import Sampler
 from sporec.ops._arguments import refuse
 from sporec_dialects.tensors import Array
 
+__all__ = ["GeneratorDataset", "MappableDataset", "NumpySlicesDataset"]
+
 AnySampler = Sampler | Iterable[int] | None
 
 
@@ -44,7 +46,7 @@ class MappableDataset(Dataset):
 
     def get_dataset_size(self) -> int:
         if self._size is None:
-            self._size = len(self._indices(Epoch.start(0)))
+            self._size = len(self._indices(Epoch.start()))
         return self._size
 
     def use_sampler(self, new_sampler: Sampler) -> None:

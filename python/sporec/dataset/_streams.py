@@ -82,16 +82,18 @@ def stacked(columns: Sequence[Sequence[Any]], names: Sequence[str]) -> Row:
     return tuple(map(stack, names, columns))
 
 
-def padded_to(array: Array, shape: Sequence[int], value: Any) -> Array:
-    """Fills up or cuts off the end of each axis."""
+def padded_to(array: Array, shape: Shape, value: Any, open_shape: Shape | None = None) -> Array:
+    """Fills up or cuts off the end of each axis. `open_shape` has the sizes that `shape` lacks."""
     if len(shape) != array.ndim:
-        raise ValueError(f"cannot pad shape {array.shape} to {list(shape)}, of another rank")
+        raise RuntimeError(f"cannot pad shape {array.shape} to {list(shape)}, of another rank")
+    others = open_shape or array.shape
+    sizes: Any = [others[axis] if size in (None, -1) else size for axis, size in enumerate(shape)]
     is_text = array.dtype.kind in "SU"
     fill = np.array(("" if is_text else 0) if value is None else value)
     if is_text != (fill.dtype.kind in "SU"):
-        raise TypeError(f"cannot pad elements of {array.dtype} with {value!r}")
-    result = np.full(shape, fill, np.result_type(array, fill) if is_text else array.dtype)
-    shared = tuple(map(slice, map(min, shape, array.shape)))
+        raise RuntimeError(f"cannot pad elements of {array.dtype} with {value!r}")
+    result = np.full(sizes, fill, np.result_type(array, fill) if is_text else array.dtype)
+    shared = tuple(map(slice, map(min, sizes, array.shape)))
     result[shared] = array[shared]
     return result
 
@@ -102,10 +104,9 @@ def padded(group: list[Row], names: list[str], pad_info: PadInfo, length: int | 
     for name, cells in zip(names, zip(*group, strict=True), strict=True):
         if not pad_info or name in pad_info:
             shape, value = pad_info.get(name) or (None, None)
-            longest = [max(sizes) for sizes in zip(*(cell.shape for cell in cells), strict=True)]
-            if shape is not None:
-                open_sizes = itertools.repeat(length) if length else itertools.chain(longest, [0])
-                longest = [o if s in (None, -1) else s for s, o in zip(shape, open_sizes)]  # noqa: B905
-            cells = tuple(padded_to(cell, longest, value) for cell in cells)
+            longest = np.max([cell.shape for cell in cells], 0).tolist()
+            open_shape = [length or size for size in longest]
+            wanted = longest if shape is None else shape
+            cells = tuple(padded_to(cell, wanted, value, open_shape) for cell in cells)
         columns.append(cells)
     return stacked(columns, names)

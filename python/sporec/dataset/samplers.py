@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from sporec.dataset import config
 from sporec.dataset._checks import at_least
 from sporec.dataset._epochs import Epoch
 from sporec.ops._arguments import refuse
@@ -95,8 +94,8 @@ class DistributedSampler(Sampler):
         self.num_shards, self.shard_id, self.shuffle = num_shards, shard_id, shuffle
 
     def _order(self, size: int, epoch: Epoch) -> Array:
-        shared = epoch._replace(seed=config.get_seed())  # all shards must agree, even unseeded
-        order = shared.generator("shard").permutation(size) if self.shuffle else np.arange(size)
+        random = epoch.shared().generator("shard")
+        order = random.permutation(size) if self.shuffle else np.arange(size)
         return np.resize(order, size + -size % self.num_shards)[self.shard_id :: self.num_shards]
 
 

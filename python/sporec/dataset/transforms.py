@@ -1,35 +1,39 @@
 """Transforms of any column. Each is a function of arrays, for `map` or to call directly."""
 
+import operator
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
-from sporec.common.dtype import Type, _to_numpy
-from sporec.dataset import config
+from sporec import _paths
+from sporec.common.dtype import Type, _to_numpy, bool_
 from sporec.dataset._checks import at_least, function, within
-from sporec.dataset._epochs import Epoch
+from sporec.dataset._epochs import Random
+from sporec.dataset._pixels import is_pil
 from sporec.dataset._rows import as_tuple
 from sporec.dataset._streams import padded_to
 from sporec_dialects.tensors import Array
 
+__all__ = [
+    "Compose",
+    "Concatenate",
+    "Duplicate",
+    "Fill",
+    "Mask",
+    "OneHot",
+    "PadEnd",
+    "RandomApply",
+    "RandomChoice",
+    "RandomOrder",
+    "Relational",
+    "Slice",
+    "TypeCast",
+]
+__getattr__ = _paths.lacking(__name__)
+
 Transform = Callable[..., Any]
-
-
-class _Random:
-    """A transform with random numbers of its own.
-
-    Under one seed, two of a class draw the same, so that an image and its mask can be kept in step.
-    """
-
-    _seeding: config._Seeding | None = None
-
-    @property
-    def _random(self) -> np.random.Generator:
-        if self._seeding is not (seeding := config._seeding()):
-            self._seeding = seeding
-            self._generator = Epoch.start(seeding.seed).generator(type(self).__name__)
-        return self._generator
 
 
 def _in_turn(transforms: Sequence[Transform], values: tuple[Any, ...]) -> Any:
@@ -45,10 +49,15 @@ class Compose:
         self.transforms = [function(transform, "transforms") for transform in transforms]
 
     def __call__(self, *values: Any) -> Any:
-        return _in_turn(self.transforms, values)
+        """As in MindSpore, one result comes in a tuple if Pillow's images were involved."""
+        has_met_pil = is_pil(values[0])
+        for transform in self.transforms:
+            values = as_tuple(transform(*values))
+            has_met_pil = has_met_pil or is_pil(values[0])
+        return values if has_met_pil or len(values) > 1 else values[0]
 
 
-class RandomApply(Compose, _Random):
+class RandomApply(Compose, Random):
     def __init__(self, transforms: Sequence[Transform], prob: float = 0.5) -> None:
         super().__init__(transforms)
         self.prob = within(0, 1, prob, "prob")
@@ -57,12 +66,12 @@ class RandomApply(Compose, _Random):
         return _in_turn(self.transforms if self._random.random() < self.prob else [], values)
 
 
-class RandomChoice(Compose, _Random):
+class RandomChoice(Compose, Random):
     def __call__(self, *values: Any) -> Any:
         return self.transforms[self._random.integers(len(self.transforms))](*values)
 
 
-class RandomOrder(Compose, _Random):
+class RandomOrder(Compose, Random):
     def __call__(self, *values: Any) -> Any:
         order = self._random.permutation(len(self.transforms))
         return _in_turn([self.transforms[place] for place in order], values)
@@ -78,3 +87,84 @@ class TypeCast:
 
     def __call__(self, value: Any) -> Array:
         return np.asarray(value).astype(self.data_type)
+
+
+class OneHot:
+    """Of the labels' dtype, or float64 if smoothed. Axes of length 1 are dropped."""
+
+    def __init__(self, num_classes: int, smoothing_rate: float = 0.0) -> None:
+        self.num_classes = at_least(1, num_classes, "num_classes")
+        self.smoothing_rate = within(0, 1, smoothing_rate, "smoothing_rate")
+
+    def __call__(self, value: Any) -> Array:
+        labels, count, rate = np.squeeze(value), self.num_classes, self.smoothing_rate
+        if labels.dtype.kind not in "iu" or labels.ndim > 1:
+            raise RuntimeError(f"OneHot needs one int or a vector of them, got {value!r}")
+        if ((labels < 0) | (labels >= count)).any():
+            raise RuntimeError(f"OneHot needs labels in [0, {count}), got {labels}")
+        is_hot = labels[..., None] == np.arange(count)
+        return is_hot * (1 - rate) + rate / count if rate else is_hot.astype(labels.dtype)
+
+
+class PadEnd:
+    """Fills up or cuts off the end of each axis. None keeps an axis as it is."""
+
+    def __init__(self, pad_shape: Sequence[int | None], pad_value: Any = None) -> None:
+        self.pad_shape = [n if n is None else at_least(1, n, "pad_shape") for n in pad_shape]
+        self.pad_value = pad_value
+
+    def __call__(self, value: Any) -> Array:
+        return padded_to(np.asarray(value), self.pad_shape, self.pad_value)
+
+
+class Fill:
+    def __init__(self, fill_value: Any) -> None:
+        self.fill_value = fill_value
+
+    def __call__(self, value: Any) -> Array:
+        is_text = isinstance(self.fill_value, str | bytes)
+        return np.full(
+            np.shape(value), self.fill_value, None if is_text else np.asarray(value).dtype
+        )
+
+
+class Slice:
+    """Takes an int, a list or a slice of each axis, or all of it for None. No axis is dropped."""
+
+    def __init__(self, *slices: Any) -> None:
+        self.slices = slices
+
+    def __call__(self, value: Any) -> Array:
+        array = np.asarray(value)
+        for axis, part in enumerate(self.slices):
+            if part is not None and part is not ...:
+                array = array[(*[slice(None)] * axis, [part] if isinstance(part, int) else part)]
+        return array
+
+
+class Concatenate:
+    """Joins its columns, between `prepend` and `append`."""
+
+    def __init__(self, axis: int = 0, prepend: Any = None, append: Any = None) -> None:
+        self.axis, self.prepend, self.append = axis, prepend, append
+
+    def __call__(self, *values: Any) -> Array:
+        parts = [part for part in (self.prepend, *values, self.append) if part is not None]
+        return np.concatenate(parts, self.axis)
+
+
+class Duplicate:
+    def __call__(self, value: Any) -> tuple[Array, Array]:
+        return np.array(value), np.array(value)
+
+
+class Relational(Enum):
+    EQ, NE, GT, GE, LT, LE = "eq", "ne", "gt", "ge", "lt", "le"
+
+
+class Mask:
+    def __init__(self, operator: Relational, constant: Any, dtype: Type = bool_) -> None:
+        self.operator, self.constant, self._cast = operator, constant, TypeCast(dtype)
+
+    def __call__(self, value: Any) -> Array:
+        return self._cast(getattr(operator, self.operator.value)(np.asarray(value), self.constant))

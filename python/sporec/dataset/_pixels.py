@@ -1,0 +1,69 @@
+"""Images as arrays or as Pillow's objects, and the way between them."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sporec_dialects.tensors import Array, DType
+
+
+def pillow() -> Any:
+    """The module `PIL.Image`."""
+    try:
+        from PIL import Image
+    except ImportError as error:
+        raise ImportError("this needs Pillow: pip install 'sporec[data]'") from error
+    return Image
+
+
+def is_pil(image: Any) -> bool:
+    return hasattr(image, "getbands")
+
+
+def as_array(image: Any) -> Array:
+    if (array := np.asarray(image)).ndim < 2:
+        raise RuntimeError(f"an image has at least 2 axes, got shape {array.shape}: is it decoded?")
+    return array
+
+
+def as_pil(image: Any) -> Any:
+    if is_pil(image):
+        return image
+    array = as_array(image)
+    return pillow().fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+
+
+def size_of(image: Any) -> tuple[int, int]:
+    """Height and width."""
+    if is_pil(image):
+        return image.height, image.width
+    shape = as_array(image).shape
+    return (shape[0], shape[1]) if len(shape) == 2 else (shape[-3], shape[-2])
+
+
+def changed(image: Any, change: Callable[[Array], Array]) -> Any:
+    """Applies a function of one (H, W, C) array to any kind of image, and keeps the kind."""
+    array = as_array(image)
+    if array.ndim > 3:
+        return np.stack([changed(frame, change) for frame in array])
+    result = change(array) if array.ndim == 3 else change(array[..., None])[..., 0]
+    return as_pil(result) if is_pil(image) else np.ascontiguousarray(result)
+
+
+def saturated(values: Array, dtype: DType) -> Array:
+    if dtype.kind in "iu":
+        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype)
+
+
+def decoded(data: Any) -> Any:
+    """Pillow's RGB image from the bytes of a file."""
+    try:
+        image = pillow().open(io.BytesIO(bytes(data)))
+        if image.mode == "I;16":  # converting would clip it
+            image = as_pil((np.asarray(image) >> 8).astype(np.uint8))
+        return image.convert("RGB")
+    except (OSError, SyntaxError) as error:
+        raise RuntimeError("cannot decode the image: it is damaged, or is not one") from error
