@@ -1,13 +1,12 @@
-"""MindSpore's deep import paths, and the error for a name of MindSpore's that is not here."""
+"""MindSpore's deep import paths. Those of features that sporec lacks are empty modules."""
 
-import dis
 import importlib
-import importlib.util
 import sys
-from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+from sporec import _lacking
 
 # The module that has the names, and the paths that show them too. `a.{b c}` is a, a.b and a.c.
 _SHOWN_AT = {
@@ -21,6 +20,9 @@ _SHOWN_AT = {
         math_ops nn_ops other_ops random_ops}
     """,
     "ops.composite": "ops.composite.{base}",
+    "train": "train.{serialization model dataset_helper}",
+    "train.callback": "train.callback.{_callback _checkpoint _loss_monitor _time_monitor}",
+    "nn.metrics": "nn.metrics.{metric} train.metrics.{metric accuracy}",
     "nn": """
         nn.layer.{activation basic container conv embedding image math normalization padding pooling
         rnn_cells rnns timedistributed transformer}
@@ -49,7 +51,7 @@ class _DeepPaths:
         self._targets = _targets()
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        if name not in self._targets:
+        if not name.startswith("sporec.") or name not in {*self._targets, *_lacking.listed()}:
             return None
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
@@ -57,36 +59,15 @@ class _DeepPaths:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        target = importlib.import_module(self._targets[module.__name__])
-        names = {name: getattr(target, name) for name in target.__all__}
-        vars(module).update(names, __all__=list(names), __getattr__=lacking(module.__name__))
+        name, names = module.__name__, {}
+        if shown := self._targets.get(name, ""):
+            target = importlib.import_module(shown)
+            names = {key: getattr(target, key) for key in target.__all__}
+        vars(module).update(names, __all__=list(names), __getattr__=_lacking.in_module(name, shown))
 
 
 def install() -> None:
     sys.meta_path.append(_DeepPaths())
-
-
-def lacking(module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`: imports a submodule on first use, and refuses any other name."""
-
-    def get(name: str) -> Any:
-        path = f"{module}.{name}"
-        is_package = "__path__" in vars(sys.modules[module])
-        if is_package and not name.startswith("__") and importlib.util.find_spec(path):
-            return importlib.import_module(path)
-        # `from module import name` would put its own words in place of an AttributeError's.
-        caller = sys._getframe(1)
-        if dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM":
-            raise ImportError(lacks(path.removeprefix("sporec.")), name=module)
-        raise AttributeError(
-            lacks(path.removeprefix("sporec.")), name=name, obj=sys.modules[module]
-        )
-
-    return get
-
-
-def lacks(name: str) -> str:
-    return f"sporec lacks {name}; docs/compatibility.md lists what it has of MindSpore"
 
 
 def public_names(namespace: dict[str, Any]) -> list[str]:

@@ -5,10 +5,21 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-__all__ = ["GRAPH_MODE", "PYNATIVE_MODE", "get_context", "set_context", "set_device"]
+from sporec import _lacking
+
+__all__ = ["COMPATIBLE", "GRAPH_MODE", "LAX", "PYNATIVE_MODE", "STRICT", "ParallelMode"]
+__all__ += ["get_auto_parallel_context", "reset_auto_parallel_context", "set_auto_parallel_context"]
+__all__ += ["get_context", "set_context", "set_deterministic", "set_device", "set_recursion_limit"]
+__getattr__ = _lacking.in_module(__name__)
 
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
+STRICT, COMPATIBLE, LAX = range(3)
+
+
+class ParallelMode:
+    STAND_ALONE, DATA_PARALLEL, HYBRID_PARALLEL = "stand_alone", "data_parallel", "hybrid_parallel"
+    SEMI_AUTO_PARALLEL, AUTO_PARALLEL = "semi_auto_parallel", "auto_parallel"
 
 
 class _Setting(NamedTuple):
@@ -21,27 +32,37 @@ def _one_of(*values: Any) -> _Setting:
     return _Setting(values[0], values.__contains__, " or ".join(map(repr, values)))
 
 
-def _text(default: str) -> _Setting:
-    return _Setting(default, lambda value: isinstance(value, str), "a string")
+def _any(default: Any) -> _Setting:
+    return _Setting(default, lambda value: True, "")
 
 
-_JIT_CONFIGS = [{}, *({"jit_level": level} for level in ("O0", "O1", "O2"))]
 _SETTINGS = {
     "mode": _one_of(PYNATIVE_MODE, GRAPH_MODE),
     "device_target": _one_of("CPU"),
     "device_id": _one_of(0),
-    "print_file_path": _text(""),
+    "print_file_path": _any(""),
     # The rest steer MindSpore's own compiler and allocator, and can change no result here.
     "save_graphs": _one_of(False),
-    "save_graphs_path": _text("."),
+    "jit_syntax_level": _one_of(LAX, STRICT, COMPATIBLE),
+    "deterministic": _one_of("OFF", "ON"),
+    "check_bprop": _any(False),
+    "debug_level": _any(0),
+    "graph_kernel_flags": _any(""),
+    "runtime_num_threads": _any(30),
+    "inter_op_parallel_num": _any(0),
+    "op_timeout": _any(900),
+    "variable_memory_max_size": _any("0GB"),
+    "enable_reduce_precision": _any(True),
+    "disable_format_transform": _any(False),
+    "save_graphs_path": _any("."),
     "max_call_depth": _Setting(1000, lambda n: isinstance(n, int) and n > 0, "a positive int"),
-    "jit_config": _one_of(*_JIT_CONFIGS),
+    "jit_config": _any({}),
     "enable_graph_kernel": _one_of(False, True),
     "enable_compile_cache": _one_of(False, True),
-    "compile_cache_path": _text(""),
+    "compile_cache_path": _any(""),
     "memory_optimize_level": _one_of("O0", "O1"),
-    "max_device_memory": _text("1024GB"),
-    "mempool_block_size": _text("1GB"),
+    "max_device_memory": _any("1024GB"),
+    "mempool_block_size": _any("1GB"),
     "pynative_synchronize": _one_of(False, True),
     "reserve_class_name_in_scope": _one_of(True, False),
 }
@@ -54,6 +75,9 @@ def set_context(**settings: Any) -> None:
     global _print_file  # noqa: PLW0603
     for key, value in settings.items():
         _check_key(key)
+        kind = type(_SETTINGS[key].default)
+        if not isinstance(value, int if kind is bool else kind):
+            raise TypeError(f"the setting {key!r} must be of type {kind.__name__}, got {value!r}")
         if not _SETTINGS[key].accepts(value):
             expected = _SETTINGS[key].expected
             raise ValueError(f"sporec does not support {key}={value!r}: it must be {expected}")
@@ -71,6 +95,46 @@ def get_context(attr_key: str) -> Any:
 
 def set_device(device_target: str, device_id: int | None = None) -> None:
     set_context(device_target=device_target, device_id=device_id or 0)
+
+
+def _check_device(device: str) -> None:
+    if device != "CPU":
+        raise ValueError(f"sporec does not support the device {device!r}: it must be 'CPU'")
+
+
+def set_deterministic(deterministic: bool) -> None:
+    """Results on the CPU are repeatable either way."""
+    set_context(deterministic="ON" if deterministic else "OFF")
+
+
+def set_recursion_limit(recursion_limit: int = 1000) -> None:
+    set_context(max_call_depth=recursion_limit)
+
+
+_ONE_DEVICE = {"parallel_mode": ParallelMode.STAND_ALONE, "device_num": 1, "global_rank": 0}
+_ONE_DEVICE |= {"pipeline_stages": 1}
+_PARALLEL_DEFAULTS = _ONE_DEVICE | dict.fromkeys(
+    ("gradients_mean", "full_batch", "enable_parallel_optimizer", "parameter_broadcast"), False
+)
+_parallel = dict(_PARALLEL_DEFAULTS)
+
+
+def set_auto_parallel_context(**settings: Any) -> None:
+    """Takes the settings that describe one device."""
+    for key, value in settings.items():
+        if key not in _parallel or value != _ONE_DEVICE.get(key, value):
+            raise NotImplementedError(_lacking.lacks(f"the parallel setting {key}={value!r}"))
+    _parallel.update(settings)
+
+
+def get_auto_parallel_context(attr_key: str) -> Any:
+    if attr_key not in _parallel:
+        raise ValueError(_lacking.lacks(f"the parallel setting {attr_key!r}"))
+    return _parallel[attr_key]
+
+
+def reset_auto_parallel_context() -> None:
+    _parallel.update(_PARALLEL_DEFAULTS)
 
 
 def _check_key(key: str) -> None:

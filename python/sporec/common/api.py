@@ -1,8 +1,10 @@
 """Function transforms: compilation, differentiation and mapping over a batch."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
+from sporec import _lacking
 from sporec._advice import warn
 from sporec._capture import depend_on
 from sporec._compiling import jit, jit_class, ms_function
@@ -17,10 +19,29 @@ from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec_dialects.tensors import I32
 
-__all__ = ["get_grad", "grad", "jit", "jit_class", "ms_function", "value_and_grad", "vmap"]
+__all__ = ["_no_grad", "get_grad", "grad", "jit", "jit_class", "ms_class", "ms_function", "vmap"]
+__all__ += ["enable_dynamic", "lazy_inline", "ms_memory_recycle", "no_inline", "value_and_grad"]
+__getattr__ = _lacking.in_module(__name__)
 
 _no_grad = NoGrad
 ms_class = jit_class  # its earlier name
+
+
+def lazy_inline(fn: Any = None, attrs: Any = None, policy: Any = None) -> Any:
+    """A hint that changes nothing here, where equal kernels are compiled once in any case."""
+    return lazy_inline if fn is None else fn
+
+
+no_inline = lazy_inline
+
+
+def enable_dynamic(**kwargs: Any) -> Callable[[Any], Any]:
+    """A hint that changes nothing here, where each shape is compiled on its own."""
+    return lambda function: function
+
+
+def ms_memory_recycle() -> None:
+    gc.collect()
 
 
 def value_and_grad(

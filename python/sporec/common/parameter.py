@@ -21,11 +21,27 @@ _UNNAMED = "Parameter"
 class Parameter(Tensor):
     """A tensor that can be assigned. It starts as a copy of `default_input`."""
 
+    # Settings for training on several devices, which change nothing on one.
+    comm_fusion, layerwise_parallel, parallel_optimizer = 1, False, True
+    cache_enable, sliced, inited_param = False, False, None
+
     def __init__(
-        self, default_input: Any, name: str | None = None, requires_grad: bool = True
+        self,
+        default_input: Any,
+        name: str | None = None,
+        requires_grad: bool = True,
+        layerwise_parallel: bool = False,
+        parallel_optimizer: bool = True,
     ) -> None:
+        if not isinstance(name, str | None):
+            raise ValueError(f"{current_site('Parameter')} needs a str as its name, got {name!r}")
+        if layerwise_parallel or not parallel_optimizer:
+            self.layerwise_parallel, self.parallel_optimizer = (
+                layerwise_parallel,
+                parallel_optimizer,
+            )
         self._term = Term.of(Tensor(default_input).asnumpy(), is_weight=True)
-        self.name = _UNNAMED if name is None else name
+        self.name = name or _UNNAMED
         self._requires_grad = _checked_flag(requires_grad)
         self._note_new()
 
@@ -40,20 +56,15 @@ class Parameter(Tensor):
             will_write(self, "_requires_grad")
             self._requires_grad = value
 
-    @property
-    def data(self) -> Parameter:
-        return self
-
     def value(self) -> Tensor:
         """The current value, which later assignments leave as it is."""
         return Tensor(self)
 
-    def init_data(self) -> Parameter:
-        """Returns the parameter, whose data exists from the start."""
-        return self
+    def set_data(self, data: Any, slice_shape: bool = False) -> Parameter:
+        """Sets the value, from a tensor or array of the same shape, or from one number for all.
 
-    def set_data(self, data: Any) -> Parameter:
-        """Sets the value, from a tensor or array of the same shape, or from one number for all."""
+        Another shape is refused, with `slice_shape` too.
+        """
         if isinstance(data, int | float):
             data = Tensor(shape=self.shape, dtype=self.dtype, init=data)
         elif isinstance(data, Tensor) and data.dtype != self.dtype and not state.scope:

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from sporec import _declared, _lazy, _placeholders
+from sporec import _declared, _lazy, _placeholders, context
 from sporec._scopes import Doubt, outlives_tracing
 from sporec._sites import Site, current_site
 from sporec._state import state
@@ -36,6 +36,10 @@ class Tensor:
     _guarded_by_identity = True
     _is_number = False
 
+    const_arg = False
+    device = "CPU"
+    has_init, init = False, None  # the data exists from the start
+
     _term: Term
     _born = -1  # the start of the scope that made it
     _view: View | None = None
@@ -51,7 +55,13 @@ class Tensor:
         dtype: Type | None = None,
         shape: Sequence[int] | None = None,
         init: Any = None,
+        const_arg: bool = False,
+        device: str | None = None,
     ) -> None:
+        """`const_arg` is kept, but no compiled graph takes a tensor's values for constants."""
+        if const_arg or device:
+            self.const_arg = const_arg
+            context._check_device(device or "CPU")
         if input_data is None and init is None and dtype and _declared.is_open_shape(shape):
             self._term = _declared.placeholder(shape, _to_numpy(dtype))
             return
@@ -186,6 +196,14 @@ class Tensor:
         """A tensor with a copy of the array."""
         return Tensor(array)
 
+    @property
+    def data(self) -> Self:
+        return self
+
+    def init_data(self, *layout: Any, **options: Any) -> Self:
+        """Gives the tensor back, whose data exists from the start."""
+        return self
+
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> Hook:
         """Has the backward pass call `hook` on the tensor's gradient, which it may replace."""
         from sporec._hooks import TensorHook  # which itself makes Tensors
@@ -280,13 +298,11 @@ class Tensor:
             state.scope.adopt(self)
 
 
-def tensor(
-    input_data: Any = None,
-    dtype: Type | None = None,
-    shape: Sequence[int] | None = None,
-    init: Any = None,
-) -> Tensor:
-    return Tensor(input_data, dtype, shape, init)
+def tensor(*args: Any, **kwargs: Any) -> Tensor:
+    return Tensor(*args, **kwargs)
+
+
+from_numpy = Tensor.from_numpy
 
 
 def is_tensor(value: object) -> bool:
@@ -304,7 +320,10 @@ def _holds_stand_ins(data: Any) -> bool:
 
 
 def _array(data: Any, dtype: DType | None) -> Array:
-    array = np.asarray(data)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise TypeError(f"{current_site('Tensor')} needs rows of equal lengths") from None
     found = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
     _from_numpy(found)  # refuses strings and objects, which a cast might accept
     if dtype is None:
@@ -316,6 +335,7 @@ def _array(data: Any, dtype: DType | None) -> Array:
 def _initialized(init: Any, shape: Sequence[int] | None, dtype: Type | None) -> Tensor:
     from sporec.common.initializer import initializer  # which itself makes Tensors
 
-    if init is None or shape is None or dtype is None:
-        raise ValueError("a Tensor needs input_data, or all of shape, dtype and init")
-    return initializer(init, tuple(shape), dtype)
+    if shape is None or dtype is None:
+        error = TypeError if (init, shape) == (None, None) else ValueError
+        raise error(f"{current_site('Tensor')} needs input_data, or both shape and dtype")
+    return initializer(0 if init is None else init, tuple(shape), dtype)

@@ -1,6 +1,6 @@
 """Layers, losses and optimizers."""
 
-from sporec import _paths
+from sporec import _lacking, _paths
 from sporec.nn._activations import *
 from sporec.nn._cell_dict import *
 from sporec.nn._containers import *
@@ -14,6 +14,7 @@ from sporec.nn._pooling import *
 from sporec.nn._shapes import *
 from sporec.nn._training import *
 from sporec.nn.cell import *
+from sporec.nn.metrics import *
 
 __all__ = list(_paths.public_names(globals()))
-__getattr__ = _paths.lacking(__name__)
+__getattr__ = _lacking.in_module(__name__)

@@ -1,6 +1,6 @@
 """Tensor operations, as functions (`ops.add`) and as primitives (`ops.Add()`)."""
 
-from sporec import _paths
+from sporec import _lacking, _paths
 from sporec.ops import _families  # noqa: F401
 
 # isort: split
@@ -10,4 +10,4 @@ from sporec.ops.operations import *
 from sporec.ops.primitive import *
 
 __all__ = list(_paths.public_names(globals()))
-__getattr__ = _paths.lacking(__name__)
+__getattr__ = _lacking.in_module(__name__)

@@ -21,6 +21,7 @@ from sporec.ops import (
     _padding,
     _pooling,
     _printing,
+    _python_values,
     _queries,
     _ranges,
     _reduction_methods,

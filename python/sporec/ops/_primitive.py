@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
+from sporec import context
 from sporec._annotations import Annotations
 from sporec._sites import current_site, locate
 from sporec.ops._user_primitives import call_own, call_registered
@@ -59,6 +60,24 @@ class Primitive:
         if name in self.attrs:
             self._attr_names = tuple(other for other in self.attrs if other != name)
             delattr(self, name)
+        return self
+
+    def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
+        """Notes how several devices would share the op. On one, that changes nothing."""
+        return self.add_prim_attr("in_strategy", in_strategy).add_prim_attr(
+            "out_strategy", out_strategy
+        )
+
+    def recompute(self, mode: bool = True) -> Self:
+        """A hint, which changes nothing: fusion decides whether one op is computed again."""
+        return self.add_prim_attr("recompute_mode", mode)
+
+    def set_device(self, device_target: str) -> Self:
+        context._check_device(device_target)
+        return self.add_prim_attr("primitive_target", device_target)
+
+    def set_prim_instance_name(self, instance_name: str) -> Self:
+        self.instance_name = instance_name
         return self
 
     def init_prim_io_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:

@@ -3,13 +3,13 @@
 from types import NoneType
 from typing import Any
 
-from sporec.common.dtype import Kind, Type, _from_numpy
+from sporec.common.dtype import Kind, Type, _from_numpy, string, type_none, type_type
 from sporec.common.tensor import Tensor
 from sporec.ops._operands import promoted, tensor
 from sporec.ops._spellings import export, op, primitive
 from sporec_dialects.tensors import I64
 
-_KINDS = {NoneType: Kind("None"), str: Kind("String"), Type: Kind("TypeType")}
+_KINDS = {NoneType: type_none, str: string, Type: type_type}
 
 
 @op("Rank")

@@ -1,6 +1,6 @@
 """Every op as a function. The modules in `_families` enter them here."""
 
-from sporec import _paths
+from sporec import _lacking
 
 __all__: list[str] = []
-__getattr__ = _paths.lacking(__name__)
+__getattr__ = _lacking.in_module(__name__)
