@@ -10,6 +10,7 @@ from sporec import _lacking
 
 # The module that has the names, and the paths that show them too. `a.{b c}` is a, a.b and a.c.
 _SHOWN_AT = {
+    "amp": "train.amp.{} train.loss_scale_manager.{}",
     "ops": """
         ops.function.{array_func clip_func debug_func image_func linalg_func math_func nn_func
         other_func parameter_func random_func vmap_func grad}

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sporec import _paths
+from sporec import _lacking
 from sporec.common.dtype import Type, int32
 from sporec.dataset._checks import Names
 from sporec.dataset._dataset import Dataset
@@ -17,7 +17,7 @@ from sporec.dataset.transforms import TypeCast
 from sporec_dialects.tensors import Array
 
 __all__ = ["Lookup", "Vocab", "WhitespaceTokenizer"]
-__getattr__ = _paths.lacking(__name__)
+__getattr__ = _lacking.in_module(__name__)
 
 
 class Vocab:

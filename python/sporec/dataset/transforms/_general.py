@@ -1,4 +1,4 @@
-"""Transforms of any column. Each is a function of arrays, for `map` or to call directly."""
+"""Transforms that combine others, and those that suit any array."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sporec import _paths
+from sporec import _lacking
 from sporec.common.dtype import Type, _to_numpy, bool_
 from sporec.dataset._checks import at_least, function, within
 from sporec.dataset._epochs import Random
@@ -31,7 +31,7 @@ __all__ = [
     "Slice",
     "TypeCast",
 ]
-__getattr__ = _paths.lacking(__name__)
+__getattr__ = _lacking.in_module(__name__)
 
 Transform = Callable[..., Any]
 
