@@ -1,0 +1,53 @@
+"""A Cell's parameters by path, as `Cell.state_dict` and `Cell.load_state_dict` move them."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sporec.common.tensor import Tensor
+
+if TYPE_CHECKING:
+    from sporec.nn.cell import Cell
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def state_dict(
+    cell: Cell,
+    destination: dict[str, Any] | None = None,
+    prefix: str = "",
+    keep_vars: bool = False,
+) -> dict[str, Any]:
+    """The parameters themselves, whatever `keep_vars` is. A shared one is under each path."""
+    found = OrderedDict() if destination is None else destination
+    found.update({prefix + name: parameter for name, parameter in cell._params.items()})
+    for name, child in cell._cells.items():
+        child.state_dict(destination=found, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+    return found
+
+
+def load_state_dict(
+    cell: Cell, state_dict: Mapping[str, Any], strict: bool = True
+) -> IncompatibleKeys:
+    """Sets all or none, converting dtypes. If `strict`, the keys must be just the Cell's."""
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"load_state_dict needs a dict, got a {type(state_dict).__name__}")
+    own = cell.state_dict()
+    keys = IncompatibleKeys(
+        [key for key in own if key not in state_dict], [key for key in state_dict if key not in own]
+    )
+    if strict and any(keys):
+        raise RuntimeError(f"the dict lacks {keys[0]}, and {type(cell).__name__} lacks {keys[1]}")
+    given = {key: value for key, value in state_dict.items() if key in own}
+    for key, value in given.items():
+        if not isinstance(value, Tensor) or value.shape != own[key].shape:
+            kind = value._type if isinstance(value, Tensor) else f"a {type(value).__name__}"
+            raise RuntimeError(f"cannot load {kind} into the parameter {key} of {own[key]._type}")
+    for key, value in [(key, Tensor(value)) for key, value in given.items()]:
+        own[key].set_data(value)
+    return keys

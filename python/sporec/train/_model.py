@@ -1,0 +1,346 @@
+"""The training and evaluation loops."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal
+
+from sporec import _lazy, amp, nn
+from sporec._public import public
+from sporec.common.tensor import Tensor
+from sporec.nn.metrics import Loss, Metric, get_metrics
+from sporec.ops._arguments import positive, refuse
+from sporec.train._data import sink_size_of
+from sporec.train.callback import Callback, RunContext, TimeMonitor, _InternalCallbackParam
+
+__all__ = ["Model"]
+
+Callbacks = Callback | Iterable[Callback] | None
+
+_SHARED_HOOKS = {"begin", "end", "epoch_begin", "epoch_end", "step_begin", "step_end"}
+
+
+class Model:
+    """Trains, evaluates and runs a network.
+
+    The keywords `loss_scale_manager` and `keep_batchnorm_fp32` go to `amp.build_train_network`.
+    """
+
+    @public("Model")
+    def __init__(
+        self,
+        network: nn.Cell,
+        loss_fn: nn.Cell | None = None,
+        optimizer: nn.Cell | None = None,
+        metrics: Mapping[str, Metric] | set[str] | None = None,
+        eval_network: nn.Cell | None = None,
+        eval_indexes: Any = None,
+        amp_level: Literal["O0", "O1", "O2", "O3", "auto"] = "O0",
+        boost_level: Literal["O0", "O1", "O2"] = "O0",
+        **kwargs: Any,
+    ) -> None:
+        if not isinstance(network, nn.Cell):
+            raise TypeError(f"'network' must be a Cell, got a {type(network).__name__}")
+        boosts = kwargs.pop("boost_config_dict", None)
+        refuse("Model", boost_level=boost_level != "O0", boost_config_dict=bool(boosts))
+        for name in kwargs.keys() - {"loss_scale_manager", "keep_batchnorm_fp32"}:
+            raise ValueError(f"there is no option {name!r}")
+        self._network, self._loss_fn, self._optimizer = network, loss_fn, optimizer
+        self._loss_scale_manager = kwargs.get("loss_scale_manager")
+        if optimizer is not None:
+            network = amp.build_train_network(network, optimizer, loss_fn, amp_level, **kwargs)
+        elif amp_level != "O0" or self._loss_scale_manager is not None:
+            raise ValueError("'amp_level' and 'loss_scale_manager' need an optimizer")
+        elif loss_fn is not None:
+            network = nn.WithLossCell(network, loss_fn)
+        self._train_network = network
+        self._is_training = False
+
+        self._metric_fns = get_metrics(metrics) or {}
+        if self._metric_fns and eval_network is None:
+            if loss_fn is None:
+                raise ValueError("'metrics' need a 'loss_fn' or an 'eval_network'")
+            eval_network = nn.WithEvalCell(self._network, loss_fn, amp_level not in ("O0", "O1"))
+            eval_indexes = [0, 1, 2]
+        if eval_indexes is not None and not (
+            isinstance(eval_indexes, list) and len(eval_indexes) == 3
+        ):
+            raise ValueError(f"'eval_indexes' must be a list of three, got {eval_indexes!r}")
+        self._eval_network: Any = eval_network
+        self._eval_indexes = eval_indexes
+
+    @property
+    def train_network(self) -> nn.Cell:
+        return self._train_network
+
+    @property
+    def eval_network(self) -> nn.Cell | None:
+        return self._eval_network
+
+    @property
+    def predict_network(self) -> nn.Cell:
+        return self._network
+
+    def train(
+        self,
+        epoch: int,
+        train_dataset: Any,
+        callbacks: Callbacks = None,
+        dataset_sink_mode: bool = False,
+        sink_size: int = -1,
+        initial_epoch: int = 0,
+    ) -> None:
+        """Runs the epochs after `initial_epoch`, up to `epoch`."""
+        plan = _plan(epoch, train_dataset, dataset_sink_mode, sink_size, initial_epoch)
+        self._train(*plan, train_dataset, _listed(callbacks))
+
+    def fit(
+        self,
+        epoch: int,
+        train_dataset: Any,
+        valid_dataset: Any = None,
+        valid_frequency: int | list[int] = 1,
+        callbacks: Callbacks = None,
+        dataset_sink_mode: bool = False,
+        valid_dataset_sink_mode: bool = False,
+        sink_size: int = -1,
+        initial_epoch: int = 0,
+    ) -> None:
+        """Trains, and evaluates after every `valid_frequency` epochs, or after those listed."""
+        plan = _plan(epoch, train_dataset, dataset_sink_mode, sink_size, initial_epoch)
+        validated = _validated_epochs(epoch, valid_frequency, valid_dataset_sink_mode)
+        if valid_dataset is None:
+            validated = ()
+        else:
+            self._need_metrics()
+        for callback in (listed := _listed(callbacks)):
+            if not _is_built_in(callback) and (hooks := _SHARED_HOOKS & {*vars(type(callback))}):
+                raise ValueError(
+                    f"fit would call {sorted(hooks)} of {type(callback).__name__} in both training "
+                    "and evaluation: begin their names with on_train_ or on_eval_"
+                )
+        self._train(*plan, train_dataset, listed, valid_dataset, validated)
+
+    def eval(
+        self, valid_dataset: Any, callbacks: Callbacks = None, dataset_sink_mode: bool = False
+    ) -> dict[str, Any]:
+        """The value of each metric."""
+        _check_sink_mode(dataset_sink_mode)
+        self._need_metrics()
+        state = _InternalCallbackParam(network=self._network, list_callback=_listed(callbacks))
+        with _entered(state.list_callback) as entered:
+            self._evaluate(valid_dataset, entered, state)
+        return state.metrics
+
+    def predict(self, *predict_data: Any, backend: str | None = None, config: Any = None) -> Any:
+        refuse("Model.predict", backend=backend is not None, config=config is not None)
+        for item in predict_data:
+            if not isinstance(item, Tensor | int | float | str | None):
+                raise TypeError(f"predict takes Tensors and numbers, got a {type(item).__name__}")
+        self._set_training(self._network, False)
+        return self._network(*predict_data)
+
+    def build(
+        self,
+        train_dataset: Any = None,
+        valid_dataset: Any = None,
+        sink_size: int = -1,
+        epoch: int = 1,
+        sink_mode: bool = True,
+    ) -> None:
+        """Compiles graph mode's steps for the datasets' first batches, without running them."""
+        if train_dataset is None and valid_dataset is None:
+            raise ValueError("build needs a 'train_dataset' or a 'valid_dataset'")
+        if valid_dataset is not None:
+            self._need_metrics()
+        steps = (
+            (train_dataset, self._train_network, True),
+            (valid_dataset, self._eval_network, False),
+        )
+        for dataset, network, is_training in steps:
+            if dataset is not None:
+                _plan(epoch, dataset, sink_mode, sink_size, 0)
+                self._set_training(network, is_training)
+                network.compile(*next(iter(dataset.create_tuple_iterator(num_epochs=1))))
+
+    def _need_metrics(self) -> None:
+        if not self._metric_fns:
+            raise ValueError("evaluation needs a Model that was given 'metrics'")
+
+    def _set_training(self, network: nn.Cell, mode: bool) -> None:
+        network.set_train(mode)
+        self._is_training = mode
+
+    def _step(self, network: nn.Cell, batch: Sequence[Any], is_training: bool) -> Any:
+        if self._is_training != is_training:  # and otherwise a callback's choice of modes stays
+            self._set_training(network, is_training)
+        outputs = network(*batch)
+        _lazy.flush()  # so that in PyNative mode too, each step is one graph and always the same
+        return outputs
+
+    def _train(
+        self,
+        epochs: range,
+        batch_num: int,
+        dataset: Any,
+        callbacks: list[Callback],
+        valid_dataset: Any = None,
+        validated: Sequence[int] = (),
+    ) -> None:
+        state = _InternalCallbackParam(
+            mode="train",
+            network=self._network,
+            train_network=self._train_network,
+            loss_fn=self._loss_fn,
+            optimizer=self._optimizer,
+            loss_scale_mananger=self._loss_scale_manager,  # MindSpore's spelling
+            train_dataset=dataset,
+            train_dataset_element=None,
+            dataset_sink_mode=False,
+            list_callback=callbacks,
+            epoch_num=len(epochs),
+            batch_num=batch_num,
+            cur_step_num=0,
+            parallel_mode="stand_alone",
+            device_number=1,
+        )
+        context = RunContext(state)
+        with _entered(callbacks) as callbacks:
+            batches = dataset.create_tuple_iterator(num_epochs=len(epochs))
+            self._set_training(self._train_network, True)
+            _notify(callbacks, "on_train_begin", context)
+            for epoch in epochs:
+                state.cur_epoch_num = epoch
+                _notify(callbacks, "on_train_epoch_begin", context)
+                self._train_epoch(batches, callbacks, context)
+                if epoch in validated:
+                    self._validate(valid_dataset, callbacks, state)
+                dataset.reset()
+                _notify(callbacks, "on_train_epoch_end", context)
+                state.pop("metrics", None)
+                state.pop("eval_results", None)
+                if context.get_stop_requested():
+                    break
+            _notify(callbacks, "on_train_end", context)
+
+    def _train_epoch(self, batches: Any, callbacks: list[Callback], context: RunContext) -> None:
+        state, scaler = context.original_args(), self._loss_scale_manager
+        for batch in batches:
+            if self._loss_fn is not None and len(batch) != 2:
+                raise ValueError(f"'loss_fn' needs two columns, data and label, got {len(batch)}")
+            state.cur_step_num += 1
+            state.train_dataset_element = batch
+            _notify(callbacks, "on_train_step_begin", context)
+            state.net_outputs = self._step(self._train_network, batch, True)
+            if scaler is not None and scaler.get_drop_overflow_update():
+                scaler.update_loss_scale(bool(state.net_outputs[1]))
+            _notify(callbacks, "on_train_step_end", context)
+            if context.get_stop_requested():
+                break
+
+    def _validate(self, dataset: Any, callbacks: list[Callback], state: Any) -> None:
+        training = {key: state[key] for key in ("mode", "cur_step_num", "batch_num", "net_outputs")}
+        told = [c for c in callbacks if isinstance(c, TimeMonitor) or not _is_built_in(c)]
+        try:
+            self._evaluate(dataset, told, state, with_results=True)
+        finally:
+            state.update(training)
+
+    def _evaluate(
+        self, dataset: Any, callbacks: list[Callback], state: Any, with_results: bool = False
+    ) -> None:
+        state.update(
+            mode="eval",
+            eval_network=self._eval_network,
+            valid_dataset=dataset,
+            dataset_sink_mode=False,
+            batch_num=dataset.get_dataset_size(),
+            cur_step_num=0,
+        )
+        context = RunContext(state)
+        for metric in self._metric_fns.values():
+            metric.clear()
+        _notify(callbacks, "on_eval_begin", context)
+        self._set_training(self._eval_network, False)
+        _notify(callbacks, "on_eval_epoch_begin", context)
+        for batch in dataset.create_tuple_iterator(num_epochs=1):
+            state.cur_step_num += 1
+            state.eval_dataset_element = batch
+            _notify(callbacks, "on_eval_step_begin", context)
+            outputs = state.net_outputs = self._step(self._eval_network, batch, False)
+            _notify(callbacks, "on_eval_step_end", context)
+            self._update_metrics(outputs if isinstance(outputs, tuple | list) else (outputs,))
+            if context.get_stop_requested():
+                break
+        _notify(callbacks, "on_eval_epoch_end", context)
+        dataset.reset()
+        state.metrics = {name: metric.eval() for name, metric in self._metric_fns.items()}
+        if with_results:
+            state.eval_results = copy.deepcopy(state.metrics)
+            if self._eval_indexes:  # the last batch's, as in MindSpore
+                state.eval_results["eval_loss"] = Loss()(state.net_outputs[self._eval_indexes[0]])
+        _notify(callbacks, "on_eval_end", context)
+
+    def _update_metrics(self, outputs: Sequence[Any]) -> None:
+        if self._eval_indexes and len(outputs) < 3:
+            raise ValueError(f"'eval_indexes' needs at least three outputs, got {len(outputs)}")
+        for metric in self._metric_fns.values():
+            if self._eval_indexes:
+                loss, *compared = (outputs[at] for at in self._eval_indexes)
+                metric.update(*([loss] if isinstance(metric, Loss) else compared))
+            else:
+                metric.update(*outputs)
+
+
+# The loops cannot be `public` themselves, as every op within would then take their name.
+@public("Model")
+def _plan(
+    epoch: int, dataset: Any, dataset_sink_mode: bool, sink_size: int, initial_epoch: int
+) -> tuple[range, int]:
+    """The epochs' numbers, and the `batch_num` that callbacks see."""
+    if not 0 <= initial_epoch < positive(epoch, "epoch"):
+        raise ValueError(f"'initial_epoch' must be in [0, {epoch}), got {initial_epoch}")
+    if not (size := dataset.get_dataset_size()):
+        raise ValueError("the dataset has no batch")
+    sink_size = sink_size_of(dataset, sink_size)
+    return range(initial_epoch + 1, epoch + 1), sink_size if dataset_sink_mode else size
+
+
+@public("Model")
+def _validated_epochs(
+    epoch: int, valid_frequency: int | list[int], valid_dataset_sink_mode: bool
+) -> Sequence[int]:
+    if isinstance(valid_frequency, Sequence):
+        return valid_frequency
+    return range(0, epoch + 1, positive(valid_frequency, "valid_frequency"))
+
+
+@public("Model")
+def _check_sink_mode(dataset_sink_mode: bool) -> None:
+    """Only its type matters: on the CPU both modes are one."""
+
+
+def _listed(callbacks: Callbacks) -> list[Callback]:
+    if callbacks is None:
+        return []
+    listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    for callback in listed:
+        if not isinstance(callback, Callback):
+            raise TypeError(f"'callbacks' must be Callbacks, got a {type(callback).__name__}")
+    return listed
+
+
+def _is_built_in(callback: Callback) -> bool:
+    return type(callback).__module__.startswith(f"{__package__}.")
+
+
+@contextmanager
+def _entered(callbacks: list[Callback]) -> Iterator[list[Callback]]:
+    with ExitStack() as stack:
+        targets = [(stack.enter_context(callback), callback) for callback in callbacks]
+        yield [target if isinstance(target, Callback) else given for target, given in targets]
+
+
+def _notify(callbacks: list[Callback], hook: str, context: RunContext) -> None:
+    for callback in callbacks:
+        getattr(callback, hook)(context)
