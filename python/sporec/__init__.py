@@ -1,9 +1,15 @@
 """An MLIR compiler for neural networks, with MindSpore's Python API."""
 
-from sporec import _lacking, _paths, _tracebacks, common, context, nn, ops, patterns
+from sporec import _lacking, _paths, _tracebacks, amp, common, context, nn, ops, patterns
 from sporec._derivatives import jacfwd, jacrev, jvp, vjp
 from sporec._executable import Executable, compile
 from sporec._print_file import parse_print
+from sporec.amp import (
+    DynamicLossScaleManager,
+    FixedLossScaleManager,
+    LossScaleManager,
+    build_train_network,
+)
 from sporec.common import *
 from sporec.common.tensor import tensor
 from sporec.context import *
@@ -12,7 +18,7 @@ from sporec.train import *
 
 __version__ = "2.10.0"  # of the MindSpore that it follows, which is what programs ask
 __all__ = list({*_paths.public_names(globals()), *common.__all__})
-__all__ += ["common", "context", "nn", "ops", "patterns"]
+__all__ += ["amp", "common", "context", "nn", "ops", "patterns"]
 __getattr__ = _lacking.in_module(__name__)
 
 for _class in (common.Tensor, common.Parameter, nn.Cell, ops.Primitive):

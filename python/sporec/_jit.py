@@ -140,7 +140,7 @@ class Graphs:
         inputs, repeats = _distinct(inputs) if len(inputs) > 1 else (inputs, ())
         types = tuple([type_of(x) for x in inputs])
         signature = self._signatures.get(
-            (structure, types, repeats, patterns.version()), _Signature
+            (structure, types, repeats, state.precision, patterns.version()), _Signature
         )
         variant = signature.current()
         if not variant and not signature.needs_values:

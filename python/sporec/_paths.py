@@ -23,7 +23,7 @@ _SHOWN_AT = {
     "ops.composite": "ops.composite.{base}",
     "train": "train.{serialization model dataset_helper}",
     "train.callback": "train.callback.{_callback _checkpoint _loss_monitor _time_monitor}",
-    "nn.metrics": "nn.metrics.{metric} train.metrics.{metric accuracy}",
+    "nn.metrics": "train.metrics.{metric accuracy}",
     "nn": """
         nn.layer.{activation basic container conv embedding image math normalization padding pooling
         rnn_cells rnns timedistributed transformer}

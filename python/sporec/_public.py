@@ -26,16 +26,21 @@ def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Cal
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
         annotations = functools.cache(lambda: Annotations(function))
 
+        def in_precision(args: Any, kwargs: Any) -> Any:
+            if state.precision:
+                return state.precision.call_op(name, assigns, function, args, kwargs)
+            return function(*args, **kwargs)
+
         @functools.wraps(function)
         def named(*args: _P.args, **kwargs: _P.kwargs) -> Any:
             if state.site:
-                return function(*args, **kwargs)
+                return in_precision(args, kwargs) if state.precision else function(*args, **kwargs)
             _lazy.flush_if_long()
             state.site = site = current_site(name)
             start = next(serials)
             try:
                 annotations().check(args, kwargs)
-                result = function(*args, **kwargs)
+                result = in_precision(args, kwargs)
                 is_copied = not assigns and isinstance(result, Tensor) and _is_older(result, start)
                 return Tensor(result) if is_copied else result
             except (ValueError, TypeError, IndexError) as error:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sporec._precision import Precision
     from sporec._scopes import Scope
     from sporec._sites import Site
     from sporec._terms import Term
@@ -30,6 +31,7 @@ class _State(threading.local):
     def __init__(self) -> None:
         self.site: Site | None = None  # of the outermost public op being called
         self.scope: Scope | None = None  # the innermost transform or body
+        self.precision: Precision | None = None  # of the innermost Cell that has one
         self.is_eager = False  # a function that could not be compiled is running
         self.notes = Notes()
         self.unrolls: bool | None = False  # None: a loop was compiled that could be unrolled

@@ -269,7 +269,7 @@ def test_a_division_by_zero_can_be_avoided_or_caught():
 @pytest.mark.parametrize(
     ("call", "error"),
     [
-        (lambda: nn.ReLU().add_flags(fp16=True), NotImplementedError),
+        (lambda: nn.ReLU().to_float(ms.int32), ValueError),
         (lambda: ms.JitConfig(jit_level="O9"), ValueError),
         (lambda: nn.CellDict({"keys": nn.ReLU()}), KeyError),
         (lambda: nn.CellDict({"a": 1}), TypeError),

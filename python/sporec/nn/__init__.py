@@ -7,6 +7,7 @@ from sporec.nn._containers import *
 from sporec.nn._derivatives import *
 from sporec.nn._gradient_cells import *
 from sporec.nn._linear import *
+from sporec.nn._loss_scale import *
 from sporec.nn._losses import *
 from sporec.nn._normalization import *
 from sporec.nn._optimizers import *

@@ -1,13 +1,30 @@
 """Cells that join a network, a loss and an optimizer into a training step."""
 
+import functools
+import operator
 from typing import Any
 
-from sporec.common.api import value_and_grad
-from sporec.nn._optimizers import Optimizer
+from sporec._capture import converted
+from sporec._gradients import Watched
+from sporec._precision import cast_floats
+from sporec._tape import public
+from sporec.common.parameter import Parameter
+from sporec.common.tensor import Tensor
+from sporec.nn._shapes import Identity
 from sporec.nn.cell import Cell
-from sporec.ops import functional as F
+from sporec.ops._arguments import positive
+from sporec.ops._effects import assign
+from sporec.ops.composite import GradOperation
+from sporec_dialects import DTypeError, ShapeError
+from sporec_dialects.tensors import F32
 
-__all__ = ["TrainOneStepCell", "WithLossCell"]
+__all__ = [
+    "GradAccumulationCell",
+    "ParameterUpdate",
+    "TrainOneStepCell",
+    "WithEvalCell",
+    "WithLossCell",
+]
 
 
 class WithLossCell(Cell):
@@ -21,7 +38,22 @@ class WithLossCell(Cell):
         return self._backbone
 
     def construct(self, data: Any, label: Any) -> Any:
-        return self._loss_fn(self._backbone(data), label)
+        return converted(self._loss_fn)(converted(self._backbone)(data), label)
+
+
+class WithEvalCell(Cell):
+    """Gives the loss, the network's outputs and the label, as metrics take them."""
+
+    @public("WithEvalCell")
+    def __init__(self, network: Cell, loss_fn: Cell, add_cast_fp32: bool = False) -> None:
+        super().__init__(auto_prefix=False)
+        self._network, self._loss_fn, self.add_cast_fp32 = network, loss_fn, add_cast_fp32
+
+    def construct(self, data: Any, label: Any) -> tuple[Any, Any, Any]:
+        outputs = converted(self._network)(data)
+        if self.add_cast_fp32:
+            outputs, label = cast_floats((outputs, label), F32)
+        return converted(self._loss_fn)(outputs, label), outputs, label
 
 
 class TrainOneStepCell(Cell):
@@ -31,26 +63,65 @@ class TrainOneStepCell(Cell):
     """
 
     def __init__(
-        self,
-        network: Cell,
-        optimizer: Optimizer,
-        sens: float | None = None,
-        return_grad: bool = False,
+        self, network: Cell, optimizer: Any, sens: float | None = None, return_grad: bool = False
     ) -> None:
         super().__init__(auto_prefix=False)
-        self.network = network
-        self.optimizer = optimizer
-        self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
+        if sens == 0:
+            raise ValueError("TrainOneStepCell needs a 'sens' other than 0")
+        self.network, self.optimizer = network.set_grad(), optimizer
+        self.weights = optimizer.parameters
+        self.sens, self.sense_flag = 1.0 if sens is None else sens, sens is not None
+        self.return_grad, self.weights_name = return_grad, [p.name for p in self.weights]
+        # What the `construct` of a subclass expects.
+        self.grad = GradOperation(get_by_list=True, sens_param=True)
+        self.grad_no_sens = GradOperation(get_by_list=True)
+        self.parallel_mode, self.reducer_flag = "stand_alone", False
+        self.grad_reducer = Identity()
 
-    @property
-    def weights(self) -> Any:
-        return self.optimizer.parameters
+    def _loss_and_gradients(self, inputs: tuple[Any, ...], sens: Any) -> tuple[Any, Any]:
+        call = Watched(self.network, inputs, {}, None, self.weights)
+        return call.result, call.pull(sens)
 
     def construct(self, *inputs: Any) -> Any:
-        loss, gradients = value_and_grad(self.network, None, self.weights)(*inputs)
-        if self.sens != 1:
-            gradients = tuple(F.mul(gradient, self.sens) for gradient in gradients)
+        loss, gradients = self._loss_and_gradients(inputs, None if self.sens == 1 else self.sens)
+        gradients = converted(self.grad_reducer)(gradients)
         self.optimizer(gradients)
         if self.return_grad:
-            return loss, {p.name: g for p, g in zip(self.weights, gradients, strict=True)}
+            return loss, dict(zip(self.weights_name, gradients, strict=True))
         return loss
+
+
+class GradAccumulationCell(Cell):
+    """The sum of the network's results on `micro_size` equal parts of the batch."""
+
+    @public("GradAccumulationCell")
+    def __init__(self, network: Cell, micro_size: int) -> None:
+        super().__init__(auto_prefix=False)
+        if not isinstance(network, Cell):
+            raise DTypeError(f"needs a Cell for 'network', got {type(network).__name__}")
+        self.network, self.micro_size = network, positive(micro_size, "micro_size")
+
+    @public("GradAccumulationCell")
+    def _parts(self, x: Tensor) -> list[Tensor]:
+        size, rest = divmod(len(x), self.micro_size)
+        if rest:
+            raise ShapeError(f"cannot split a batch of {len(x)} into {self.micro_size} parts")
+        return [x[part * size : (part + 1) * size] for part in range(self.micro_size)]
+
+    def construct(self, *inputs: Tensor) -> Any:
+        batches = zip(*map(self._parts, inputs), strict=True)
+        return functools.reduce(operator.add, [self.network(*batch) for batch in batches])
+
+
+class ParameterUpdate(Cell):
+    """Assigns its input to a parameter."""
+
+    def __init__(self, param: Parameter) -> None:
+        super().__init__(auto_prefix=False)
+        if not isinstance(param, Parameter):
+            raise TypeError(f"ParameterUpdate needs a Parameter, got {type(param).__name__}")
+        self._param = param
+
+    def construct(self, x: Tensor) -> Tensor:
+        assign(self._param, x)
+        return x

@@ -5,20 +5,23 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import Any, Self
 
 from sporec import _declared, context
 from sporec._bprop import Bprop
 from sporec._capture import converted, depend_on, will_write
 from sporec._jit import Graphs
+from sporec._precision import FLAGS, Precision, flagged
 from sporec._recomputing import HINTS, recomputed, refuse_context
 from sporec._sites import current_site
 from sporec._state import state
+from sporec.common.dtype import Type, _from_numpy
 from sporec.common.jit_config import JitConfig
 from sporec.common.parameter import _UNNAMED, Parameter, ParameterTuple
 from sporec.common.tensor import Tensor
 from sporec.nn._hooks import CellHook, Entry, call_with_hooks
-from sporec.ops._flags import check_flags
+from sporec.nn._state_dict import load_state_dict, state_dict
 
 __all__ = ["Cell"]
 
@@ -41,12 +44,16 @@ class Cell:
     _hooks: tuple[Entry, ...] = ()
     _declared: Mapping[str, Any] | None = None
     _recomputes = False
+    _precision: Precision | None = None
+    _flags: Mapping[str, Any] = MappingProxyType({})
 
-    def __init__(self, auto_prefix: bool = True) -> None:
+    def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
         self.__dict__.update(_cells={}, _params={}, _graphs=Graphs(), _training=False)
         self._method_graphs = {}
         self._auto_prefix = auto_prefix
         self.requires_grad = False
+        if flags:
+            self.add_flags(**flags)
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define construct")
@@ -54,9 +61,15 @@ class Cell:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         scope = state.scope
         if scope and scope.is_tracing:
-            for name in ("construct", "bprop", "_hooks", "_declared", "_recomputes"):
+            for name in ("construct", "bprop", "_hooks", "_declared", "_recomputes", "_precision"):
                 depend_on(self, name)
-        elif not (self._hooks or self._declared or self._recomputes or hasattr(self, "bprop")):
+        elif not (
+            self._hooks
+            or self._declared
+            or self._recomputes
+            or self._precision
+            or hasattr(self, "bprop")
+        ):
             if context.get_context("mode") == context.GRAPH_MODE:
                 return self._graphs.call(self.construct, args, kwargs)
             return self.construct(*args, **kwargs)
@@ -69,6 +82,11 @@ class Cell:
     ) -> Any:
         if self._declared:
             _declared.check_call(self.construct, self._declared, args, kwargs)
+        if self._precision:
+            return self._precision.call(lambda *a, **k: self._run(a, k, compiles), args, kwargs)
+        return self._run(args, kwargs, compiles)
+
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any], compiles: bool) -> Any:
         rule = self._own_gradient(args, kwargs) if state.scope else None
         run = self.construct
         if compiles or state.is_tracing or context.get_context("mode") == context.GRAPH_MODE:
@@ -113,11 +131,26 @@ class Cell:
 
     def add_flags(self, **flags: Any) -> Self:
         """Sets each flag as an attribute, which `construct` may read."""
-        check_flags(flags)
-        for name, value in flags.items():
+        settings = {**flags, "_flags": {**self._flags, **flags}}
+        if FLAGS.keys() & flags:
+            settings["_precision"] = flagged(flags) or flagged(settings["_flags"])
+        for name, value in settings.items():
             will_write(self, name)
             setattr(self, name, value)
         return self
+
+    def get_flags(self) -> dict[str, Any]:
+        depend_on(self, "_flags")
+        return dict(self._flags)
+
+    def to_float(self, dst_type: Type) -> Self:
+        """Casts the float inputs and parameters of every Cell from here down, as they are read."""
+        flags = {name: dst_type == _from_numpy(dtype) for name, dtype in FLAGS.items()}
+        if not any(flags.values()):
+            raise ValueError(
+                f"{current_site('to_float')} needs float16, bfloat16 or float32, got {dst_type}"
+            )
+        return self.add_flags_recursive(**flags)
 
     def add_flags_recursive(self, **flags: Any) -> Self:
         return self.apply(lambda cell: cell.add_flags(**flags))
@@ -315,6 +348,9 @@ class Cell:
             if found.setdefault(parameter.name, parameter) is not parameter:
                 raise ValueError(f"two parameters have the name {parameter.name!r}")
         return found
+
+    state_dict = state_dict
+    load_state_dict = load_state_dict
 
     def trainable_params(self, recurse: bool = True) -> list[Parameter]:
         return [p for p in self.get_parameters(recurse) if p.requires_grad]

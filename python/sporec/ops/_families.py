@@ -11,6 +11,8 @@ from sporec.ops import (
     _diagonals,
     _effects,
     _flips,
+    _flags,
+    _float_status,
     _gathers,
     _gradient_hooks,
     _logic,

@@ -1,0 +1,123 @@
+"""Mixed precision: the casts around a Cell's call, and around the ops that it calls."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sporec import _trees
+from sporec._capture import converted
+from sporec._state import state
+from sporec._tape import apply
+from sporec.common.parameter import Parameter
+from sporec.common.tensor import Tensor, is_tensor
+from sporec_dialects import ops
+from sporec_dialects.tensors import BF16, F16, F32, FLOATS, DType
+
+FLAGS = {"fp16": F16, "bf16": BF16, "fp32": F32}
+
+# These take a parameter in its own dtype.
+_KEEP_PARAMETERS = {
+    "cast",
+    "mixedprecisioncast",
+    "astype",
+    "to",
+    "float",
+    "batchnorm",
+    "instancenorm",
+}
+
+
+def op_key(name: str) -> str:
+    """The same for an op's function, primitive and layer."""
+    return name.lower().replace("_", "")
+
+
+def cast_floats(tree: Any, dtype: DType | None) -> Any:
+    """The tree with its float tensors cast. If none needs it, the tree itself."""
+
+    def differs(x: object) -> bool:
+        return _is_float(x, other_than=dtype)
+
+    if dtype is None or not _trees.flatten(tree, differs)[0]:
+        return tree
+    return _trees.mapped(lambda x: apply(ops.Cast(dtype), x), tree, differs)
+
+
+def _is_float(x: Any, other_than: DType | None) -> bool:
+    if not is_tensor(x) or x._is_number:
+        return False
+    return x._type.dtype in FLOATS and x._type.dtype != other_than
+
+
+class OpRule(NamedTuple):
+    """The dtypes of the float operands and results of some ops."""
+
+    keys: frozenset[str]
+    operands: DType
+    results: DType | None = None
+
+
+@dataclass(frozen=True)
+class Precision:
+    """`dtype` is that of a call's float inputs, and of the parameters as ops read them."""
+
+    dtype: DType | None = None
+    results: DType | None = None
+    rules: tuple[OpRule, ...] = ()
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> Any:
+        args = [cast_floats(value, self.dtype) for value in args]
+        kwargs = {name: cast_floats(value, self.dtype) for name, value in kwargs.items()}
+        return cast_floats(_under(self, function, args, kwargs), self.results)
+
+    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def in_precision(*args: Any, **kwargs: Any) -> Any:
+            return self.call(converted(function), args, kwargs)
+
+        return in_precision
+
+    def call_op(
+        self, name: str, assigns: bool, function: Callable[..., Any], args: Any, kwargs: Any
+    ) -> Any:
+        """Stands in for a public op's function."""
+        key = op_key(name)
+        is_outermost = state.site is not None and state.site.op == name
+        for rule in self.rules if is_outermost else ():
+            if key in rule.keys:
+                return Precision(rule.operands, rule.results).call(function, args, kwargs)
+        if assigns or key in _KEEP_PARAMETERS:
+            return _under(None, function, args, kwargs)
+        return self._with_cast_parameters(function, args, kwargs)
+
+    def _with_cast_parameters(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        def needs_cast(x: Any) -> bool:
+            return _is_float(x, other_than=self.dtype) and isinstance(x._root(), Parameter)
+
+        weights, structure = _trees.flatten((args, kwargs), needs_cast)
+        if self.dtype is None or not weights:
+            return function(*args, **kwargs)
+        copies: list[Tensor] = cast_floats(weights, self.dtype)
+        before = [copy._read() for copy in copies]
+        args, kwargs = _trees.unflatten(structure, iter(copies))
+        result = function(*args, **kwargs)
+        for weight, copy, term in zip(weights, copies, before, strict=True):
+            if copy._read() is not term:
+                weight._assign(cast_floats(copy, weight._type.dtype))
+        return result
+
+
+def _under(
+    precision: Precision | None, function: Callable[..., Any], args: Any, kwargs: Any
+) -> Any:
+    outer, state.precision = state.precision, precision
+    try:
+        return function(*args, **kwargs)
+    finally:
+        state.precision = outer
+
+
+def flagged(flags: Mapping[str, Any]) -> Precision | None:
+    """What the flags `fp16`, `bf16` and `fp32` ask for."""
+    return next((Precision(dtype) for name, dtype in FLAGS.items() if flags.get(name)), None)
