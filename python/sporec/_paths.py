@@ -20,6 +20,9 @@ _SHOWN_AT = {
         ops.operations.{array_ops control_ops custom_ops debug_ops image_ops inner_ops linalg_ops
         math_ops nn_ops other_ops random_ops}
     """,
+    "dataset": "dataset.engine.{datasets samplers}",
+    "dataset.transforms": "dataset.transforms.{c_transforms transforms}",
+    "dataset.vision": "dataset.vision.{c_transforms transforms utils}",
     "ops.composite": "ops.composite.{base}",
     "train": "train.{serialization model dataset_helper}",
     "train.callback": "train.callback.{_callback _checkpoint _loss_monitor _time_monitor}",

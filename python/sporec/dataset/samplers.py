@@ -1,7 +1,7 @@
 """Samplers choose the rows of a source that can be indexed, and their order."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,7 +102,7 @@ class DistributedSampler(Sampler):
 class SubsetSampler(Sampler):
     def __init__(self, indices: Iterable[int], num_samples: int | None = None) -> None:
         super().__init__(num_samples)
-        self.indices = indices
+        self.indices = list(indices) if isinstance(indices, Generator) else indices
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.indices)

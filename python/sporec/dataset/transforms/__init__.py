@@ -1,6 +1,6 @@
 """Transforms of any column. Each is a function of arrays, for `map` or to call directly."""
 
-from sporec import _paths
+from sporec import _lacking, _paths
 from sporec.dataset.transforms._general import *
 
 __all__ = list(_paths.public_names(globals()))

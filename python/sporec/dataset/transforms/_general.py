@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sporec import _lacking
 from sporec.common.dtype import Type, _to_numpy, bool_
 from sporec.dataset._checks import at_least, function, within
 from sporec.dataset._epochs import Random
@@ -31,7 +30,6 @@ __all__ = [
     "Slice",
     "TypeCast",
 ]
-__getattr__ = _lacking.in_module(__name__)
 
 Transform = Callable[..., Any]
 
