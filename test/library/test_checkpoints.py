@@ -153,7 +153,7 @@ def test_an_error_in_the_background_comes_with_the_next_save_which_still_happens
             "'s', a str",
         ),
         (lambda p: ms.save_checkpoint([ms.Parameter(1), ms.Parameter(2)], p), ValueError, "two"),
-        (lambda p: ms.load_checkpoint(p), ValueError, "x.ckpt: there is no such file"),
+        (ms.load_checkpoint, ValueError, "x.ckpt: there is no such file"),
     ],
 )
 def test_refusals_name_their_cause_and_write_nothing(tmp_path, call, error, words):

@@ -85,7 +85,7 @@ def read(path: Path) -> tuple[dict[str, Array | str], bool]:
         elif zlib.crc32(memoryview(data)[:end]) != int.from_bytes(data[-_CHECKSUM_BYTES:]):
             raise ValueError("its checksum does not match")
         values = {
-            name: _joined(name, [entry.tensor for entry in slices])
+            name: _joined(name, slices)
             for name, slices in itertools.groupby(_entries(data, end), lambda entry: entry.name)
         }
         return values, end < len(data)
@@ -108,9 +108,11 @@ def _entries(data: Any, end: int) -> Iterator[Any]:
         raise ValueError(f"it is cut short after {entry.name!r}")
 
 
-def _joined(name: str, slices: list[Any]) -> Array | str:
-    data = b"".join(tensor.data for tensor in slices)
-    shape, dtype = tuple(slices[0].shape), slices[0].dtype
+def _joined(name: str, slices: Iterator[Any]) -> Array | str:
+    data = bytearray()
+    for entry in slices:
+        data += entry.tensor.data
+    shape, dtype = tuple(entry.tensor.shape), entry.tensor.dtype
     if dtype == "str":
         return data.decode("utf-32-le").rstrip("\0")
     if dtype not in _DTYPES:

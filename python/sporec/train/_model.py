@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal
 
+import numpy as np
+
 from sporec import _lazy, amp, nn
 from sporec._public import public
 from sporec.common.tensor import Tensor
@@ -274,7 +276,7 @@ class Model:
                 break
         _notify(callbacks, "on_eval_epoch_end", context)
         dataset.reset()
-        state.metrics = {name: metric.eval() for name, metric in self._metric_fns.items()}
+        state.metrics = {name: _plain(metric.eval()) for name, metric in self._metric_fns.items()}
         if with_results:
             state.eval_results = copy.deepcopy(state.metrics)
             if self._eval_indexes:  # the last batch's, as in MindSpore
@@ -318,6 +320,17 @@ def _validated_epochs(
 @public("Model")
 def _check_sink_mode(dataset_sink_mode: bool) -> None:
     """Only its type matters: on the CPU both modes are one."""
+
+
+class _Score(np.float64):
+    """Prints in a dict as `0.5`, as MindSpore's logs have it, and not as `np.float64(0.5)`."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _plain(value: Any) -> Any:
+    return _Score(value) if isinstance(value, np.float64) else value
 
 
 def _listed(callbacks: Callbacks) -> list[Callback]:

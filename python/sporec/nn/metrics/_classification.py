@@ -102,7 +102,7 @@ class _OfPositives(_OfClasses):
         true, predicted, actual = (join(column) for column in self._columns())
         weight = self._weight_of_actual
         result = true / (weight * actual + (1 - weight) * predicted + _TINY)
-        return result.mean() if average else result
+        return np.mean(result) if average else result
 
 
 class Precision(_OfPositives):

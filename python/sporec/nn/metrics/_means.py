@@ -58,6 +58,9 @@ class Dice(Summing):
         a, b = _widened(y_pred).ravel(), _widened(y).ravel()
         return 2 * float(a @ b) / float(a @ a + b @ b + self.smooth), len(y)
 
+    def eval(self) -> float:
+        return float(super().eval())
+
 
 class CosineSimilarity(Gathering):
     """The similarity of each pair of rows, in the last batch."""
