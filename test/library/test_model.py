@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from compatibility.cases.training import data, model, weights
 
 import sporec as ms
+from compatibility.cases.training import data, model, weights
 from sporec import _backends, _lazy, nn
 
 
