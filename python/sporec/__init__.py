@@ -11,6 +11,7 @@ from sporec.amp import (
     build_train_network,
 )
 from sporec.common import *
+from sporec.common.generator import *
 from sporec.common.tensor import tensor
 from sporec.context import *
 from sporec.ops.primitive import constexpr

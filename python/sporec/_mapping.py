@@ -11,8 +11,10 @@ from sporec._scopes import Scope, tracing_scope
 from sporec._sites import current_site
 from sporec._tape import apply, public
 from sporec._terms import record
+from sporec.common.generator import Key
 from sporec.common.tensor import Tensor, is_tensor
 from sporec_dialects import ops
+from sporec_dialects.lanes import U64
 from sporec_dialects.tensors import Ints
 
 
@@ -76,9 +78,11 @@ class Mapped:
         return _trees.unflatten(self._structure, leaves)
 
     def at_once(self, fn: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+        numbers = record(ops.Iota(0, (self._size,), U64), [])
         with Scope(is_tracing=True).entered() as scope:
+            (scope.example_number,) = record(ops.Example(), numbers)
             terms = {at: record(ops.Example(), [x._read()])[0] for at, x in self._batches.items()}
-            for term in terms.values():
+            for term in [*terms.values(), scope.example_number]:
                 term.scope = scope
             examples = {at: Tensor._of(term) for at, term in terms.items()}
             with capturing():
@@ -90,23 +94,27 @@ class Mapped:
             values = [output._read() for output in outputs]
             changed = {at: x._term for at, x in examples.items() if x._term is not terms[at]}
             writes = dict(scope.written)
-            token = [writes[_effects.TOKEN]] if _effects.TOKEN in writes else []
+            keys = [x for x in writes if isinstance(x, Key)]
+            # All examples share these, and the one that went furthest leaves its value.
+            shared = [x for x in keys if writes[x].scope is scope]
+            shared += [_effects.TOKEN] * (_effects.TOKEN in writes)
             for tensor, term in writes.items():
-                if term.scope is scope and tensor is not _effects.TOKEN:
+                if term.scope is scope and tensor not in set(shared):
                     raise ValueError(
                         f"{current_site('vmap')} cannot store a value for each example in the one "
                         f"{getattr(tensor, 'name', 'tensor')}: pass it as a mapped argument"
                     )
             if any(a is None and v.scope is scope for v, a in zip(values, axes, strict=True)):
                 raise ValueError(f"{current_site('vmap')} got None in out_axes for a mapped output")
-            wanted = [*values, *changed.values(), *token]
+            wanted = [*values, *changed.values(), *(writes[x] for x in shared)]
+            mapped = [*terms.values(), *[scope.example_number] * bool(keys)]
             op = ops.Vmap(len(wanted), self._size)
-            stacked = record(op, [*wanted, *terms.values()], scope.start) if wanted else []
+            stacked = record(op, [*wanted, *mapped], scope.start) if wanted else []
         for term in stacked:
             term.scope = tracing_scope()
         batches = list(map(Tensor._of, stacked))
-        if token:
-            writes[_effects.TOKEN] = apply(ops.Reduce("sum", (0,)), batches.pop())._term
+        for tensor in reversed(shared):
+            writes[tensor] = apply(ops.Reduce("max", (0,)), batches.pop())._term
         wholes = [
             Tensor._of(value) for value, axis in zip(values, axes, strict=True) if axis is None
         ]

@@ -38,6 +38,7 @@ class Scope:
         self.is_open = False
         self.has_python_effects = False  # the traced code wrote to an older Python object
         self.calls_back = False  # a backward pass over it may call Python
+        self.example_number: Term | None = None  # if it is that of a vmap
         self.written: dict[Tensor, Term] = {}
         self.formatted: list[tuple[Term, str]] = []  # stand-ins that were turned into text
 

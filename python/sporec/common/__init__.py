@@ -6,6 +6,7 @@ from sporec._recomputing import recompute
 from sporec.common import dtype, initializer
 from sporec.common.api import *
 from sporec.common.dtype import *
+from sporec.common.generator import Generator
 from sporec.common.jit_config import JitConfig
 from sporec.common.parameter import Parameter, ParameterTuple
 from sporec.common.seed import *
