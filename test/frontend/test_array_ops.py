@@ -199,8 +199,8 @@ def test_shapes_that_depend_on_data():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x, i: ops.gather(x, i, 0), IndexError, "gather.*index 2"),
-        (lambda x, i: ops.gather(x, x, 0), TypeError, "gather.*integer"),
+        (lambda x, i: ops.gather(x, i, 0), IndexError, "Gather.*index 2"),
+        (lambda x, i: ops.gather(x, x, 0), TypeError, "Gather.*integer"),
         (lambda x, i: ops.gather(x, i, 1, 1), ValueError, "batch_dims"),
         (lambda x, i: ops.gather_nd(x[0, 0], i), ValueError, "at most 1 coordinates"),
         (lambda x, i: ops.gather_elements(x, 0, i), ValueError, "rank of"),

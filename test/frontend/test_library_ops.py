@@ -181,7 +181,7 @@ def test_assignments_happen_in_order():
         (lambda x: x.reshape(5, -1), ValueError, r"Reshape.*\[5, -1\]"),
         (lambda x: x.sum(3), ValueError, "sum.*got 3"),
         (lambda x: ops.where(x, x, x), TypeError, "where.*bool"),
-        (lambda x: ops.one_hot(x, 3), TypeError, "one_hot.*integer"),
+        (lambda x: ops.one_hot(x, 3), TypeError, "OneHot.*integer"),
         (lambda x: ops.assign(1.0, x), TypeError, "Assign.*Tensor"),
     ],
 )

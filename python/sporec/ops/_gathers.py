@@ -1,10 +1,13 @@
 """Ops that read at positions that are data."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
 from sporec._tape import apply, known, public
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import axis_of, choice, integer
+from sporec.ops._arguments import axis_of, integer
 from sporec.ops._arithmetic import clamp, remainder
-from sporec.ops._operands import fitted, tensor
+from sporec.ops._operands import Operand, common_shape, fitted, promoted, shape_of, tensor
 from sporec.ops._regions import (
     along,
     flat_index,
@@ -16,16 +19,18 @@ from sporec.ops._regions import (
     whole,
     window,
 )
-from sporec.ops._shapes import reshape
-from sporec.ops._spellings import export, op
+from sporec.ops._shapes import ravel, reshape, stack
+from sporec.ops._spellings import method, op, primitive
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import I64, Ints
 
+_Mode = Literal["clip", "wrap", "raise"]
 
-@op()
+
+@op("Gather", also=["GatherV2", "SparseGatherV2"], attributes=["batch_dims"])
 def gather(input_params: Tensor, input_indices: Tensor, axis: int, batch_dims: int = 0) -> Tensor:
-    x, indices = tensor(input_params), tensor(input_indices)
+    x, indices = input_params, input_indices
     axis, batch = axis_of(axis, x.ndim), integer(batch_dims, "batch_dims")
     batch += indices.ndim if batch < 0 else 0
     if not 0 <= batch <= axis or x.shape[:batch] != indices.shape[:batch]:
@@ -36,31 +41,61 @@ def gather(input_params: Tensor, input_indices: Tensor, axis: int, batch_dims: i
     return taken(x, axis, in_range(indices, x.shape[axis]), batch)
 
 
-@op()
+def is_by_dim(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether a method's call is spelled (dim, index, ...) rather than (indices, ...)."""
+    return "dim" in kwargs or (bool(args) and isinstance(args[0], int))
+
+
+@method("gather")
+def _gather(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    return (gather_elements if is_by_dim(args, kwargs) else gather)(self, *args, **kwargs)
+
+
+@primitive("EmbeddingLookup")
+def _embedding_lookup(input_params: Tensor, input_indices: Tensor, offset: int) -> Tensor:
+    """The table holds the rows from `offset` on. Any other row is zeros."""
+    if input_params.ndim not in (1, 2):
+        raise ShapeError(f"needs a table of 1 or 2 dimensions, got {input_params._type}")
+    return taken(input_params, 0, integer_indices(input_indices) - offset)
+
+
+@op(method=True)
 def index_select(input: Tensor, axis: int, index: Tensor) -> Tensor:
-    if tensor(index).ndim != 1:
+    if index.ndim != 1:
         raise ShapeError(f"needs an index of one dimension, got {index._type}")
     return gather(input, index, axis)
 
 
 @op()
 def take(input: Tensor, index: Tensor) -> Tensor:
-    return gather(merged(input, 0, tensor(input).ndim), index, 0)
+    return gather(ravel(input), index, 0)
 
 
-@public("Take")
-def take_along(x: Tensor, indices: Tensor, axis: int | None = None, mode: str = "clip") -> Tensor:
-    """`Tensor.take`. Unlike in numpy, "clip" still counts a negative index from the end."""
-    choice(mode, "mode", ("clip", "wrap", "raise"))
-    if axis is None:
-        x, axis = merged(x, 0, x.ndim), 0
-    axis = axis_of(axis, x.ndim)
-    if mode == "raise" or not (size := x.shape[axis]):
-        return gather(x, indices, axis)
+def _bounded(indices: Tensor, size: int, mode: _Mode, lowest: int) -> Tensor:
+    if mode == "raise" or not size:
+        return in_range(indices, size)
     indices = integer_indices(indices)
-    if mode == "clip":
-        indices = clamp(indices, -size, size - 1)
-    return taken(x, axis, remainder(indices, size))
+    return remainder(clamp(indices, lowest, size - 1) if mode == "clip" else indices, size)
+
+
+@method("take")
+@public("Take")
+def _take(self: Tensor, indices: Tensor, axis: int | None = None, mode: _Mode = "clip") -> Tensor:
+    """Unlike in numpy, "clip" still counts a negative index from the end."""
+    x = ravel(self) if axis is None else self
+    axis = axis_of(axis or 0, x.ndim)
+    return taken(x, axis, _bounded(indices, x.shape[axis], mode, -x.shape[axis]))
+
+
+@method("choose")
+@public("Choose")
+def _choose(self: Tensor, choices: Sequence[Operand] | Tensor, mode: _Mode = "clip") -> Tensor:
+    """Each element names the choice that gives the element in its place."""
+    options = list(choices)
+    shape, dtype = common_shape(self.shape, *map(shape_of, options)), promoted(*options)
+    table = stack([fitted(option, dtype, shape) for option in options], -1)
+    positions = fitted(_bounded(self, len(options), mode, 0), I64, shape)
+    return taken(table, len(shape), positions, len(shape))
 
 
 def rows_of(shape: Ints, indices: Tensor) -> Tensor:
@@ -81,7 +116,7 @@ def rows_of(shape: Ints, indices: Tensor) -> Tensor:
 
 @op("GatherNd", method=True)
 def gather_nd(input_x: Tensor, indices: Tensor) -> Tensor:
-    rows = rows_of(tensor(input_x).shape, indices)
+    rows = rows_of(input_x.shape, indices)
     return taken(merged(input_x, 0, indices.shape[-1]), 0, rows)
 
 
@@ -96,14 +131,9 @@ def reached(x: Tensor, axis: int, index: Tensor) -> list[range]:
     return whole(sizes)
 
 
-@op(method=True)
+@op("GatherD", method=True, also=["gather_d"])
 def gather_elements(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    axis, last = axis_of(dim, tensor(input).ndim), input.ndim - 1
+    axis, last = axis_of(dim, input.ndim), input.ndim - 1
     lines = window(input, reached(input, axis, index))
     operands = (moved(x, axis, last) for x in (lines, in_range(index, input.shape[axis])))
     return moved(apply(core.Gather(last), *operands), last, axis)
-
-
-@export("GatherD")
-def gather_d(x: Tensor, dim: int, index: Tensor) -> Tensor:
-    return gather_elements(x, dim, index)

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from sporec._tape import known
 from sporec.common.tensor import Tensor
 from sporec.ops import _logic
+from sporec.ops._creation import scalar
 from sporec.ops._indexing import getitem
-from sporec.ops._operands import Operand, common_shape, dtype_of, fitted, tensor
-from sporec.ops._regions import merged, taken
-from sporec.ops._spellings import op
+from sporec.ops._operands import Operand, common_shape, dtype_of, fitted
+from sporec.ops._regions import in_range, taken
+from sporec.ops._shapes import ravel, reshape
+from sporec.ops._spellings import method, op, primitive
 from sporec_dialects import DTypeError, ShapeError
-from sporec_dialects.tensors import BOOL, I32, I64
+from sporec_dialects.tensors import BOOL, I64
 
 
 def _check_mask(mask: Tensor) -> None:
@@ -25,28 +28,44 @@ def _check_mask(mask: Tensor) -> None:
 @op("MaskedFill", method=True)
 def masked_fill(input_x: Tensor, mask: Tensor, value: Operand) -> Tensor:
     _check_mask(mask)
-    if isinstance(value, Tensor) and value.ndim:
-        raise ShapeError(f"needs a scalar to fill with, got {value._type}")
-    return _logic.where(mask, fitted(value, dtype_of(input_x), input_x.shape), input_x)
+    return _logic.where(mask, fitted(scalar(value), dtype_of(input_x), input_x.shape), input_x)
+
+
+@method("masked_scatter")
+@primitive("MaskedScatter")
+def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """The elements of `source` go, in order, to where the mask holds."""
+    _check_mask(mask)
+    if dtype_of(source) != dtype_of(x):
+        raise DTypeError(f"needs a source of {dtype_of(x)}, got {source._type}")
+    if (flags := known(mask)) is not None and np.broadcast_to(flags, x.shape).sum() > source.size:
+        raise ShapeError(f"needs an element for each one of the mask, got {source._type}")
+    counts = in_range(ravel(fitted(mask, I64, x.shape)).cumsum(0), source.size + 1)
+    return _logic.where(mask, reshape(taken(ravel(source), 0, counts - 1), x.shape), x)
 
 
 @op("MaskedSelect", method=True)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     _check_mask(mask)
-    shape = common_shape(tensor(input).shape, mask.shape)
+    shape = common_shape(input.shape, mask.shape)
     return getitem(fitted(input, dtype_of(input), shape), fitted(mask, BOOL, shape))
 
 
 @op("NonZero", method=True)
 def argwhere(input: Tensor) -> Tensor:
-    return Tensor(np.argwhere(tensor(input).asnumpy()))
+    return Tensor(np.argwhere(input.asnumpy()))
 
 
 @op(method=True)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     if not as_tuple:
         return argwhere(input)
-    return tuple(map(Tensor, np.nonzero(np.atleast_1d(tensor(input).asnumpy()))))
+    return tuple(map(Tensor, np.nonzero(np.atleast_1d(input.asnumpy()))))
+
+
+@op()
+def is_nonzero(input: Tensor) -> bool:
+    return bool(input)
 
 
 @op()
@@ -57,13 +76,3 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     if input is None or other is None:
         raise DTypeError("needs both 'input' and 'other', or neither")
     return _logic.where(condition, input, other)
-
-
-@op("Unique", method=True)
-def unique(input: Tensor) -> tuple[Tensor, Tensor]:
-    """The distinct elements in order of appearance, and each element's position among them."""
-    values = tensor(input).asnumpy().ravel()
-    _, first, inverse = np.unique(values, return_index=True, return_inverse=True, equal_nan=False)
-    ranks = np.argsort(np.argsort(first)).astype(I64 if dtype_of(input) == I64 else I32)
-    distinct = taken(merged(input, 0, input.ndim), 0, Tensor(np.sort(first)))
-    return distinct, Tensor(ranks[inverse].reshape(input.shape))

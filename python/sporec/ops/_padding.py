@@ -1,16 +1,17 @@
 """Padding with a constant, or with a tensor's own elements."""
 
+import typing
 from collections.abc import Sequence
 from typing import Any
 
 from sporec._tape import apply, full
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import choice, integers
+from sporec.ops._arguments import integers, positive
 from sporec.ops._logic import where
-from sporec.ops._operands import Operand, dtype_of, fitted, tensor
+from sporec.ops._operands import Operand, dtype_of, fitted
 from sporec.ops._regions import along, window
 from sporec.ops._shapes import concat, reshape
-from sporec.ops._spellings import op
+from sporec.ops._spellings import op, primitive
 from sporec_dialects import Literal, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import BOOL, Ints
@@ -66,12 +67,11 @@ def _extended(x: Tensor, widths: Widths, mode: str) -> Tensor:
 def pad(
     input_x: Tensor,
     padding: Sequence[int] | Tensor,
-    mode: str = "constant",
+    mode: typing.Literal["constant", "reflect", "replicate", "circular"] = "constant",
     value: Operand | None = None,
 ) -> Tensor:
     """`padding` has two widths for the last axis, then two for the one before, and so on."""
-    choice(mode, "mode", ("constant", "reflect", "replicate", "circular"))
-    flat, rank = integers(padding, "padding"), tensor(input_x).ndim
+    flat, rank = integers(padding, "padding"), input_x.ndim
     if len(flat) % 2 or len(flat) > 2 * rank:
         raise ShapeError(f"needs pairs of widths for at most {rank} axes, got {list(flat)}")
     widths = [flat[2 * at : 2 * at + 2] or (0, 0) for at in reversed(range(rank))]
@@ -84,10 +84,50 @@ def pad(
     return _cropped(_extended(input_x, widths, mode), widths)
 
 
-def pad_axes(x: Tensor, paddings: Any, mode: str) -> Tensor:
-    """`paddings` has a pair of widths for each axis, from the first."""
+@primitive("PadV3")
+def _pad_v3(
+    x: Tensor,
+    paddings: Sequence[int] | Tensor,
+    constant_value: Operand | None = None,
+    *,
+    mode: typing.Literal["constant", "reflect", "edge", "circular"] = "constant",
+    paddings_contiguous: bool = True,
+) -> Tensor:
+    """Unless `paddings_contiguous`, all the widths before come first, and then those after."""
+    flat = integers(paddings, "paddings")
+    if not paddings_contiguous:
+        before, after = flat[: len(flat) // 2], flat[len(flat) // 2 :]
+        flat = tuple(width for pair in zip(before, after, strict=True) for width in pair)
+    if mode == "constant":
+        return pad(x, flat, mode, constant_value)
+    return pad(x, flat, "replicate" if mode == "edge" else mode)
+
+
+def pairs_of(paddings: Any, rank: int | None = None) -> Widths:
+    """A pair of widths for each axis, from the first."""
     rows = paddings.tolist() if isinstance(paddings, Tensor) else paddings
     widths = [integers(row, "paddings") for row in rows]
-    if len(widths) != tensor(x).ndim or any(len(pair) != 2 or min(pair) < 0 for pair in widths):
-        raise ShapeError(f"needs two widths of at least 0 for each axis of {x._type}, got {rows}")
-    return _filled(x, widths, 0) if mode == "constant" else _extended(x, widths, mode)
+    if rank not in (None, len(widths)) or any(len(pair) != 2 or min(pair) < 0 for pair in widths):
+        raise ShapeError(f"needs two widths of at least 0 for each axis, got {rows}")
+    return widths
+
+
+@primitive("Pad")
+def pad_axes(x: Tensor, *, paddings: Sequence[Sequence[int]]) -> Tensor:
+    return _filled(x, pairs_of(paddings, x.ndim), 0)
+
+
+@op("MirrorPad", attributes=["mode"])
+def mirror_pad(
+    input_x: Tensor,
+    paddings: Sequence[Sequence[int]] | Tensor,
+    mode: typing.Literal["REFLECT", "SYMMETRIC"] = "REFLECT",
+) -> Tensor:
+    return _extended(input_x, pairs_of(paddings, input_x.ndim), mode.lower())
+
+
+@op("Padding", attributes=["pad_dim_size"])
+def padding(x: Tensor, pad_dim_size: int = 8) -> Tensor:
+    if x.ndim < 2 or x.shape[-1] != 1:
+        raise ShapeError(f"needs at least 2 dimensions, the last of size 1, got {x._type}")
+    return pad(x, (0, positive(pad_dim_size, "pad_dim_size") - 1))

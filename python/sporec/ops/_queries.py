@@ -5,31 +5,53 @@ from typing import Any
 
 from sporec.common.dtype import Kind, Type, _from_numpy, string, type_none, type_type
 from sporec.common.tensor import Tensor
-from sporec.ops._operands import promoted, tensor
-from sporec.ops._spellings import export, op, primitive
-from sporec_dialects.tensors import I64
+from sporec.ops._operands import dtype_of, promoted
+from sporec.ops._spellings import export, method, op
+from sporec_dialects.tensors import FLOATS, I64
 
 _KINDS = {NoneType: type_none, str: string, Type: type_type}
 
 
+@method("dim", "ndimension")
 @op("Rank")
 def rank(input_x: Tensor) -> int:
-    return tensor(input_x).ndim
+    return input_x.ndim
 
 
-@op("Size")
+@method("numel", "nelement")
+@op("Size", also=["numel"])
 def size(input_x: Tensor) -> int:
-    return tensor(input_x).size
+    return input_x.size
 
 
 @op("DType")
 def dtype(x: Tensor) -> Type:
-    return tensor(x).dtype
+    return x.dtype
 
 
-@primitive("TensorShape")
-def tensor_shape(input_x: Tensor) -> Tensor:
-    return Tensor(tensor(input_x).shape, _from_numpy(I64))
+@op("TensorShape", also=["DynamicShape"])
+def dyn_shape(input_x: Tensor) -> Tensor:
+    return Tensor(input_x.shape, _from_numpy(I64))
+
+
+@op(method=True)
+def is_floating_point(input: Tensor) -> bool:
+    return dtype_of(input) in FLOATS
+
+
+@op(method=True)
+def is_complex(input: Tensor) -> bool:
+    return dtype_of(input).kind == "c"
+
+
+@method("is_signed")
+def _is_signed(self: Tensor) -> bool:
+    return dtype_of(self).kind not in "bu"
+
+
+@method("element_size")
+def _element_size(self: Tensor) -> int:
+    return self.itemsize
 
 
 @export()

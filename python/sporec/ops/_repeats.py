@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axis_of, integers, positive
 from sporec.ops._operands import spread
 from sporec.ops._regions import merged, taken
-from sporec.ops._shapes import ravel, several, stack
+from sporec.ops._shapes import ravel, several, stack, tile, unpacked
 from sporec.ops._spellings import method, op, primitive
 from sporec_dialects import ShapeError
 from sporec_dialects.tensors import I64
@@ -39,6 +39,18 @@ def _repeat_interleave(
     if output_size not in (None, result.shape[dim or 0]):
         raise ShapeError(f"gives {result._type}, but 'output_size' is {output_size}")
     return result
+
+
+@method("repeat")
+@public("Repeat")
+def _repeat(self: Tensor, *repeats: Any, axis: int | None = None) -> Tensor:
+    """Tiles the tensor. Given an axis, it repeats each element, as numpy's does."""
+    counts = integers(unpacked(repeats), "repeats")
+    if axis is not None:
+        return repeat_interleave(self, counts, axis)
+    if len(counts) < self.ndim:
+        raise ShapeError(f"needs a count for each axis of {self._type}, got {list(counts)}")
+    return tile(self, counts)
 
 
 @op()

@@ -1,7 +1,7 @@
 """Ops that write at positions that are data. Repeated positions take their updates in order."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,15 +9,16 @@ from sporec._tape import apply, full, public
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axis_of, choice, integers
 from sporec.ops._arithmetic import div, neg
-from sporec.ops._gathers import reached, rows_of
+from sporec.ops._gathers import is_by_dim, reached, rows_of
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted, tensor
-from sporec.ops._regions import in_range, merged, moved, put, window, with_window
-from sporec.ops._shapes import reshape
-from sporec.ops._spellings import export, op
+from sporec.ops._regions import in_range, merged, moved, put, whole, window, with_window
+from sporec.ops._shapes import ravel, reshape
+from sporec.ops._spellings import method, op, primitive
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import F64, FLOATS, I64, Ints
 
+_REDUCTIONS = {None: "set", "add": "sum", "multiply": "prod"}
 _Scatter = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
@@ -54,60 +55,60 @@ def _at_coordinates(kind: str, x: Tensor, indices: Tensor, updates: Tensor) -> T
     return reshape(_combined(kind, merged(x, 0, indices.shape[-1]), rows, updates), x.shape)
 
 
-def _pure(name: str, kind: str) -> _Scatter:
-    @public(name)
+def _pure(kind: str) -> _Scatter:
     def tensor_scatter(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         return _at_coordinates(kind, input_x, indices, updates)
 
     return tensor_scatter
 
 
-def _in_place(
-    name: str, kind: str, combine: Callable[[str, Tensor, Tensor, Tensor], Tensor]
-) -> Callable[..., Tensor]:
-    @public(name, assigns=True)
+def _in_place(kind: str, combine: Callable[[str, Tensor, Tensor, Tensor], Tensor]) -> _Scatter:
     def scatter(
         input_x: Tensor, indices: Tensor, updates: Tensor, use_locking: bool = False
     ) -> Tensor:
         """Updates are applied in order, so `use_locking` cannot change a result."""
-        result = combine(kind, input_x, indices, updates)
-        input_x._assign(result)
+        input_x._assign(combine(kind, input_x, indices, updates))
         return input_x
 
     return scatter
 
 
-def _on_copy(name: str, kind: str) -> Callable[..., Tensor]:
-    @public(name)
+def _on_copy(kind: str) -> _Scatter:
     def inplace(x: Tensor, v: Tensor, indices: Sizes | Tensor) -> Tensor:
         """Despite its name it gives a new tensor, as in MindSpore: x with other rows."""
         if not isinstance(indices, Tensor):
             rows = integers(indices, "indices")
-            if not all(0 <= row < len(tensor(x)) for row in rows):
+            if not all(0 <= row < len(x) for row in rows):
                 raise ShapeError(f"needs indices in [0, {len(x)}), got {indices}")
             indices = Tensor(np.array(rows, I64))
-        return _at_rows(kind, x, reshape(indices, (indices.size,)), v)
+        return _at_rows(kind, x, ravel(indices), v)
 
     return inplace
 
 
-def _exported(function: Callable[..., Tensor], name: str, **spellings: Any) -> None:
+def _named(name: str, function: _Scatter, **spellings: Any) -> _Scatter:
     function.__name__ = name
-    export(**spellings)(function)
+    return op(name.title().replace("_", ""), **spellings)(function)
 
 
+_WRITING = {"attributes": ["use_locking"], "assigns": True}
 _KINDS = {"update": "set", "add": "sum", "sub": "sub", "mul": "prod"}
 for _word, _kind in (_KINDS | {kind: kind for kind in ("div", "min", "max")}).items():
-    _title = _word.title()
-    _exported(
-        _pure(f"TensorScatter{_title}", _kind),
-        f"tensor_scatter_{_word}",
-        primitive=f"TensorScatter{_title}",
-    )
-    _exported(_in_place(f"Scatter{_title}", _kind, _at_rows), f"scatter_{_word}")
-    _exported(_in_place(f"ScatterNd{_title}", _kind, _at_coordinates), f"scatter_nd_{_word}")
+    _function = _named(f"tensor_scatter_{_word}", _pure(_kind))
+    if _word not in ("update", "add"):
+        method(f"scatter_{_word}")(_function)
+    _named(f"scatter_{_word}", _in_place(_kind, _at_rows), **_WRITING)
+    _named(f"scatter_nd_{_word}", _in_place(_kind, _at_coordinates), **_WRITING)
     if _word in ("update", "add", "sub"):
-        _exported(_on_copy(f"Inplace{_title}", _kind), f"inplace_{_word}")
+        _named(
+            f"inplace_{_word}", _on_copy(_kind), attributes=["indices"], method=_word == "update"
+        )
+primitive("ScatterNonAliasingAdd")(_pure("sum"))
+
+
+@primitive("InplaceUpdateV2")
+def _inplace_update(x: Tensor, indices: Sizes | Tensor, v: Tensor) -> Tensor:
+    return x.inplace_update(v, indices)
 
 
 @op("ScatterNd")
@@ -116,12 +117,22 @@ def scatter_nd(indices: Tensor, updates: Tensor, shape: Sizes) -> Tensor:
     return _at_coordinates("sum", zeros, indices, updates)
 
 
-@op()
+@op("TensorScatterElements", attributes=["axis", "reduction"])
 def tensor_scatter_elements(
-    input_x: Tensor, indices: Tensor, updates: Tensor, axis: int = 0, reduction: str = "none"
+    input_x: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    axis: int = 0,
+    reduction: Literal["none", "add"] = "none",
 ) -> Tensor:
-    choice(reduction, "reduction", ("none", "add"))
     return at_elements("sum" if reduction == "add" else "set", input_x, indices, updates, axis)
+
+
+@primitive("ScatterAddWithAxis")
+def _scatter_add_with_axis(
+    input_x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0
+) -> Tensor:
+    return at_elements("sum", input_x, indices, updates, axis)
 
 
 def at_elements(kind: str, input_x: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
@@ -137,14 +148,44 @@ def at_elements(kind: str, input_x: Tensor, indices: Tensor, updates: Tensor, ax
     return with_window(input_x, ranges, moved(lines, last, axis))
 
 
-@op()
+@op(method=True)
 def scatter(input: Tensor, axis: int, index: Tensor, src: Operand) -> Tensor:
     if not isinstance(src, Tensor):
-        src = fitted(src, dtype_of(input), tensor(index).shape)
+        src = fitted(src, dtype_of(input), index.shape)
     return tensor_scatter_elements(input, index, src, axis)
 
 
-@op(assigns=True)
+def scattered(
+    self: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Operand | None = None,
+    *,
+    value: Operand | None = None,
+    reduce: str | None = None,
+) -> Tensor:
+    """Of a source that is larger than the index, only the leading corner is used."""
+    choice(reduce, "reduce", _REDUCTIONS)
+    source = value if src is None else src
+    if source is None or (src is not None and value is not None):
+        raise DTypeError("needs either 'src' or 'value'")
+    shape = tensor(index).shape
+    if not isinstance(source, Tensor) or source._is_number:
+        source = fitted(source, dtype_of(self), shape)
+    if source.ndim != len(shape) or any(n > m for n, m in zip(shape, source.shape, strict=True)):
+        raise ShapeError(f"needs a source that covers the index {index._type}, got {source._type}")
+    return at_elements(_REDUCTIONS[reduce], self, index, window(source, whole(shape)), dim)
+
+
+@method("scatter_add")
+@public("ScatterAdd")
+def _scatter_add(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    if is_by_dim(args, kwargs):
+        return scattered(self, *args, **kwargs, reduce="add")
+    return _at_coordinates("sum", self, *args, **kwargs)
+
+
+@op("IndexAdd", attributes=["axis", "use_lock", "check_index_bound"], assigns=True)
 def index_add(
     x: Tensor,
     indices: Tensor,
@@ -154,9 +195,26 @@ def index_add(
     check_index_bound: bool = True,
 ) -> Tensor:
     """Updates x in place. As on MindSpore's CPU, the indices are checked whatever the flags."""
-    axis = axis_of(axis, tensor(x).ndim)
+    axis = axis_of(axis, x.ndim)
     if tensor(indices).ndim != 1:
         raise ShapeError(f"needs indices of one dimension, got {indices._type}")
     y = _stored(y, x, (*x.shape[:axis], indices.size, *x.shape[axis + 1 :]))
     x._assign(put("sum", x, axis, in_range(indices, x.shape[axis]), y))
     return x
+
+
+@op("InplaceIndexAdd", attributes=["axis"], assigns=True)
+def inplace_index_add(var: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
+    return index_add(var, indices, updates, axis)
+
+
+def _index_add_by_dim(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
+) -> Tensor:
+    return index_add(x, index, source if alpha == 1 else source * alpha, dim)
+
+
+@method("index_add")
+def _index_add(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    function: Callable[..., Tensor] = _index_add_by_dim if is_by_dim(args, kwargs) else index_add
+    return function(self, *args, **kwargs)

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import ml_dtypes
 import numpy as np
 
-from sporec._tape import full
+from sporec._tape import full, known
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import positive
 from sporec.ops._arithmetic import div, maximum
 from sporec.ops._logic import where
 from sporec.ops._operands import convert, dtype_of, spread, widened
-from sporec.ops._regions import integer_indices, put
+from sporec.ops._regions import in_range, integer_indices, put
 from sporec.ops._spellings import op, primitive
 from sporec_dialects import ShapeError
 from sporec_dialects.tensors import FLOATS, I64, DType
@@ -25,12 +25,17 @@ def _empty_result(kind: str, dtype: DType) -> float:
 
 
 def _reduced(kind: str, x: Tensor, ids: Tensor, count: int) -> Tensor:
-    """Rows whose id is not in [0, count) are left out."""
+    """Rows with a negative id are left out."""
     if x.shape[: ids.ndim] != ids.shape:
         raise ShapeError(f"needs ids for the leading axes of {x._type}, got {ids._type}")
     wide, shape = widened(x), (count, *x.shape[ids.ndim :])
     table = full(_empty_result(kind, dtype_of(x)), dtype_of(wide), shape)
-    return convert(put(kind, table, 0, integer_indices(ids), wide), dtype_of(x))
+    rows = integer_indices(ids)
+    checked = (
+        rows if (values := known(ids)) is not None and (values >= 0).all() else maximum(rows, 0)
+    )
+    rows = where(rows < 0, rows, in_range(checked, count))
+    return convert(put(kind, table, 0, rows, wide), dtype_of(x))
 
 
 @op("UnsortedSegmentSum")

@@ -9,7 +9,7 @@ from sporec._views import viewing
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, integers
 from sporec.ops._operands import convert, dtype_of, fitted, promoted, tensor
-from sporec.ops._spellings import export, op, primitive
+from sporec.ops._spellings import export, method, op, primitive
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import Ints
@@ -25,6 +25,14 @@ def view_op(name: str | None = None, *, reorders: bool, **spellings: Any) -> Cal
         return export(name, **spellings)(viewing(reorders)(named))
 
     return decorate
+
+
+def unpacked(sizes: tuple[Any, ...]) -> Any:
+    """f(2, 3) and f((2, 3)) mean the same."""
+    is_packed = len(sizes) == 1 and (
+        isinstance(sizes[0], tuple | list) or getattr(sizes[0], "ndim", 0)
+    )
+    return sizes[0] if is_packed else sizes
 
 
 @export("Shape")
@@ -43,9 +51,23 @@ def reshape(input: Tensor, shape: Sizes) -> Tensor:
     return input if sizes == input.shape else apply(core.Reshape(sizes), input)
 
 
-@view_op(reorders=False, method=True)
+@method("reshape")
+def _reshape(self: Tensor, *sizes: Any, shape: Sizes = ()) -> Tensor:
+    return reshape(self, unpacked(sizes) if sizes else shape)
+
+
+@view_op(reorders=False, method=True, also=["reshape_as"])
 def view_as(input: Tensor, other: Tensor) -> Tensor:
     return reshape(input, other.shape)
+
+
+@method("resize")
+@public("Resize")
+def _resize(self: Tensor, *new_shape: Any) -> Tensor:
+    """A copy, cut short or filled up with zeros."""
+    sizes = integers(unpacked(new_shape), "new_shape") or self.shape
+    zeros = fitted(0, dtype_of(self), (max(math.prod(sizes) - self.size, 0),))
+    return reshape(concat([ravel(self), zeros])[: math.prod(sizes)], sizes)
 
 
 @view_op(reorders=False, method=True)
@@ -65,6 +87,13 @@ def flatten(
     if start > end:
         raise ShapeError(f"needs start_dim before end_dim, got {start_dim} and {end_dim}")
     return reshape(input, (*sizes[:start], math.prod(sizes[start : end + 1]), *sizes[end + 1 :]))
+
+
+@method("flatten")
+def _flatten(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    names = ("order",) if args and isinstance(args[0], str) else ("start_dim", "end_dim")
+    given = dict(zip(names[: len(args)], args, strict=True))
+    return flatten(self, **{"start_dim": 0, **given, **kwargs})
 
 
 @primitive("Flatten")
@@ -89,7 +118,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return expand_dims(input, dim)
 
 
-@view_op("Squeeze", reorders=False, attributes=["axis"])
+@view_op("Squeeze", reorders=False, method=True, attributes=["axis"])
 def squeeze(input: Tensor, axis: Axes = None) -> Tensor:
     axes = axes_of(axis, input.ndim)
     return reshape(input, [n for a, n in enumerate(input.shape) if n != 1 or a not in axes])
@@ -101,7 +130,20 @@ def transpose(input: Tensor, dims: Sequence[int]) -> Tensor:
     return input if order == tuple(range(input.ndim)) else apply(core.Transpose(order), input)
 
 
-@export()
+@method("transpose")
+def _transpose(self: Tensor, *axes: Any, **pair: int) -> Tensor:
+    """Two ints name axes to swap, even for a matrix. Anything else is the new order."""
+    if len(axes) == 2 or pair:
+        return swapdims(self, *axes, **pair)
+    return transpose(self, unpacked(axes) or range(self.ndim)[::-1])
+
+
+@method("permute")
+def _permute(self: Tensor, *axes: Any) -> Tensor:
+    return transpose(self, unpacked(axes))
+
+
+@export("ConjugateTranspose")
 def permute(input: Tensor, axis: Sequence[int]) -> Tensor:
     return transpose(input, axis)
 
@@ -117,6 +159,15 @@ def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
 @export(method=True)
 def swapdims(input: Tensor, dim0: int, dim1: int) -> Tensor:
     return swapaxes(input, dim0, dim1)
+
+
+@export(method=True)
+def adjoint(x: Tensor) -> Tensor:
+    return swapaxes(x, -2, -1)
+
+
+for _name, _getter in {"T": _transpose, "H": _transpose, "mT": adjoint, "mH": adjoint}.items():
+    setattr(Tensor, _name, property(_getter))
 
 
 @view_op(reorders=True, method=True, also=["moveaxis"])
@@ -147,6 +198,16 @@ def broadcast_to(input: Tensor, shape: Sequence[int]) -> Tensor:
     return fitted(input, dtype_of(input), tuple(sizes))
 
 
+@method("broadcast_to")
+def _broadcast_to(self: Tensor, *sizes: Any, shape: Sequence[int] = ()) -> Tensor:
+    return broadcast_to(self, unpacked(sizes) if sizes else shape)
+
+
+@op(method=True)
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
+    return broadcast_to(input, other.shape)
+
+
 @op("Tile")
 def tile(input: Tensor, dims: Sequence[int]) -> Tensor:
     counts = integers(dims, "dims")
@@ -156,6 +217,11 @@ def tile(input: Tensor, dims: Sequence[int]) -> Tensor:
     spaced = reshape(input, [n for size in sizes for n in (1, size)])
     repeated = fitted(spaced, dtype_of(input), tuple(n for both in pairs for n in both))
     return reshape(repeated, [count * size for count, size in pairs])
+
+
+@method("tile")
+def _tile(self: Tensor, *counts: Any, dims: Sequence[int] = (), reps: Sequence[int] = ()) -> Tensor:
+    return tile(self, unpacked(counts) or dims or reps)
 
 
 def several(tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -1,0 +1,90 @@
+"""Tensor's methods that change its dtype, or leave it on the only device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sporec import context
+from sporec._state import state
+from sporec._tape import apply, public
+from sporec.common import dtype as dtypes
+from sporec.common.dtype import Type, _from_numpy, _to_numpy
+from sporec.common.tensor import Tensor
+from sporec.ops._arguments import refuse
+from sporec.ops._effects import stop_gradient
+from sporec.ops._logic import cast
+from sporec.ops._shapes import reshape, unpacked
+from sporec.ops._spellings import method, op
+from sporec_dialects import ops as core
+
+
+@method("astype")
+def _astype(self: Tensor, dtype: Any, copy: bool = True) -> Tensor:
+    """Without `copy`, a tensor that has the dtype is its own result."""
+    is_numpy = isinstance(dtype, str | np.dtype | type)
+    dtype = _from_numpy(np.dtype(dtype)) if is_numpy else dtype
+    return cast(self, dtype) if copy or dtype != self.dtype else self
+
+
+@op(method=True)
+def type_as(input: Tensor, other: Tensor) -> Tensor:
+    return cast(input, other.dtype)
+
+
+@method("type")
+def _type(self: Tensor, dtype: Type | None = None) -> Tensor | str:
+    return str(self.dtype) if dtype is None else cast(self, dtype)
+
+
+@method("to")
+def _to(
+    self: Tensor, *targets: Any, non_blocking: bool = False, copy: bool = False, **named: Any
+) -> Tensor:
+    """A target is a device, a dtype or a tensor. The result is always a copy, made in order."""
+    if unknown := named.keys() - {"device", "dtype", "other"}:
+        raise TypeError(f"Tensor.to takes no {sorted(unknown)}")
+    dtype = self.dtype
+    for target in (*targets, *named.values()):
+        if isinstance(target, str):
+            context._check_device(target)
+        elif not isinstance(target, bool | None):
+            dtype = target.dtype if isinstance(target, Tensor) else target
+    return cast(self, dtype)
+
+
+@op(method=True)
+def move_to(input: Tensor, to: str = "CPU", blocking: bool = True) -> Tensor:
+    return _to(input, to)
+
+
+def _cast_to(dtype: Type) -> Callable[[Tensor], Tensor]:
+    return lambda self: cast(self, dtype)
+
+
+_CASTS = {"byte": "uint8", "int": "int32", "long": "int64", "float": "float32"}
+for _name in (*_CASTS, "bool", "short", "half", "bfloat16", "double"):
+    method(_name)(_cast_to(getattr(dtypes, _CASTS.get(_name, _name))))
+method("cpu")(lambda self: _to(self, "CPU"))
+method("detach")(stop_gradient)
+
+
+@method("set_dtype")
+def _set_dtype(self: Tensor, dtype: Type) -> Type:
+    """Converts the tensor itself, which a graph or a view cannot follow."""
+    refuse("Tensor.set_dtype in a graph or on a view", dtype=bool(state.scope or self._view))
+    self._hold(cast(self, dtype)._read())
+    return dtype
+
+
+@method("view")
+def _view(self: Tensor, *shape: Any, dtype: Type | None = None) -> Tensor:
+    """Another shape, or a copy of the same bits as another dtype."""
+    if len(shape) == 1 and isinstance(shape[0], Type):
+        dtype = shape[0]
+    return reshape(self, unpacked(shape)) if dtype is None else _same_bits(self, dtype)
+
+
+@public("View")
+def _same_bits(x: Tensor, dtype: Type) -> Tensor:
+    return apply(core.Bitcast(_to_numpy(dtype)), x)

@@ -1,0 +1,66 @@
+"""Gives Tensor its operators, which it cannot import: they are built on it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sporec._numbers import Number
+from sporec.common.parameter import Parameter
+from sporec.common.tensor import Tensor
+from sporec.ops import _logic
+from sporec.ops import functional as F
+from sporec.ops._number_methods import number_methods
+
+_Method = Callable[..., Any]
+
+
+def _operator(function: _Method, reflected: bool = False) -> _Method:
+    def method(self: Tensor, other: Any) -> Any:
+        if isinstance(other, np.ndarray | list | tuple):
+            other = Tensor(other)
+        if not isinstance(other, Tensor | int | float | np.number | np.bool_):
+            return NotImplemented
+        return function(other, self) if reflected else function(self, other)
+
+    return method
+
+
+def _assigning(function: _Method) -> _Method:
+    return lambda self, other: F.assign(self, function(self, other))
+
+
+_REFLECTED: dict[str, _Method] = {
+    "add": F.add,
+    "sub": F.sub,
+    "mul": F.mul,
+    "truediv": F.div,
+    "floordiv": F.floor_divide,
+    "mod": F.remainder,
+    "pow": F.pow,
+    "matmul": F.matmul,
+    "and": F.bitwise_and,
+    "or": F.bitwise_or,
+    "xor": F.bitwise_xor,
+}
+_COMPARISONS = {"eq": F.eq, "ne": F.ne, "lt": F.lt, "le": F.le, "gt": F.gt, "ge": F.ge}
+_OPERATORS: dict[str, _Method] = {
+    **{f"__{name}__": _operator(f) for name, f in (_REFLECTED | _COMPARISONS).items()},
+    **{f"__r{name}__": _operator(f, reflected=True) for name, f in _REFLECTED.items()},
+    "__neg__": F.neg,
+    "__abs__": F.abs,
+    "__invert__": _logic.invert,
+    "__round__": lambda self, digits=0: F.round(self, decimals=digits),
+    "__contains__": lambda self, element: bool(F.any(self == element)),
+}
+
+for _name, _method in _OPERATORS.items():
+    assert _name not in vars(Tensor), f"Tensor.{_name} is defined twice"
+    setattr(Tensor, _name, _method)
+
+# Otherwise `self.count += 1` would put a plain Tensor in the Parameter's place.
+for _name, _method in _REFLECTED.items():
+    setattr(Parameter, f"__i{_name}__", _assigning(_method))
+
+for _name, _method in number_methods(_REFLECTED, _COMPARISONS).items():
+    setattr(Number, _name, _method)
