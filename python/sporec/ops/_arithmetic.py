@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 from sporec._tape import apply
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import choice, refuse
 from sporec.ops._logic import equal, less, logical_and, logical_or, not_equal, where
-from sporec.ops._operands import Operand, convert, dtype_of, elementwise, floating, promoted, tensor
+from sporec.ops._operands import (
+    Operand,
+    check_alike,
+    convert,
+    dtype_of,
+    elementwise,
+    floating,
+    promoted,
+    tensor,
+    widened,
+)
 from sporec.ops._spellings import op
 from sporec_dialects import DTypeError, Op, ShapeError
 from sporec_dialects import ops as core
@@ -28,35 +37,42 @@ def _scaled_dtype(a: Operand, b: Operand) -> DType:
     return dtype
 
 
+def scaled(x: Any, factor: Operand) -> Any:
+    """The int 1, which is each op's default, costs nothing and leaves the dtype alone."""
+    return x if isinstance(factor, int) and factor == 1 else x * factor
+
+
 @op("Add", method=True, also=["tensor_add", "TensorAdd"])
-def add(input: Operand, other: Operand) -> Tensor:
+def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
+    other = scaled(other, alpha)
     return elementwise(core.Or() if promoted(input, other) == BOOL else core.Add(), input, other)
 
 
-@op("Mul", method=True, also=["multiply", "tensor_mul"])
+@op("Mul", method=True, also=["multiply", "tensor_mul", "tensor_muls"])
 def mul(input: Operand, other: Operand) -> Tensor:
     op = core.And() if promoted(input, other) == BOOL else core.Mul()
     return convert(elementwise(op, input, other), _scaled_dtype(input, other))
 
 
 @op("Sub", method=True, also=["subtract", "tensor_sub"])
-def sub(input: Operand, other: Operand) -> Tensor:
+def sub(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
+    other = scaled(other, alpha)
     return elementwise(core.Xor() if promoted(input, other) == BOOL else core.Sub(), input, other)
 
 
-@op("FloorDiv", method=True, also=["floor_div"])
+@op("FloorDiv", method=True, also=["floor_div", "floordiv", "tensor_floordiv"])
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     if promoted(input, other) == BOOL:
         return convert(elementwise(core.FloorDiv(), input, other, dtype=I32), BOOL)
     return elementwise(core.FloorDiv(), input, other)
 
 
-@op("FloorMod", method=True, also=["floor_mod"])
+@op("FloorMod", method=True, also=["floor_mod", "floormod", "tensor_mod"])
 def remainder(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Mod(), input, other)
 
 
-@op("Mod", method=True)
+@op("Mod", method=True, also=["truncate_mod", "TruncateMod"])
 def fmod(input: Operand, other: Operand) -> Tensor:
     """The remainder with the sign of `input`, where `remainder` has that of `other`."""
     dtype = promoted(input, other)
@@ -68,14 +84,11 @@ def fmod(input: Operand, other: Operand) -> Tensor:
     return where(logical_and(signs_differ, not_equal(floored, 0)), sub(floored, b), floored)
 
 
-@op("AddN")
+@op("AddN", also=["accumulate_n", "AccumulateNV2"])
 def addn(x: Sequence[Tensor]) -> Tensor:
     if not isinstance(x, tuple | list) or not x:
         raise DTypeError("needs a tuple or list of at least one Tensor")
-    for term in x:
-        if tensor(term)._type != x[0]._type:
-            error = ShapeError if dtype_of(term) == dtype_of(x[0]) else DTypeError
-            raise error(f"needs tensors of one shape and dtype, got {x[0]._type} and {term._type}")
+    check_alike(x[0], *x)
     return reduce(add, x)
 
 
@@ -89,9 +102,10 @@ def minimum(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Minimum(), input, other)
 
 
-@op("Div", method=True, also=["divide"])
-def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
-    choice(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
+@op("Div", method=True, also=["divide", "true_divide"])
+def div(
+    input: Operand, other: Operand, *, rounding_mode: Literal["floor", "trunc"] | None = None
+) -> Tensor:
     dtype = promoted(input, other)
     if rounding_mode is None:
         quotient = elementwise(core.Div(), input, other, dtype=floating(dtype))
@@ -112,7 +126,12 @@ def real_div(x: Operand, y: Operand) -> Tensor:
     return div(x, y, rounding_mode="trunc")
 
 
-@op("Pow", method=True)
+@op("TruncateDiv")
+def truncate_div(x: Operand, y: Operand) -> Tensor:
+    return div(x, y, rounding_mode="trunc")
+
+
+@op("Pow", method=True, also=["pows", "tensor_pow"])
 def pow(input: Operand, exponent: Operand) -> Tensor:
     if isinstance(exponent, int | float) and exponent in (2, 3):
         # Products cost a hundredth of the general power.
@@ -126,7 +145,7 @@ def neg(input: Tensor) -> Tensor:
     return apply(core.Neg(), tensor(input))
 
 
-@op("Abs", method=True)
+@op("Abs", method=True, also=["absolute"])
 def abs(input: Tensor) -> Tensor:
     return apply(core.Abs(), tensor(input))
 
@@ -136,12 +155,12 @@ def sqrt(input: Tensor) -> Tensor:
     return _function(core.Sqrt(), input)
 
 
-@op("Exp", method=True)
+@op("Exp", method=True, also=["tensor_exp"])
 def exp(input: Tensor) -> Tensor:
     return _function(core.Exp(), input)
 
 
-@op("Expm1", method=True)
+@op("Expm1", method=True, also=["tensor_expm1"])
 def expm1(input: Tensor) -> Tensor:
     return _function(core.Expm1(), input)
 
@@ -206,12 +225,12 @@ def ceil(input: Tensor) -> Tensor:
     return neg(floor(neg(input)))
 
 
-@op(method=True)
+@op("Trunc", method=True)
 def trunc(input: Tensor) -> Tensor:
     return where(less(input, 0), ceil(input), floor(input))
 
 
-@op("Sign", method=True)
+@op("Sign", method=True, also=["sgn"])
 def sign(input: Tensor) -> Tensor:
     """As on MindSpore's CPU, a NaN gives 0."""
     if (dtype := dtype_of(input)) == BOOL:
@@ -219,12 +238,15 @@ def sign(input: Tensor) -> Tensor:
     return sub(convert(less(0, input), dtype), convert(less(input, 0), dtype))
 
 
-@op("Round", method=True)
-def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+@op("Round", method=True, also=["Rint"])
+def round(input: Tensor, decimals: int = 0) -> Tensor:
     """A half goes to the even neighbour."""
-    refuse("round", decimals=decimals != 0)
-    if dtype_of(input) not in FLOATS:
+    if dtype_of(input) not in FLOATS and decimals >= 0:
         return input
+    if decimals:
+        x, unit = widened(input), 10.0**decimals if decimals > 0 else 10.0**-decimals
+        rounded = round(x * unit) / unit if decimals > 0 else round(x / unit) * unit
+        return convert(rounded, dtype_of(input))
     whole = trunc(input)
     rest = abs(sub(input, whole))
     is_odd_tie = logical_and(equal(rest, 0.5), not_equal(remainder(whole, 2), 0))

@@ -18,10 +18,10 @@ from sporec.ops._operands import (
     shape_of,
     tensor,
 )
-from sporec.ops._spellings import op
+from sporec.ops._spellings import method, op
 from sporec_dialects import DTypeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import BOOL, I64, INTEGERS
+from sporec_dialects.tensors import BOOL, FLOATS, I64, INTEGERS
 
 
 def _compare(predicate: str, a: Operand, b: Operand) -> Tensor:
@@ -44,22 +44,22 @@ def not_equal(input: Operand, other: Operand) -> Tensor:
     return _compare("ne", input, other)
 
 
-@op("Less", method=True, also=["lt"])
+@op("Less", method=True, also=["lt", "tensor_lt"])
 def less(input: Operand, other: Operand) -> Tensor:
     return _compare("lt", input, other)
 
 
-@op("LessEqual", method=True, also=["le"])
+@op("LessEqual", method=True, also=["le", "tensor_le"])
 def less_equal(input: Operand, other: Operand) -> Tensor:
     return _compare("le", input, other)
 
 
-@op("Greater", method=True, also=["gt"])
+@op("Greater", method=True, also=["gt", "tensor_gt"])
 def greater(input: Operand, other: Operand) -> Tensor:
     return _compare("lt", other, input)
 
 
-@op("GreaterEqual", method=True, also=["ge"])
+@op("GreaterEqual", method=True, also=["ge", "tensor_ge"])
 def greater_equal(input: Operand, other: Operand) -> Tensor:
     return _compare("le", other, input)
 
@@ -74,7 +74,7 @@ def logical_or(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Or(), input, other, dtype=BOOL)
 
 
-@op(method=True)
+@op("LogicalXor", method=True)
 def logical_xor(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Xor(), input, other, dtype=BOOL)
 
@@ -84,29 +84,68 @@ def logical_not(input: Tensor) -> Tensor:
     return logical_xor(tensor(input), True)
 
 
-@op()
+@op("BitwiseAnd", method=True)
 def bitwise_and(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.And(), input, other)
 
 
-@op()
+@op("BitwiseOr", method=True)
 def bitwise_or(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Or(), input, other)
 
 
-@op()
+@op("BitwiseXor", method=True)
 def bitwise_xor(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Xor(), input, other)
 
 
-@public("Invert")
+@op("Invert", method=True, also=["bitwise_not"])
 def invert(input: Tensor) -> Tensor:
     return bitwise_xor(input, True if dtype_of(input) == BOOL else -1)
+
+
+@method("__lshift__")
+@op("LeftShift", method=True)
+def bitwise_left_shift(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.ShiftLeft(), input, other)
+
+
+@method("__rshift__")
+@op("RightShift", method=True)
+def bitwise_right_shift(input: Operand, other: Operand) -> Tensor:
+    return elementwise(core.ShiftRight(), input, other)
 
 
 @op("IsNan", method=True)
 def isnan(input: Tensor) -> Tensor:
     return not_equal(tensor(input), input)
+
+
+@op(method=True)
+def isposinf(input: Tensor) -> Tensor:
+    return equal(input, np.inf)
+
+
+@op(method=True)
+def isneginf(input: Tensor) -> Tensor:
+    return equal(input, -np.inf)
+
+
+@op("IsInf", method=True)
+def isinf(input: Tensor) -> Tensor:
+    return isposinf(input) | isneginf(input)
+
+
+@op("IsFinite", method=True)
+def isfinite(input: Tensor) -> Tensor:
+    if dtype_of(input) not in FLOATS:
+        return fitted(True, BOOL, input.shape)
+    return abs(input) < np.inf
+
+
+@op(method=True)
+def isreal(input: Tensor) -> Tensor:
+    return fitted(True, BOOL, input.shape)
 
 
 @public("Select")

@@ -1,7 +1,8 @@
 """MindSpore's promotion and broadcasting, made explicit for the dialect's ops."""
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import reduce, wraps
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from sporec_dialects import ops as core
 from sporec_dialects.tensors import BOOL, F32, FLOATS, I64, DType, Ints, compute_dtype
 
 Operand = Tensor | bool | int | float
+_P = ParamSpec("_P")
 
 
 def tensor(x: object) -> Tensor:
@@ -74,6 +76,25 @@ def widened(x: Tensor) -> Tensor:
     return convert(x, compute_dtype(dtype_of(x)))
 
 
+def in_floats(formula: Callable[_P, Tensor]) -> Callable[_P, Tensor]:
+    """Gives a formula its tensors as floats of at least 32 bits, and rounds its result once."""
+
+    def is_operand(x: object) -> bool:
+        return isinstance(x, Tensor) and not x._is_number
+
+    @wraps(formula)
+    def rounded(*args: Any, **kwargs: Any) -> Tensor:
+        dtype = floating(promoted(*filter(is_operand, (*args, *kwargs.values()))))
+
+        def wide(x: Any) -> Any:
+            return convert(x, compute_dtype(dtype)) if is_operand(x) else x
+
+        result = formula(*map(wide, args), **{key: wide(x) for key, x in kwargs.items()})
+        return convert(result, dtype)
+
+    return rounded
+
+
 def common_shape(*shapes: Ints) -> Ints:
     if len(distinct := {shape for shape in shapes if shape}) <= 1:
         return distinct.pop() if distinct else ()
@@ -102,3 +123,12 @@ def elementwise(op: Op, *operands: Operand, dtype: DType | None = None) -> Tenso
     dtype = promoted(*operands) if dtype is None else dtype
     shape = common_shape(*map(shape_of, operands))
     return apply(op, *(fitted(x, dtype, shape) for x in operands))
+
+
+def check_alike(first: Tensor, *others: Tensor) -> None:
+    for other in others:
+        if tensor(other)._type != tensor(first)._type:
+            error = ShapeError if dtype_of(other) == dtype_of(first) else DTypeError
+            raise error(
+                f"needs tensors of one shape and dtype, got {first._type} and {other._type}"
+            )

@@ -1,48 +1,89 @@
-"""Tensor's methods that reduce over axes."""
+"""Tensor's reductions whose signatures differ from the functions'. Some have two."""
 
 from collections.abc import Callable
 from typing import Any
 
+from sporec._tape import public
+from sporec.common.dtype import Type
 from sporec.common.tensor import Tensor
-from sporec.ops import _reductions
-from sporec.ops._arguments import Axes
-from sporec.ops._spellings import method as attach
+from sporec.ops._arguments import Axes, integers
+from sporec.ops._operands import Operand, common_shape, convert, dtype_of
+from sporec.ops._reductions import amax, amin, max, min, reduce, std, sum, var
+from sporec.ops._shapes import reshape
+from sporec.ops._spellings import method, with_synonyms
+from sporec_dialects import ShapeError
 
 _Method = Callable[..., Any]
 
 
-def _reduction(function: _Method) -> _Method:
-    """A method that takes each of the spellings that MindSpore has for the axes and for keeping."""
+@with_synonyms
+@public("sum")
+def _sum_by_axis(
+    x: Tensor,
+    axis: Axes = None,
+    dtype: Type | None = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+) -> Tensor:
+    total = sum(x, axis, keepdims, dtype=dtype)
+    return total if initial is None else total + convert(initial, dtype_of(total))
 
-    def method(self: Tensor, axis: Axes = None, keepdims: bool = False, **kwargs: Any) -> Any:
-        keepdims = kwargs.pop("keepdim", kwargs.pop("keep_dims", keepdims))
-        return function(self, kwargs.pop("dim", axis), keepdims, **kwargs)
 
-    return method
-
-
-def _sum(self: Tensor, axis: Axes = None, *args: Any, **kwargs: Any) -> Tensor:
-    """Both sum(axis, dtype, keepdims) and sum(dim, keepdim)."""
-    if args and not isinstance(args[0], bool):
-        kwargs["dtype"], args = args[0], args[1:]
-    return _reduction(_reductions.sum)(self, axis, *args, **kwargs)
+@method("sum")
+def _sum(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Both sum(axis, dtype, keepdims, initial) and sum(dim, keepdim)."""
+    is_by_dim = len(args) == 2 and isinstance(args[1], bool)
+    return (sum if is_by_dim else _sum_by_axis)(self, *args, **kwargs)
 
 
 def _extreme(value_only: _Method, with_index: _Method) -> _Method:
-    def method(self: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
+    def extreme(self: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
+        if not isinstance(args[0] if args else kwargs.get("axis", kwargs.get("dim")), int):
+            return (with_index if return_indices else value_only)(self, *args, **kwargs)
+        both = with_index(self, *args, **kwargs)  # also for its gradient at ties
         # As in MindSpore, max(1) and max(dim=1) give indices too, and max(axis=1) does not.
-        by_dim = "dim" in kwargs or (args and isinstance(args[0], int) and "keepdims" not in kwargs)
-        if return_indices or by_dim:
-            return _reduction(with_index)(self, *args, **kwargs)
-        if isinstance(args[0] if args else kwargs.get("axis"), int):
-            return _reduction(with_index)(self, *args, **kwargs)[0]  # for its gradient at ties
-        return _reduction(value_only)(self, *args, **kwargs)
+        return both if return_indices or kwargs.keys() <= {"dim", "keepdim"} else both[0]
 
-    return method
+    return extreme
 
 
-for _name in ("mean", "prod", "all", "any", "argmax", "argmin"):
-    attach(_name)(_reduction(getattr(_reductions, _name)))
-attach("sum")(_sum)
-attach("max")(_extreme(_reductions.amax, _reductions.max))
-attach("min")(_extreme(_reductions.amin, _reductions.min))
+def _deviation(function: _Method) -> _Method:
+    def deviation(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        # As in MindSpore, var(dim=1) is unbiased, and var(1) and var(axis=1) are not.
+        if kwargs.keys() & {"dim", "correction", "keepdim"}:
+            kwargs.setdefault("ddof", kwargs.pop("correction", 1))
+        return function(self, *args, **kwargs)
+
+    return deviation
+
+
+method("max")(_extreme(with_synonyms(amax), with_synonyms(max)))
+method("min")(_extreme(with_synonyms(amin), with_synonyms(min)))
+method("var")(_deviation(with_synonyms(var)))
+method("std")(_deviation(with_synonyms(std)))
+
+
+@method("argmax_with_value")
+def _argmax_with_value(self: Tensor, axis: int | None = 0, keep_dims: bool = False) -> Any:
+    return max(self, axis, keep_dims)
+
+
+@method("argmin_with_value")
+def _argmin_with_value(self: Tensor, axis: int | None = 0, keep_dims: bool = False) -> Any:
+    return min(self, axis, keep_dims)
+
+
+@method("ptp")
+@public("ptp")
+def _ptp(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return amax(self, axis, keepdims) - amin(self, axis, keepdims)
+
+
+@method("sum_to_size")
+@public("sum_to_size")
+def _sum_to_size(self: Tensor, *size: Any) -> Tensor:
+    shape = integers(size[0] if len(size) == 1 else size, "size")
+    if common_shape(shape, self.shape) != self.shape:
+        raise ShapeError(f"needs a size that broadcasts to {self._type}, got {list(shape)}")
+    axes = [a for a in range(-self.ndim, 0) if a < -len(shape) or shape[a] == 1]
+    return reshape(reduce("sum", self, axes) if axes else self, shape)

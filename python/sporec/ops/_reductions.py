@@ -1,18 +1,27 @@
 """Reductions over axes."""
 
 import math
-from typing import Any
 
 from sporec._tape import apply
+from sporec.common.dtype import Type, int32
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Axes, axes_of, axis_of
-from sporec.ops._arithmetic import div, mul, sqrt
+from sporec.ops._arguments import Axes, axes_of, axis_of, integers
+from sporec.ops._arithmetic import div, exp, log, maximum, minimum, sqrt
 from sporec.ops._creation import marks
 from sporec.ops._effects import stop_gradient
-from sporec.ops._logic import cast, equal, isnan, logical_or, where
-from sporec.ops._operands import convert, dtype_of, spread, tensor, widened
+from sporec.ops._logic import cast, equal, isfinite, isnan, logical_or, where
+from sporec.ops._operands import (
+    Operand,
+    convert,
+    dtype_of,
+    fitted,
+    in_floats,
+    spread,
+    tensor,
+    widened,
+)
 from sporec.ops._shapes import reshape
-from sporec.ops._spellings import op
+from sporec.ops._spellings import op, primitive
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import BOOL, FLOATS, I32, I64, Ints
@@ -41,38 +50,73 @@ def restored(reduced: Tensor, axes: Ints, x: Tensor) -> Tensor:
     return spread(reduced, [axis for axis in range(x.ndim) if axis not in axes], x.shape)
 
 
-def _accumulated(x: Tensor, dtype: Any) -> Tensor:
+def _accumulated(x: Tensor, dtype: Type | None) -> Tensor:
     if dtype is not None:
         return cast(x, dtype)
     return x if dtype_of(x) in FLOATS else convert(x, I64)
 
 
 @op()
-def sum(input: Tensor, dim: Axes = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+def sum(
+    input: Tensor, dim: Axes = None, keepdim: bool = False, *, dtype: Type | None = None
+) -> Tensor:
     return reduce("sum", _accumulated(input, dtype), dim, keepdim)
 
 
-@op()
-def prod(input: Tensor, axis: Axes = None, keep_dims: bool = False, dtype: Any = None) -> Tensor:
+@op(method=True)
+def prod(
+    input: Tensor, axis: Axes = None, keep_dims: bool = False, dtype: Type | None = None
+) -> Tensor:
     return reduce("prod", _accumulated(input, dtype), axis, keep_dims)
 
 
-@op(also=["reduce_mean"])
-def mean(x: Tensor, axis: Axes = None, keep_dims: bool = False) -> Tensor:
+@op("ReduceMean", method=True, also=["reduce_mean"], attributes=["keep_dims"])
+def mean(
+    x: Tensor, axis: Axes = None, keep_dims: bool = False, *, dtype: Type | None = None
+) -> Tensor:
+    x = x if dtype is None else cast(x, dtype)
     total = sum(widened(x), axis, keep_dims)
     rounding = None if dtype_of(x) in FLOATS else "trunc"
     average = div(total, _count(x, axes_of(axis, x.ndim)), rounding_mode=rounding)
     return convert(average, dtype_of(x))
 
 
+def _candidates(
+    kind: str, x: Tensor, initial: Operand | None, mask: Tensor | bool | None
+) -> Tensor:
+    """x, with `initial` in place of what loses to it or is masked out."""
+    is_masked = mask is not None and mask is not True
+    if initial is None:
+        if is_masked:
+            raise ShapeError("needs 'initial' with 'where'")
+        return x
+    bound = convert(initial, dtype_of(x))
+    x = maximum(x, bound) if kind == "max" else minimum(x, bound)
+    return x if mask is None else where(fitted(mask, BOOL, x.shape), x, bound)
+
+
 @op(method=True, also=["reduce_max"])
-def amax(input: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    return reduce("max", input, axis, keepdims)
+def amax(
+    input: Tensor,
+    axis: Axes = None,
+    keepdims: bool = False,
+    *,
+    initial: Operand | None = None,
+    where: Tensor | bool | None = None,
+) -> Tensor:
+    return reduce("max", _candidates("max", input, initial, where), axis, keepdims)
 
 
 @op(method=True, also=["reduce_min"])
-def amin(input: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    return reduce("min", input, axis, keepdims)
+def amin(
+    input: Tensor,
+    axis: Axes = None,
+    keepdims: bool = False,
+    *,
+    initial: Operand | None = None,
+    where: Tensor | bool | None = None,
+) -> Tensor:
+    return reduce("min", _candidates("min", input, initial, where), axis, keepdims)
 
 
 def _truth(kind: str, x: Tensor, axis: Axes, keep: bool) -> Tensor:
@@ -80,28 +124,34 @@ def _truth(kind: str, x: Tensor, axis: Axes, keep: bool) -> Tensor:
     return _kept(apply(core.Reduce(kind, axes), convert(x, BOOL)), x, axes, keep)
 
 
-@op()
+@op("ReduceAll", method=True, attributes=["keep_dims"])
 def all(input: Tensor, axis: Axes = None, keep_dims: bool = False) -> Tensor:
     return _truth("min", input, axis, keep_dims)
 
 
-@op()
+@op("ReduceAny", method=True, attributes=["keep_dims"])
 def any(input: Tensor, axis: Axes = None, keep_dims: bool = False) -> Tensor:
     return _truth("max", input, axis, keep_dims)
 
 
-@op(method=True)
-def var(input: Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+def root(x: Tensor, degree: float = 2) -> Tensor:
+    """With the gradient 0 at 0, where a norm or a deviation has a kink."""
+    safe = where(x == 0, 1, x)
+    return where(x == 0, 0, sqrt(safe) if degree == 2 else safe ** (1 / degree))
+
+
+@op()
+def var(input: Tensor, axis: Axes = None, ddof: int | bool = 0, keepdims: bool = False) -> Tensor:
     axes = axes_of(axis, tensor(input).ndim)
     result, count = apply(core.Variance(axes), input), _count(input, axes)
     if ddof:
-        result = mul(result, count / (count - ddof) if count > ddof else math.inf)
+        result = result * (count / (count - ddof) if count > ddof else math.inf)
     return _kept(result, input, axes, keepdims)
 
 
-@op(method=True)
-def std(input: Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    return sqrt(var(input, axis, ddof, keepdims))
+@op()
+def std(input: Tensor, axis: Axes = None, ddof: int | bool = 0, keepdims: bool = False) -> Tensor:
+    return root(var(input, axis, ddof, keepdims))
 
 
 def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
@@ -119,12 +169,12 @@ def _position(kind: str, input: Tensor, dim: int | None, keep: bool) -> Tensor:
     return _kept(convert(first, I64), input, axes_of(dim, input.ndim), keep)
 
 
-@op()
+@op(method=True)
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _position("max", input, dim, keepdim)
 
 
-@op()
+@op(method=True)
 def argmin(input: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """Gives int32 where `argmax` gives int64, as in MindSpore."""
     return convert(_position("min", input, axis, keepdims), I32)
@@ -144,16 +194,79 @@ def _extreme(kind: str, input: Tensor, dim: int | None, keep: bool) -> tuple[Ten
 
 
 @op()
-def max(input: Tensor, axis: int | None = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    return _extreme("max", input, axis, keepdims)
+def max(
+    input: Tensor,
+    axis: int | None = None,
+    keepdims: bool = False,
+    *,
+    initial: Operand | None = None,
+    where: Tensor | bool | None = None,
+) -> tuple[Tensor, Tensor]:
+    return _extreme("max", _candidates("max", input, initial, where), axis, keepdims)
 
 
 @op()
-def min(input: Tensor, axis: int | None = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    return _extreme("min", input, axis, keepdims)
+def min(
+    input: Tensor,
+    axis: int | None = None,
+    keepdims: bool = False,
+    *,
+    initial: Operand | None = None,
+    where: Tensor | bool | None = None,
+) -> tuple[Tensor, Tensor]:
+    return _extreme("min", _candidates("min", input, initial, where), axis, keepdims)
 
 
-@op()
-def reduce_sum(x: Tensor, axis: Axes = ()) -> Tensor:
+@op(method=True)
+@in_floats
+def logsumexp(input: Tensor, dim: Axes, keepdim: bool = False) -> Tensor:
+    axes = axes_of(dim, input.ndim)
+    largest = apply(core.Reduce("max", axes), stop_gradient(input))
+    shift = where(isfinite(largest), largest, 0)
+    total = sum(exp(input - restored(shift, axes, input)), axes)
+    return _kept(log(total) + shift, input, axes, keepdim)
+
+
+@op("ReduceSum", attributes=["keep_dims", "skip_mode"])
+def reduce_sum(
+    x: Tensor, axis: Axes = (), *, keep_dims: bool = False, skip_mode: bool = False
+) -> Tensor:
     """Unlike `sum`, it keeps a narrow integer dtype."""
-    return reduce("sum", x, axis, False)
+    if skip_mode and axis is not None and not integers(axis, "axis"):
+        return x
+    return reduce("sum", x, axis, keep_dims)
+
+
+@primitive("ReduceProd")
+def _reduce_prod(x: Tensor, axis: Axes = (), *, keep_dims: bool = False) -> Tensor:
+    return reduce("prod", x, axis, keep_dims)
+
+
+@primitive("ReduceMax")
+def _reduce_max(x: Tensor, axis: Axes = (), *, keep_dims: bool = False) -> Tensor:
+    return reduce("max", x, axis, keep_dims)
+
+
+@primitive("ReduceMin")
+def _reduce_min(x: Tensor, axis: Axes = (), *, keep_dims: bool = False) -> Tensor:
+    return reduce("min", x, axis, keep_dims)
+
+
+@primitive("Argmax")
+def _argmax(x: Tensor, *, axis: int = -1, output_type: Type = int32) -> Tensor:
+    return cast(argmax(x, axis), output_type)
+
+
+@primitive("Argmin")
+def _argmin(x: Tensor, *, axis: int = -1, output_type: Type = int32) -> Tensor:
+    return cast(argmin(x, axis), output_type)
+
+
+@primitive("ArgMaxWithValue")
+def _argmax_with_value(x: Tensor, *, axis: int = 0, keep_dims: bool = False) -> tuple[Tensor, ...]:
+    return max(x, axis, keep_dims)[::-1]
+
+
+@primitive("ArgMinWithValue")
+def _argmin_with_value(x: Tensor, *, axis: int = 0, keep_dims: bool = False) -> tuple[Tensor, ...]:
+    return min(x, axis, keep_dims)[::-1]

@@ -1,0 +1,144 @@
+"""Inverses, determinants and Cholesky factors, as loops with a step for each column.
+
+They are unblocked, and a gradient records the matrix at each step, so they suit small matrices.
+"""
+
+import math
+
+from sporec._tape import apply
+from sporec.common.tensor import Tensor
+from sporec.ops._arithmetic import log, sign, sqrt
+from sporec.ops._control import fori_loop
+from sporec.ops._diagonals import tril
+from sporec.ops._effects import stop_gradient
+from sporec.ops._logic import where
+from sporec.ops._operands import convert, dtype_of, fitted, floating, in_floats, widened
+from sporec.ops._reductions import all, argmax, prod, sum
+from sporec.ops._regions import along
+from sporec.ops._shapes import concat, swapaxes
+from sporec.ops._spellings import op
+from sporec_dialects import ShapeError
+from sporec_dialects import ops as core
+from sporec_dialects.tensors import I64
+
+_Pair = tuple[Tensor, Tensor]
+
+
+def _order(x: Tensor) -> int:
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise ShapeError(f"needs square matrices, got {x._type}")
+    return x.shape[-1]
+
+
+def _positions(x: Tensor) -> _Pair:
+    """The numbers of the rows as a column, and of the columns as a row."""
+    rows, columns = x.shape[-2:]
+    return apply(core.Iota(0, (rows, 1), I64)), apply(core.Iota(1, (1, columns), I64))
+
+
+def _identity(x: Tensor) -> Tensor:
+    _order(x)
+    rows, columns = _positions(x)
+    return fitted(rows == columns, dtype_of(x), x.shape)
+
+
+def _picked(x: Tensor, is_chosen: Tensor, axis: int) -> Tensor:
+    return sum(where(is_chosen, x, 0), axis, True)
+
+
+def _eliminate_column(k: int | Tensor, state: _Pair) -> _Pair:
+    table, pivots = state
+    rows, columns = _positions(table)
+    chosen = argmax(where(rows >= k, abs(_picked(table, columns == k, -1)), -1), -2, True)
+    row = _picked(table, rows == chosen, -2)
+    pivot = _picked(row, columns == k, -1)
+    row = row / where(pivot == 0, 1, pivot)
+    table = where(rows == chosen, _picked(table, rows == k, -2), table)
+    table = where(rows == k, row, table - _picked(table, columns == k, -1) * row)
+    return table, where(rows == k, where(chosen == k, pivot, -pivot), pivots)
+
+
+def _eliminated(table: Tensor) -> _Pair:
+    """Gauss-Jordan with row exchanges. Also a column of pivots, whose product is the determinant."""
+    start = table, fitted(1, dtype_of(table), (*table.shape[:-1], 1))
+    end: _Pair = fori_loop(0, table.shape[-2], _eliminate_column, start, unroll=False)
+    return end
+
+
+@op("MatrixSolve", attributes=["adjoint"])
+@in_floats
+def matrix_solve(matrix: Tensor, rhs: Tensor, adjoint: bool = False) -> Tensor:
+    """A singular matrix gives infinities or NaNs."""
+    n = _order(matrix)
+    if matrix.shape[:-1] != rhs.shape[:-1]:
+        raise ShapeError(f"cannot solve {matrix._type} for {rhs._type}")
+    table, pivots = _eliminated(concat([swapaxes(matrix, -1, -2) if adjoint else matrix, rhs], -1))
+    return along(table, table.ndim - 1, range(n, table.shape[-1])) / all(pivots, -2, True)
+
+
+@op("MatrixInverse", method=True, attributes=["adjoint"])
+def inverse(input: Tensor, *, adjoint: bool = False) -> Tensor:
+    return matrix_solve(input, _identity(input), adjoint)
+
+
+def _pivots(x: Tensor) -> Tensor:
+    _order(x)
+    return _eliminated(widened(convert(x, floating(dtype_of(x)))))[1]
+
+
+@op("MatrixDeterminant", method=True, also=["matrix_determinant"])
+@in_floats
+def det(input: Tensor) -> Tensor:
+    return prod(_pivots(input), (-2, -1))
+
+
+@op("LogMatrixDeterminant", method=True, also=["log_matrix_determinant"])
+def slogdet(input: Tensor) -> _Pair:
+    pivots, dtype = _pivots(input), floating(dtype_of(input))
+    signs, logarithm = prod(sign(pivots), (-2, -1)), sum(log(abs(pivots)), (-2, -1))
+    return convert(signs, dtype), convert(logarithm, dtype)
+
+
+@op(method=True)
+def logdet(input: Tensor) -> Tensor:
+    signs, logarithm = slogdet(input)
+    return where(signs < 0, math.nan, logarithm)
+
+
+@op("MatrixPower", method=True, attributes=["n"])
+def matrix_power(input: Tensor, n: int) -> Tensor:
+    _order(input)
+    if n <= 1:
+        return matrix_power(inverse(input), -n) if n < 0 else input if n else _identity(input)
+    even = matrix_power(input @ input, n // 2)
+    return even @ input if n % 2 else even
+
+
+def _factor_column(k: int | Tensor, table: Tensor) -> Tensor:
+    rows, columns = _positions(table)
+    column = where(rows >= k, _picked(table, columns == k, -1), 0)
+    column = column / sqrt(_picked(column, rows == k, -2))
+    return where(columns == k, column, table - column * swapaxes(column, -1, -2))
+
+
+@op("Cholesky", method=True, attributes=["upper"])
+@in_floats
+def cholesky(input_x: Tensor, upper: bool = False) -> Tensor:
+    """Reads one triangle, and has a symmetric gradient. An indefinite matrix gives NaNs."""
+    n, mirrored = _order(input_x), swapaxes(input_x, -1, -2)
+    symmetric = (input_x + mirrored) * 0.5
+    table = stop_gradient(mirrored if upper else input_x) + (symmetric - stop_gradient(symmetric))
+    lower: Tensor = fori_loop(0, n, _factor_column, table, unroll=False)
+    return swapaxes(lower, -1, -2) if upper else lower
+
+
+@op("CholeskySolve", method=True, attributes=["upper"])
+@in_floats
+def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
+    lower = tril(swapaxes(input2, -1, -2) if upper else input2)
+    return matrix_solve(lower, matrix_solve(lower, input), adjoint=True)
+
+
+@op("CholeskyInverse", method=True, attributes=["upper"])
+def cholesky_inverse(input_x: Tensor, upper: bool = False) -> Tensor:
+    return cholesky_solve(_identity(input_x), input_x, upper)
