@@ -397,9 +397,9 @@ def _split_counts(sizes: Sequence[float], total: int) -> list[int]:
     elif min(sizes) <= 0 or not math.isclose(sum(sizes), 1, abs_tol=1e-5):
         raise ValueError(f"split needs positive fractions that add up to 1, got {list(sizes)}")
     else:
-        counts = [int(size * total + 0.5) for size in sizes]
+        counts = [round(size * total) for size in sizes]
         missing = total - sum(counts)
-        counts[0 if missing > 0 else -1] += missing
+        counts[next((n for n, count in enumerate(counts) if count + missing > 0), 0)] += missing
     if sum(counts) != total or min(counts) < 1:
         raise RuntimeError(f"cannot split {total} rows into parts of {list(sizes)}")
     return counts

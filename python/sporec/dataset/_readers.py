@@ -232,7 +232,7 @@ class TextFileDataset(Dataset):
         shard_id: int | None = None,
         cache: Any = None,
     ) -> None:
-        paths = []
+        paths: list[Path] = []
         for pattern in map(str, listed(dataset_files)):
             found = [pattern] if Path(pattern).is_file() else glob.glob(pattern)  # noqa: PTH207
             if not found:

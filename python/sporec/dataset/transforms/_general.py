@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sporec.common.dtype import Type, _to_numpy, bool_
-from sporec.dataset._checks import at_least, function, within
+from sporec.dataset._checks import at_least, within
 from sporec.dataset._epochs import Random
 from sporec.dataset._pixels import is_pil
 from sporec.dataset._rows import as_tuple
@@ -42,9 +42,9 @@ def _in_turn(transforms: Sequence[Transform], values: tuple[Any, ...]) -> Any:
 
 class Compose:
     def __init__(self, transforms: Sequence[Transform]) -> None:
-        if not transforms:
-            raise ValueError("the list of transforms is empty")
-        self.transforms = [function(transform, "transforms") for transform in transforms]
+        if not transforms or not all(map(callable, transforms)):
+            raise ValueError(f"needs one or more callable transforms, got {transforms}")
+        self.transforms = list(transforms)
 
     def __call__(self, *values: Any) -> Any:
         """As in MindSpore, one result comes in a tuple if Pillow's images were involved."""

@@ -95,7 +95,8 @@ class Pad:
 
     def _padded(self, image: Array) -> Array:
         (left, top, right, bottom), (height, width, channels) = self.padding, image.shape
-        if (mode := self.padding_mode.value) != "constant":
+        mode: Any = self.padding_mode.value
+        if mode != "constant":
             return np.pad(image, [(top, bottom), (left, right), (0, 0)], mode)
         result = np.empty((top + height + bottom, left + width + right, channels), image.dtype)
         result[:] = np.tile(colour(self.fill_value, image), (result.shape[1], 1))
@@ -162,7 +163,7 @@ class RandomResizedCrop(Random):
         random = self._random
         for _ in range(self.max_attempts):
             area = height * width * random.uniform(*self.scale)
-            ratio = math.exp(random.uniform(*map(math.log, self.ratio)))
+            ratio = math.exp(random.uniform(math.log(self.ratio[0]), math.log(self.ratio[1])))
             h, w = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < h <= height and 0 < w <= width:
                 return (

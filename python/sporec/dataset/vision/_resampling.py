@@ -79,7 +79,7 @@ def _resized(image: Array, height: int, width: int, mode: Inter) -> Array:
     result: Any
     if is_fixed and mode != Inter.BICUBIC:
         wide >>= 4
-        result = ((sum((wide[r] * w) >> 16 for r, w in taps) + 2) >> 2).astype(np.uint8)
+        result = np.asarray((sum((wide[r] * w) >> 16 for r, w in taps) + 2) >> 2, np.uint8)
     else:
         unit = _WEIGHT_ONE**2 if is_fixed else 1
         result = saturated(np.asarray(sum(wide[r] * (w / unit) for r, w in taps)), image.dtype)

@@ -1,0 +1,229 @@
+"""What a comparison with MindSpore cannot show: randomness, untidy files and errors' words."""
+
+import gzip
+import random
+import re
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import sporec as ms
+import sporec.dataset as ds
+from sporec.common import seed
+from sporec.dataset import transforms, vision
+
+
+@pytest.fixture(autouse=True)
+def unseeded(monkeypatch):
+    monkeypatch.setattr(seed, "_source", type(seed._source)())
+
+
+def numbers(count=30, **options):
+    return ds.NumpySlicesDataset(np.arange(count), "a", **options)
+
+
+def values(rows):
+    return [int(row[-1]) for row in rows]
+
+
+SHUFFLED = {
+    "source": numbers,
+    "buffer": lambda: numbers(shuffle=False).shuffle(8),
+    "sampler": lambda: numbers(sampler=ds.SubsetRandomSampler(range(30))),
+}
+
+
+@pytest.mark.parametrize("set_seed", [ms.set_seed, ds.config.set_seed])
+@pytest.mark.parametrize("make", SHUFFLED.values(), ids=SHUFFLED)
+def test_a_seed_fixes_the_order_of_each_epoch(make, set_seed):
+    def two_epochs(number):
+        set_seed(number)
+        iterator = make().create_tuple_iterator()
+        return values(iterator), values(iterator)
+
+    first, second = two_epochs(1)
+    assert first != second
+    assert sorted(first) == sorted(second) == list(range(30))
+    assert two_epochs(2) != (first, second) == two_epochs(1)
+
+
+@pytest.mark.parametrize("make", SHUFFLED.values(), ids=SHUFFLED)
+def test_without_a_seed_every_iterator_has_its_own_order(make):
+    dataset = make()
+    assert values(dataset) != values(dataset)
+
+
+def test_the_later_seed_wins():
+    ms.set_seed(1)
+    ds.config.set_seed(2)
+    drawn = random.random()
+    assert ds.config.get_seed() == 2
+    ms.set_seed(3)
+    assert ds.config.get_seed() == 3
+    assert drawn == random.Random(2).random()
+
+
+def test_each_round_of_an_endless_repeat_is_shuffled_anew():
+    ms.set_seed(0)
+    both = values(numbers().repeat().take(60))
+    assert both[:30] != both[30:]
+    assert sorted(both[30:]) == list(range(30))
+
+
+def test_shuffled_shards_cover_the_data_without_a_seed():
+    shards = [values(numbers(num_shards=3, shard_id=n)) for n in range(3)]
+    assert sorted(np.concatenate(shards)) == list(range(30))
+
+
+@pytest.mark.parametrize("randomize", [False, True])
+@pytest.mark.parametrize("make", SHUFFLED.values(), ids=SHUFFLED)
+def test_the_parts_of_a_split_never_share_a_row(make, randomize):
+    train, test = make().split([0.8, 0.2], randomize)
+    iterator, held_out = train.create_tuple_iterator(), values(test)
+    for _ in range(3):
+        assert sorted(values(iterator) + held_out) == list(range(30))
+
+
+def test_a_function_that_writes_to_its_row_leaves_the_source_alone():
+    data = np.zeros((2, 3))
+    rows = ds.GeneratorDataset(data, "a").map(lambda a: np.add(a, 1, out=a)).repeat(2)
+    assert [float(row.sum()) for (row,) in rows] == [3.0] * 4
+
+
+def test_an_error_names_the_line_of_the_users_function():
+    def broken(a):
+        return {}["key"]
+
+    line = broken.__code__.co_firstlineno + 1
+    with pytest.raises(
+        RuntimeError, match=rf"^map failed at .*dataset.py:{line}: KeyError"
+    ) as info:
+        list(numbers().map(broken).shuffle(4).batch(2))
+    assert isinstance(info.value.__cause__, KeyError)
+
+
+def test_random_transforms_vary_and_follow_the_seed():
+    image = np.random.default_rng(0).integers(0, 256, (12, 12, 3), np.uint8)
+    for transform in [
+        vision.RandomCrop(8, 2),
+        vision.RandomResizedCrop(8),
+        vision.RandomHorizontalFlip(),
+        vision.RandomVerticalFlip(),
+        vision.RandomRotation(40),
+        vision.RandomColorAdjust(0.4, 0.4, 0.4, 0.1),
+        vision.CutOut(4),
+        transforms.RandomApply([np.flipud]),
+        transforms.RandomChoice([np.flipud, np.fliplr]),
+        transforms.RandomOrder([np.flipud, np.rot90]),
+    ]:
+        runs = []
+        for _ in range(2):
+            ms.set_seed(5)
+            runs.append([transform(image).tobytes() for _ in range(12)])
+        assert runs[0] == runs[1]
+        assert len(set(runs[0])) > 1, transform
+
+
+@pytest.mark.parametrize(
+    "transform", [vision.RandomCrop(5, 1), vision.RandomResizedCrop(5), vision.RandomVerticalFlip()]
+)
+def test_an_image_and_its_mask_stay_in_step(transform):
+    masks = np.random.default_rng(0).integers(0, 256, (9, 8, 8), np.uint8)
+    pairs = ds.NumpySlicesDataset((masks[..., None], masks), ["image", "mask"])
+    for image, mask in pairs.map(transform, ["image", "mask"]):
+        np.testing.assert_array_equal(image.asnumpy()[..., 0], mask.asnumpy())
+
+
+def test_a_random_crop_reaches_every_corner():
+    ms.set_seed(0)
+    crop = vision.RandomCrop(2)
+    assert {crop(np.arange(9).reshape(3, 3))[0, 0] for _ in range(60)} == {0, 1, 3, 4}
+
+
+IMAGES = struct.pack(">4I", 2051, 2, 28, 28) + bytes(2 * 784)
+LABELS = struct.pack(">2I", 2049, 2) + bytes([7, 3])
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("ending", ["-idx{}-ubyte", ".idx{}-ubyte", "-idx{}-ubyte.gz"])
+def test_mnist_files_under_their_usual_names(tmp_path, ending, pack):
+    (tmp_path / f"train-images{ending.format(3)}").write_bytes(pack(IMAGES))
+    (tmp_path / f"train-labels{ending.format(1)}").write_bytes(pack(LABELS))
+    assert values(ds.MnistDataset(tmp_path, shuffle=False)) == [7, 3]
+
+
+@pytest.mark.parametrize(
+    "images", [IMAGES[:-1], b"", b"<html>Not found</html>", gzip.compress(IMAGES)[:-9], LABELS]
+)
+def test_a_damaged_mnist_file_is_named(tmp_path, images):
+    (tmp_path / "t10k-images-idx3-ubyte").write_bytes(images)
+    (tmp_path / "t10k-labels-idx1-ubyte").write_bytes(LABELS)
+    with pytest.raises(RuntimeError, match="t10k-images-idx3-ubyte"):
+        ds.MnistDataset(tmp_path)
+
+
+def test_cifar_names_what_it_cannot_read(tmp_path):
+    (tmp_path / "data_batch_1").write_bytes(b"the version for Python")
+    with pytest.raises(RuntimeError, match="no binary files"):
+        ds.Cifar10Dataset(tmp_path)
+    (tmp_path / "data_batch_1.bin").write_bytes(bytes(3072))
+    with pytest.raises(RuntimeError, match=r"data_batch_1\.bin"):
+        ds.Cifar10Dataset(tmp_path)
+
+
+def test_an_untidy_image_folder(tmp_path):
+    for name in ["猫/A.JPG", "dog/b.png", "dog/old/c.png", ".ipynb_checkpoints/d.png"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (2, 2)).save(tmp_path / name)
+    for name in ["README", "dog/Thumbs.db", "dog/._b.png"]:
+        (tmp_path / name).write_text("stray")
+    images = ds.ImageFolderDataset(tmp_path, shuffle=False, decode=True)
+    assert images.get_class_indexing() == {"dog": 0, "猫": 1}
+    assert values(images) == [0, 1]
+    (tmp_path / "dog/b.png").write_text("damaged")
+    with pytest.raises(RuntimeError, match=r"b\.png: cannot decode"):
+        values(images)
+
+
+def test_text_from_windows(tmp_path):
+    (path := tmp_path / "notes [1].txt").write_bytes("\ufeffé b\r\n\r\nc".encode())
+    assert [str(line) for (line,) in ds.TextFileDataset(path, shuffle=False)] == ["é b", "c"]
+    path.write_bytes("é".encode("cp1252"))
+    with pytest.raises(RuntimeError, match=r"notes \[1\]\.txt is not UTF-8"):
+        ds.TextFileDataset(path)
+
+
+def test_shuffling_files_keeps_the_order_of_their_lines(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(f"{name}\n{name.upper()}")
+    ms.set_seed(0)
+    epochs = ds.TextFileDataset(tmp_path / "*", shuffle=ds.Shuffle.FILES).create_tuple_iterator()
+    assert {"".join(str(line) for (line,) in epochs) for _ in range(20)} == {"aAbB", "bBaA"}
+
+
+def test_datasets_load_on_first_use_and_only_decoding_needs_pillow():
+    program = """
+import sys
+sys.modules["PIL"] = None
+import numpy as np, sporec as ms
+assert "sporec.dataset" not in sys.modules
+print(ms.dataset.vision.Resize(4)(np.ones((2, 2), np.uint8)).sum())
+ms.dataset.vision.Decode()(b"")
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=False
+    )
+    assert result.stdout == "16\n"
+    assert "this needs Pillow: pip install 'sporec[data]'" in result.stderr
+
+
+def test_the_manuals_example(capsys):
+    page = (Path(__file__).parents[2] / "docs/datasets.md").read_text()
+    code, printed = re.findall(r"```\w*\n(.*?)```", page, re.DOTALL)[:2]
+    exec(code, {})
+    assert capsys.readouterr().out == printed
