@@ -30,6 +30,7 @@ _SHOWN_AT = {
     "nn": """
         nn.layer.{activation basic container conv embedding image math normalization padding pooling
         rnn_cells rnns timedistributed transformer}
+        nn.learning_rate_schedule.{} nn.dynamic_lr.{}
         nn.loss.{loss} nn.wrap.{cell_wrapper loss_scale} nn.grad.{cell_grad}
         nn.optim.{ada_grad adadelta adam adamax asgd ftrl lamb lars lazyadam momentum optimizer
         proximal_ada_grad rmsprop rprop sgd}
