@@ -1,4 +1,4 @@
-"""The layers with a weight and a bias."""
+"""The fully connected layers."""
 
 import math
 from collections.abc import Callable
@@ -13,21 +13,48 @@ from sporec.nn._activations import get_activation
 from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
-from sporec.ops._arguments import Sizes, choice, positive
-from sporec.ops._convolution import convolve
-from sporec.ops._windows import Window
-from sporec_dialects import ShapeError
+from sporec.ops._arguments import positive
+from sporec.ops._bilinear import bidense
+from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects.tensors import Ints
 
-__all__ = ["Conv2d", "Dense"]
+__all__ = ["BiDense", "Dense", "Linear"]
+
+Activation = str | Callable[[Tensor], Tensor] | None
 
 
-def _parameter(name: str, init: Any, shape: Ints, fan_in: int, dtype: Any) -> Parameter:
+def weight_named(name: str, init: Any, shape: Ints, fan_in: int, dtype: Any) -> Parameter:
+    if isinstance(init, Tensor) and init.shape != shape:
+        raise ShapeError(f"needs '{name}_init' of shape {list(shape)}, got {init._type}")
     init = Uniform(1 / math.sqrt(fan_in)) if init is None else init
     return Parameter(initializer(init, shape, dtype), name=name)
 
 
-class Dense(Cell):
+def activation_of(activation: Activation) -> Callable[[Tensor], Tensor] | None:
+    if isinstance(activation, str):
+        return get_activation(activation)
+    if activation is not None and not callable(activation):
+        raise DTypeError(f"needs a name, a Cell or a Primitive as 'activation', got {activation!r}")
+    return activation
+
+
+class _Connected(Cell):
+    """The weight is [outputs, inputs, ...]."""
+
+    def __init__(
+        self, shape: Ints, weight_init: Any, bias_init: Any, has_bias: bool, dtype: Any
+    ) -> None:
+        super().__init__()
+        for size in shape:
+            positive(size, "channels")
+        self.has_bias = has_bias
+        self.weight = weight_named("weight", weight_init, shape, shape[1], dtype)
+        self.bias = (
+            weight_named("bias", bias_init, shape[:1], shape[1], dtype) if has_bias else None
+        )
+
+
+class Dense(_Connected):
     """activation(x @ weight.T + bias)."""
 
     @public("Dense")
@@ -38,70 +65,59 @@ class Dense(Cell):
         weight_init: Any = None,
         bias_init: Any = None,
         has_bias: bool = True,
-        activation: str | Callable[[Tensor], Tensor] | None = None,
+        activation: Activation = None,
         dtype: Any = float32,
     ) -> None:
-        super().__init__()
-        self.in_channels = positive(in_channels, "in_channels")
-        self.out_channels = positive(out_channels, "out_channels")
-        self.has_bias = has_bias
-        shape = (self.out_channels, self.in_channels)
-        self.weight = _parameter("weight", weight_init, shape, in_channels, dtype)
-        self.bias = (
-            _parameter("bias", bias_init, shape[:1], in_channels, dtype) if has_bias else None
-        )
-        self.activation = get_activation(activation) if isinstance(activation, str) else activation
+        super().__init__((out_channels, in_channels), weight_init, bias_init, has_bias, dtype)
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.activation, self.activation_flag = activation_of(activation), activation is not None
 
     @replayed
     def construct(self, x: Tensor) -> Tensor:
         y = F.dense(x, self.weight, self.bias)
         return y if self.activation is None else self.activation(y)
 
+    def extend_repr(self) -> str:
+        sizes = f"input_channels={self.in_channels}, output_channels={self.out_channels}"
+        return sizes + ", has_bias=True" * self.has_bias
 
-class Conv2d(Cell):
-    @public("Conv2d")
+
+class Linear(_Connected):
+    @public("Linear")
     def __init__(
         self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        pad_mode: str = "same",
-        padding: Sizes = 0,
-        dilation: Sizes = 1,
-        group: int = 1,
-        has_bias: bool = False,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
         weight_init: Any = None,
         bias_init: Any = None,
-        data_format: str = "NCHW",
-        dtype: Any = float32,
+        dtype: Any = None,
     ) -> None:
-        super().__init__()
-        choice(data_format, "data_format", ("NCHW", "NHWC"))
-        self.in_channels = positive(in_channels, "in_channels")
-        self.out_channels = positive(out_channels, "out_channels")
-        self.group = positive(group, "group")
-        if in_channels % group or out_channels % group:
-            raise ShapeError(
-                f"cannot split {in_channels} and {out_channels} channels in {group} groups"
-            )
-        window = Window.of(kernel_size, stride, pad_mode, padding, dilation)
-        self.kernel_size, self.stride, self.dilation = (
-            window.sizes,
-            window.strides,
-            window.dilations,
-        )
-        self.pad_mode, self.padding = pad_mode, padding
-        self.has_bias, self.data_format = has_bias, data_format
-        inputs = self.in_channels // self.group
-        one = (inputs, *window.sizes) if data_format == "NCHW" else (*window.sizes, inputs)
-        shape, fan_in = (self.out_channels, *one), math.prod(one)
-        self.weight = _parameter("weight", weight_init, shape, fan_in, dtype)
-        self.bias = _parameter("bias", bias_init, shape[:1], fan_in, dtype) if has_bias else None
+        shape = out_features, in_features
+        super().__init__(shape, weight_init, bias_init, bias, dtype or float32)
+        self.in_features, self.out_features = in_features, out_features
 
     @replayed
     def construct(self, x: Tensor) -> Tensor:
-        window = Window.of(
-            self.kernel_size, self.stride, self.pad_mode, self.padding, self.dilation
-        )
-        return convolve(x, self.weight, self.bias, window, self.group, self.data_format)
+        return F.dense(x, self.weight, self.bias)
+
+
+class BiDense(_Connected):
+    @public("BiDense")
+    def __init__(
+        self,
+        in1_channels: int,
+        in2_channels: int,
+        out_channels: int,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        has_bias: bool = True,
+        dtype: Any = float32,
+    ) -> None:
+        shape = out_channels, in1_channels, in2_channels
+        super().__init__(shape, weight_init, bias_init, has_bias, dtype)
+        self.out_channels, self.in1_channels, self.in2_channels = shape
+
+    @replayed
+    def construct(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return bidense(input1, input2, self.weight, self.bias)

@@ -29,14 +29,15 @@ def positive(value: Any, name: str) -> int:
     return number
 
 
-def pair(value: Sizes, name: str) -> Ints:
-    """Height and width, from one size, two, or MindSpore's (1, 1, height, width)."""
-    sizes = integers(value, name)
-    if len(sizes) == 4 and sizes[:2] == (1, 1):
-        sizes = sizes[2:]
-    if len(sizes) not in (1, 2) or min(sizes) < 1:
-        raise ShapeError(f"needs one or two sizes of at least 1 for '{name}', got {value}")
-    return sizes[0], sizes[-1]
+def non_negative(value: Any, name: str) -> int:
+    if (number := integer(value, name)) < 0:
+        raise ShapeError(f"needs '{name}' of at least 0, got {value}")
+    return number
+
+
+def check_within(value: float, name: str, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise ShapeError(f"needs '{name}' in [{low}, {high}], got {value}")
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -66,3 +67,12 @@ def refuse(owner: str, **given: bool) -> None:
     for name, is_given in given.items():
         if is_given:
             raise NotImplementedError(f"{owner} does not support this value of '{name}'")
+
+
+def within(interval: str, **values: Any) -> None:
+    """Checks that each number lies in an interval such as "[0, 1)" or "(0, inf)"."""
+    low, high = map(float, interval[1:-1].split(","))
+    for name, value in values.items():
+        is_above = value >= low if interval[0] == "[" else value > low
+        if not (is_above and (value <= high if interval[-1] == "]" else value < high)):
+            raise ShapeError(f"needs '{name}' in {interval}, got {value}")

@@ -6,12 +6,16 @@ from sporec.ops import (
     _arithmetic,
     _bilinear,
     _blocks,
+    _boxes,
     _choosing,
+    _classification,
+    _clipping,
     _control,
     _conversions,
     _convolution,
     _coordinates,
     _creation,
+    _ctc,
     _cumulative,
     _custom,
     _diagonals,
@@ -19,6 +23,7 @@ from sporec.ops import (
     _dropout,
     _effects,
     _einsum,
+    _embedding,
     _flags,
     _flips,
     _float_status,
@@ -26,6 +31,7 @@ from sporec.ops import (
     _formulas,
     _gathers,
     _gradient_hooks,
+    _grids,
     _in_place,
     _integers,
     _linear_algebra,
@@ -45,9 +51,11 @@ from sporec.ops import (
     _queries,
     _random,
     _ranges,
+    _recurrent,
     _reduction_methods,
     _reductions,
     _repeats,
+    _resizing,
     _scatters,
     _searching,
     _segments,
@@ -61,11 +69,11 @@ from sporec.ops import (
     _statistics,
     _transforms,
     _trigonometry,
+    _update_rules,
 )
 
 # isort: split
 # These read `functional` as they are imported.
 from sporec.ops import (
-    _nn_primitives,
     _operators,
 )

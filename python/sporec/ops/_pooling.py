@@ -1,103 +1,92 @@
-"""Pooling."""
+"""Pooling over a window that slides."""
 
-from typing import Any
+import functools
+import math
+from typing import Any, Literal
 
 import numpy as np
 
 from sporec._tape import apply, public
+from sporec.common.dtype import Type, int32, int64
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, positive
-from sporec.ops._arithmetic import add, div, mul
-from sporec.ops._logic import equal, isnan, logical_or, where
+from sporec.ops._arguments import Sizes, choice, integers, positive
+from sporec.ops._arithmetic import pow
+from sporec.ops._logic import isnan, where
 from sporec.ops._operands import Operand, convert, dtype_of, spread, widened
+from sporec.ops._primitive import Primitive
+from sporec.ops._reductions import reduce, restored
 from sporec.ops._shapes import reshape
-from sporec.ops._spellings import op
-from sporec.ops._windows import Window, channels_last, in_format
-from sporec_dialects import Literal, ShapeError
+from sporec.ops._spellings import op, primitive
+from sporec.ops._windows import Window, any_batch
+from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import I32, I64, DType, Ints
 
 
-def _padding(window: Window, x: Tensor, ceil_mode: bool) -> tuple[Ints, Ints]:
+def _image(x: Tensor, window: Window) -> Tensor:
     widths = window.low + window.high
     if any(2 * width > size for width, size in zip(widths, window.sizes * 2, strict=True)):
         raise ShapeError(f"needs 'padding' of at most half of {window.sizes}, got {window.low}")
-    return window.padding(x.shape[1:3], ceil_mode)
+    return window.channels_last(x)
 
 
 @public("MaxPool")
-def max_pool(x: Tensor, window: Window, data_format: str, ceil_mode: bool = False) -> Tensor:
-    x = channels_last(x, data_format)
-    low, high = _padding(window, x, ceil_mode)
-    y = apply(core.MaxPool(window.strides, window.dilations, low, high, window.sizes), x)
-    return in_format(y, data_format)
+def max_pool(x: Tensor, window: Window) -> Tensor:
+    x = _image(x, window)
+    geometry = window.strides, window.dilations, *window.padding(x.shape[1:-1])
+    return window.in_format(apply(core.MaxPool(*geometry, window.sizes), x))
+
+
+def first_at(largest: Tensor, values: Tensor, positions: Tensor, axes: Ints, end: int) -> Tensor:
+    """The least of the positions, which lie up to `end`, at which a maximum over `axes` is."""
+    wins = (values == restored(largest, axes, values)) | isnan(values)
+    return convert(reduce("min", where(wins, positions, end), axes), I64)
 
 
 @public("MaxPoolWithArgmax")
-def max_pool_with_argmax(
-    x: Tensor, window: Window, data_format: str, ceil_mode: bool = False, per_sample: bool = False
-) -> tuple[Tensor, Tensor]:
-    """Also where each maximum first is: h * W + w, or `per_sample` (c * H + h) * W + w."""
-    pooled, x = max_pool(x, window, data_format, ceil_mode), channels_last(x, data_format)
-    low, high = _padding(window, x, ceil_mode)
-    windows = core.Windows(window.sizes, window.strides, window.dilations)
-
-    def seen(image: Tensor, fill: int) -> Tensor:
-        pad = core.Pad((0, *low, 0), (0, *high, 0), (0,) * 4, Literal.splat(fill, dtype_of(image)))
-        return apply(windows, apply(pad, image))
-
+def max_pool_with_argmax(x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+    """Also where each maximum first is in its channel: h * W + w."""
+    pooled, x = max_pool(x, window), window.channels_last(x)
+    area = math.prod(space := x.shape[1:-1])
+    flat = reshape(apply(core.Iota(0, (area,), I32 if area < 2**31 else I64)), space)
     # Padding has a position past the last, so that it loses any tie.
-    area = x.shape[1] * x.shape[2]
-    flat = apply(core.Iota(0, (area,), I32 if area < 2**31 else I64))
-    positions = seen(spread(reshape(flat, x.shape[1:3]), (1, 2), x.shape), area)
-    values = seen(x, 0)
-    largest = spread(channels_last(pooled, data_format), (0, 1, 2, 5), values.shape)
-    wins = logical_or(equal(values, largest), isnan(values))
-    first = convert(apply(core.Reduce("min", windows.tap_axes), where(wins, positions, area)), I64)
-    if per_sample:
-        first = add(first, mul(apply(core.Iota(3, first.shape, I64)), area))
-    return pooled, in_format(first, data_format)
+    positions = window.seen(spread(flat, range(1, x.ndim - 1), x.shape), area)
+    largest = window.channels_last(pooled)
+    first = first_at(largest, window.seen(x), positions, window.view.tap_axes, area)
+    return pooled, window.in_format(first)
 
 
-def _counts(window: Window, first: Ints, end: Ints, positions: Ints, dtype: DType) -> Operand:
-    """How many elements of each window lie in [first, end) of the padded image."""
-    counts = []
-    for axis in range(2):
-        starts = np.arange(positions[axis]) * window.strides[axis]
-        ends = np.minimum(starts + window.sizes[axis], end[axis])
-        counts.append(ends - np.maximum(starts, first[axis]))
-    table = np.outer(*counts)
-    if table.min() == table.max():
-        return int(table.max())
-    return Tensor(table[..., None].astype(dtype))
+def _counts(window: Window, space: Ints, positions: Ints, with_pad: bool, dtype: DType) -> Operand:
+    """How many elements each window has. What `ceil_mode` adds never counts."""
+    # MindSpore counts what "same" adds only in three dimensions.
+    counts, with_pad = [], with_pad and (window.pad_mode == "pad" or window.rank == 3)
+    for axis, (low, high) in enumerate(
+        zip(*window._replace(ceil_mode=False).padding(space), strict=True)
+    ):
+        first, end = -low * with_pad, space[axis] + high * with_pad
+        starts = np.arange(positions[axis]) * window.strides[axis] - low
+        counts.append(np.minimum(starts + window.sizes[axis], end) - np.maximum(starts, first))
+    table = functools.reduce(np.multiply.outer, counts)
+    return (
+        int(table.max()) if table.min() == table.max() else Tensor(table[..., None].astype(dtype))
+    )
 
 
 @public("AvgPool")
 def avg_pool(
-    x: Tensor,
-    window: Window,
-    data_format: str,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
+    x: Tensor, window: Window, count_include_pad: bool = True, divisor_override: int | None = None
 ) -> Tensor:
-    dtype, x = dtype_of(x), widened(channels_last(x, data_format))
-    low, high = _padding(window, x, ceil_mode)
-    first, end = low, (low[0] + x.shape[1], low[1] + x.shape[2])
-    if count_include_pad and window.pad_mode == "pad":  # what "same" adds never counts
-        first, end = (0, 0), (end[0] + window.high[0], end[1] + window.high[1])
-    if any(low + high):
-        x = apply(core.Pad((0, *low, 0), (0, *high, 0), (0,) * 4, Literal.splat(0, dtype_of(x))), x)
-    windows = core.Windows(window.sizes, window.strides, window.dilations)
-    total = apply(core.Reduce("sum", windows.tap_axes), apply(windows, x))
+    image = widened(_image(x, window))
+    total = reduce("sum", window.seen(image), window.view.tap_axes)
     if divisor_override is None:
-        divisor = _counts(window, first, end, total.shape[1:3], dtype_of(x))
+        sizes = image.shape[1:-1], total.shape[1:-1]
+        divisor = _counts(window, *sizes, count_include_pad, dtype_of(image))
     else:
         divisor = positive(divisor_override, "divisor_override")
-    return in_format(convert(div(total, divisor), dtype), data_format)
+    return window.in_format(convert(total / divisor, dtype_of(x)))
 
 
-@op()
+@op(method=True)
 def max_pool2d(
     x: Tensor,
     kernel_size: Sizes,
@@ -107,20 +96,169 @@ def max_pool2d(
     return_indices: bool = False,
     ceil_mode: bool = False,
 ) -> Any:
-    stride = kernel_size if stride is None else stride
-    pool = max_pool_with_argmax if return_indices else max_pool
-    return pool(x, Window.of(kernel_size, stride, "pad", padding, dilation), "NCHW", ceil_mode)
+    window = Window.of(2, kernel_size, stride, "pad", padding, dilation, ceil_mode)
+    return (max_pool_with_argmax if return_indices else max_pool)(x, window)
 
 
 @op()
-def avg_pool2d(
-    input_x: Tensor,
-    kernel_size: Sizes = 1,
-    stride: Sizes = 1,
+def max_pool3d(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
     padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    window = Window.of(3, kernel_size, stride, "pad", padding, dilation, ceil_mode)
+    return (max_pool_with_argmax if return_indices else max_pool)(x, window)
+
+
+def _functions(rank: int) -> None:
+    def average(
+        input_x: Tensor,
+        kernel_size: Sizes = 1,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int = 0,
+    ) -> Tensor:
+        window = Window.of(rank, kernel_size, stride, "pad", padding, 1, ceil_mode)
+        return avg_pool(input_x, window, count_include_pad, divisor_override or None)
+
+    def norm(
+        x: Tensor,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        return lp_pool(x, Window.of(rank, kernel_size, stride, "pad", 0, 1, ceil_mode), norm_type)
+
+    average.__name__, norm.__name__ = f"avg_pool{rank}d", f"lp_pool{rank}d"
+    op()(average)
+    if rank < 3:
+        op()(norm)
+
+
+for _rank in (1, 2, 3):
+    _functions(_rank)
+
+
+@public("LPPool")
+def lp_pool(x: Tensor, window: Window, norm_type: float) -> Tensor:
+    """A window that `ceil_mode` cuts short is scaled up to a whole one."""
+    if norm_type == 0:
+        raise ShapeError("needs a 'norm_type' other than 0")
+    mean = any_batch(avg_pool, window.rank, pow(widened(x), norm_type), window)
+    return convert(pow(mean * math.prod(window.sizes), 1 / norm_type), dtype_of(x))
+
+
+class _Pool(Primitive):
+    @public("Pool")
+    def __init__(
+        self,
+        kernel_size: Sizes = 1,
+        strides: Sizes = 1,
+        pad_mode: str = "valid",
+        data_format: str = "NCHW",
+    ) -> None:
+        choice(pad_mode.lower(), "pad_mode", ("same", "valid"))
+        self._window = Window.of(2, kernel_size, strides, pad_mode, data_format=data_format)
+
+
+@primitive("MaxPool")
+class MaxPool(_Pool):
+    def __call__(self, x: Tensor) -> Tensor:
+        return max_pool(x, self._window)
+
+
+@primitive("AvgPool")
+class AvgPool(_Pool):
+    def __call__(self, x: Tensor) -> Tensor:
+        return avg_pool(x, self._window)
+
+
+@primitive("MaxPoolWithArgmax")
+class MaxPoolWithArgmax(_Pool):
+    """The int32 indices count within a sample: (c * H + h) * W + w."""
+
+    @public("MaxPoolWithArgmax")
+    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        if self._window.channel_axis != 1:
+            raise ShapeError("needs the 'data_format' NCHW")
+        pooled, first = max_pool_with_argmax(x, self._window)
+        channels = apply(core.Iota(1, first.shape, I64))
+        return pooled, convert(first + channels * math.prod(x.shape[2:]), I32)
+
+
+def _indexed(x: Tensor, window: Window, argmax_type: Type) -> tuple[Tensor, Tensor]:
+    choice(argmax_type, "argmax_type", (int32, int64))
+    pooled, first = max_pool_with_argmax(x, window)
+    return pooled, convert(first, I32 if argmax_type == int32 else I64)
+
+
+@primitive("MaxPoolWithArgmaxV2")
+def _max_pool_with_argmax_v2(
+    x: Tensor,
+    *,
+    kernel_size: Sizes,
+    strides: Sizes | None = None,
+    pads: Sizes = 0,
+    dilation: Sizes = (1, 1),
+    ceil_mode: bool = False,
+    argmax_type: Type = int64,
+) -> tuple[Tensor, Tensor]:
+    if len(integers(pads, "pads")) > 2:
+        raise ShapeError(f"needs one or two widths for 'pads', got {pads}")
+    window = Window.of(2, kernel_size, strides, "pad", pads, dilation, ceil_mode)
+    return _indexed(x, window, argmax_type)
+
+
+@primitive("MaxPool3DWithArgmax")
+def _max_pool3d_with_argmax(
+    x: Tensor,
+    *,
+    ksize: Sizes,
+    strides: Sizes,
+    pads: Sizes,
+    dilation: Sizes = (1, 1, 1),
+    ceil_mode: bool = False,
+    data_format: Literal["NCDHW"] = "NCDHW",
+    argmax_type: Type = int64,
+) -> tuple[Tensor, Tensor]:
+    return _indexed(x, Window.of(3, ksize, strides, "pad", pads, dilation, ceil_mode), argmax_type)
+
+
+@primitive("MaxPool3D")
+def _max_pool3d(
+    x: Tensor,
+    *,
+    kernel_size: Sizes = 1,
+    strides: Sizes = 1,
+    pad_mode: str = "valid",
+    pad_list: Sizes = 0,
+    ceil_mode: bool | None = None,
+    data_format: Literal["NCDHW"] = "NCDHW",
+) -> Tensor:
+    if ceil_mode is not None and pad_mode.lower() != "pad":
+        raise ShapeError("takes 'ceil_mode' only when 'pad_mode' is 'pad'")
+    return max_pool(x, Window.of(3, kernel_size, strides, pad_mode, pad_list, 1, bool(ceil_mode)))
+
+
+@primitive("AvgPool3D")
+def _avg_pool3d(
+    x: Tensor,
+    *,
+    kernel_size: Sizes = 1,
+    strides: Sizes = 1,
+    pad_mode: str = "valid",
+    pad: Sizes = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int = 0,
+    data_format: Literal["NCDHW"] = "NCDHW",
 ) -> Tensor:
-    window = Window.of(kernel_size, stride, "pad", padding)
-    return avg_pool(input_x, window, "NCHW", ceil_mode, count_include_pad, divisor_override or None)
+    window = Window.of(3, kernel_size, strides, pad_mode, pad, 1, ceil_mode)
+    return avg_pool(x, window, count_include_pad, divisor_override or None)
