@@ -1,6 +1,10 @@
 """An MLIR compiler for neural networks, with MindSpore's Python API."""
 
-from sporec import _lacking, _paths, _tracebacks, amp, common, context, nn, ops, patterns
+# The tape and Tensor import each other, which works only from this end.
+from sporec import common
+
+# isort: split
+from sporec import _lacking, _paths, _tracebacks, amp, context, nn, ops, patterns
 from sporec._derivatives import jacfwd, jacrev, jvp, vjp
 from sporec._executable import Executable, compile
 from sporec._print_file import parse_print

@@ -89,11 +89,6 @@ def test_losses(mode):
     check(loss(logits, Tensor(hot)), each.mean())
 
 
-def test_a_label_out_of_range_makes_its_loss_nan():
-    losses = nn.CrossEntropyLoss(reduction="none")(Tensor(LOGITS), Tensor([0, 3, -1, -100]))
-    assert np.isnan(losses.asnumpy()).tolist() == [False, True, True, False]
-
-
 def momentum_step(g, m, v, step):
     m = 0.9 * m + g
     return 0.1 * m, m, v

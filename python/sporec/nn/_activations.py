@@ -1,126 +1,91 @@
 """Activation functions as layers."""
 
+from collections.abc import Sequence
+
+from sporec._tape import public
+from sporec.common.dtype import float32
+from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
+from sporec.nn._functions import layer_class, layers_in
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
-
-__all__ = [
-    "ELU",
-    "GELU",
-    "HSigmoid",
-    "HSwish",
-    "LeakyReLU",
-    "LogSoftmax",
-    "ReLU",
-    "ReLU6",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "Tanh",
-    "get_activation",
-]
+from sporec.ops._arguments import positive
+from sporec_dialects import ShapeError
 
 
-class ReLU(Cell):
-    def construct(self, x: Tensor) -> Tensor:
-        return F.relu(x)
+@public("GELU")
+def _gelu(x: Tensor, approximate: bool = True) -> Tensor:
+    return F.gelu(x, "tanh" if approximate else "none")
 
 
-class ReLU6(Cell):
-    def construct(self, x: Tensor) -> Tensor:
-        return F.relu6(x)
+@public("Softmax2d")
+def _softmax2d(x: Tensor) -> Tensor:
+    if x.ndim not in (3, 4):
+        raise ShapeError(f"needs an image or a batch of them, got {x._type}")
+    return F.softmax(x, -3)
 
 
-class Sigmoid(Cell):
-    def construct(self, x: Tensor) -> Tensor:
-        return F.sigmoid(x)
+@public("Threshold")
+def _threshold(input_x: Tensor, threshold: float, value: float) -> Tensor:
+    return F.threshold(input_x, threshold, value)
 
 
-class Tanh(Cell):
-    def construct(self, x: Tensor) -> Tensor:
-        return F.tanh(x)
+CELU = layer_class("CELU", F.celu, "alpha")
+ELU = layer_class("ELU", F.elu, "alpha")
+FastGelu = layer_class("FastGelu", F.fast_gelu)
+GELU = layer_class("GELU", _gelu, "approximate")
+GLU = layer_class("GLU", F.glu, "axis")
+HShrink = layer_class("HShrink", F.hardshrink, "lambd")
+HSigmoid = layer_class("HSigmoid", F.hardsigmoid)
+HSwish = layer_class("HSwish", F.hardswish)
+Hardtanh = layer_class("Hardtanh", F.hardtanh, "min_val max_val")
+LeakyReLU = layer_class("LeakyReLU", F.leaky_relu, "alpha")
+LogSigmoid = layer_class("LogSigmoid", F.logsigmoid)
+LogSoftmax = layer_class("LogSoftmax", F.log_softmax, "axis")
+Mish = layer_class("Mish", F.mish)
+RReLU = layer_class("RReLU", F.rrelu, "lower upper")
+ReLU = layer_class("ReLU", F.relu)
+ReLU6 = layer_class("ReLU6", F.relu6)
+SeLU = layer_class("SeLU", F.selu)
+SiLU = layer_class("SiLU", F.silu)
+Sigmoid = layer_class("Sigmoid", F.sigmoid)
+SoftShrink = layer_class("SoftShrink", F.softshrink, "lambd")
+Softmax = layer_class("Softmax", F.softmax, "axis")
+Softmax2d = layer_class("Softmax2d", _softmax2d)
+Softmin = layer_class("Softmin", F.softmin, "axis")
+Softsign = layer_class("Softsign", F.softsign)
+Tanh = layer_class("Tanh", F.tanh)
+Tanhshrink = layer_class("Tanhshrink", F.tanhshrink)
+Threshold = layer_class("Threshold", _threshold, "threshold value")
 
 
-class SiLU(Cell):
-    def construct(self, x: Tensor) -> Tensor:
-        return F.silu(x)
-
-
-class HSigmoid(Cell):
-    def construct(self, x: Tensor) -> Tensor:
-        return F.hardsigmoid(x)
-
-
-class HSwish(Cell):
-    def construct(self, x: Tensor) -> Tensor:
-        return F.hardswish(x)
-
-
-class LeakyReLU(Cell):
-    def __init__(self, alpha: float = 0.2) -> None:
+class PReLU(Cell):
+    @public("PReLU")
+    def __init__(self, channel: int = 1, w: float | Sequence[float] | Tensor = 0.25) -> None:
         super().__init__()
-        self.alpha = alpha
+        shape = (positive(channel, "channel"),)
+        slopes = Tensor(w if isinstance(w, Sequence | Tensor) else [w] * channel, float32)
+        if slopes.shape != shape:
+            raise ShapeError(f"needs a slope for each of {channel} channels, got {slopes._type}")
+        self.w = Parameter(slopes, name="a")
 
     def construct(self, x: Tensor) -> Tensor:
-        return F.leaky_relu(x, self.alpha)
+        return F.prelu(x, self.w)
 
 
-class ELU(Cell):
-    def __init__(self, alpha: float = 1.0) -> None:
-        super().__init__()
-        self.alpha = alpha
-
-    def construct(self, x: Tensor) -> Tensor:
-        return F.elu(x, self.alpha)
+_LAYERS = layers_in(globals())
+_BY_NAME = {name.lower(): layer for name, layer in _LAYERS.items()} | {"fast_gelu": FastGelu}
 
 
-class GELU(Cell):
-    def __init__(self, approximate: bool = True) -> None:
-        super().__init__()
-        self.approximate = approximate
-
-    def construct(self, x: Tensor) -> Tensor:
-        return F.gelu(x, "tanh" if self.approximate else "none")
-
-
-class Softmax(Cell):
-    def __init__(self, axis: int = -1) -> None:
-        super().__init__()
-        self.axis = axis
-
-    def construct(self, x: Tensor) -> Tensor:
-        return F.softmax(x, self.axis)
-
-
-class LogSoftmax(Cell):
-    def __init__(self, axis: int = -1) -> None:
-        super().__init__()
-        self.axis = axis
-
-    def construct(self, x: Tensor) -> Tensor:
-        return F.log_softmax(x, self.axis)
-
-
-_KINDS: list[type[Cell]] = [
-    ReLU,
-    ReLU6,
-    Sigmoid,
-    Tanh,
-    SiLU,
-    HSigmoid,
-    HSwish,
-    LeakyReLU,
-    ELU,
-    GELU,
-    Softmax,
-    LogSoftmax,
-]
-_BY_NAME = {kind.__name__.lower(): kind for kind in _KINDS}
-
-
-def get_activation(name: str | None) -> Cell | None:
+def get_activation(name: str | None, prim_name: str | None = None) -> Cell | None:
+    """A layer with its default settings. `prim_name` says in an error who asked."""
     if name is None:
         return None
     if name not in _BY_NAME:
-        raise KeyError(f"the activation must be one of {', '.join(_BY_NAME)}, got {name!r}")
+        owner = prim_name or "get_activation"
+        raise KeyError(f"{owner} knows the activations {', '.join(_BY_NAME)}, got {name!r}")
     return _BY_NAME[name]()
+
+
+__all__ = ["get_activation"]
+__all__ += list(_LAYERS)

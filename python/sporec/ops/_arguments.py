@@ -35,11 +35,6 @@ def non_negative(value: Any, name: str) -> int:
     return number
 
 
-def check_within(value: float, name: str, low: float, high: float) -> None:
-    if not low <= value <= high:
-        raise ShapeError(f"needs '{name}' in [{low}, {high}], got {value}")
-
-
 def axis_of(axis: int, rank: int) -> int:
     if not -rank <= integer(axis, "axis") < rank:
         raise ShapeError(f"needs an axis in [{-rank}, {rank}), got {axis}")

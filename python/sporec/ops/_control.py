@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sporec import _trees
 from sporec._capture import converted
 from sporec._flow.branches import choose
 from sporec._flow.builtins import SUBSTITUTES
@@ -14,8 +15,11 @@ from sporec._flow.runtime import item
 from sporec._sites import current_site
 from sporec._state import state
 from sporec.common.tensor import Tensor
+from sporec.ops import _scan
 from sporec.ops._primitive import primitive_class
+from sporec.ops._shapes import stack
 from sporec.ops._spellings import export, primitive
+from sporec_dialects import TensorType
 from sporec_dialects.tensors import INTEGERS
 
 _Function = Callable[..., Any]
@@ -68,7 +72,10 @@ def scan(
     length: int | None = None,
     unroll: bool = True,
 ) -> tuple[Any, list[Any]]:
-    """The last carry, and each step's output. These make a Python list, so it always unrolls."""
+    """The last carry, and a list of each step's output.
+
+    Without `unroll`, it is a loop of the graph if it carries tensors over items that are alike.
+    """
     step, site = _callee(loop_func, "Scan"), current_site("Scan")
     if xs is None:
         xs = [None] * operator.index(_integer(length, "Scan", "length"))
@@ -76,11 +83,42 @@ def scan(
         raise TypeError(f"{site} needs a tuple, a list or None as xs, got a {type(xs).__name__}")
     if length is not None and length != len(xs):
         raise ValueError(f"{site} got a length of {length}, but {len(xs)} items")
+    has_constants = bool([*_trees.constants(_layout(init)[0])])
+    if state.is_tracing and not unroll and not has_constants and len({*map(_layout, xs)}) == 1:
+        return _rolled(step, init, xs)
     carry, outputs = init, []
     for x in xs:
         carry, output = step(carry, x)
         outputs.append(output)
     return carry, outputs
+
+
+def _tensors(tree: Any) -> tuple[list[Tensor], _trees.Structure]:
+    return _trees.flatten(tree, lambda x: isinstance(x, Tensor) and not x._is_number)
+
+
+def _layout(tree: Any) -> tuple[_trees.Structure, tuple[TensorType, ...]]:
+    leaves, structure = _tensors(tree)
+    return structure, tuple(x._type for x in leaves)
+
+
+def _rolled(step: _Function, init: Any, xs: Sequence[Any]) -> tuple[Any, list[Any]]:
+    start, carry_form = _tensors(init)
+    item_form, output_form = _tensors(xs[0])[1], None
+
+    def flat_step(carried: _scan.Tensors, items: _scan.Tensors) -> tuple[list[Any], list[Any]]:
+        nonlocal output_form
+        given = map(_trees.unflatten, (carry_form, item_form), (iter(carried), iter(items)))
+        carry, output = step(*given)
+        if _layout(carry) != _layout(init):
+            raise ValueError(f"{current_site('Scan')} needs a step that keeps the carry's types")
+        outputs, output_form = _trees.flatten(output, lambda y: isinstance(y, Tensor))
+        return _tensors(carry)[0], outputs
+
+    sequences = [stack(each) for each in zip(*(_tensors(x)[0] for x in xs), strict=True)]
+    last, stacked = _scan.scan(flat_step, start, sequences, len(xs))
+    outputs = [_trees.unflatten(output_form, (y[at] for y in stacked)) for at in range(len(xs))]
+    return _trees.unflatten(carry_form, iter(last)), outputs
 
 
 def _callee(function: object, owner: str) -> Any:

@@ -1,103 +1,210 @@
-"""Loss functions.
-
-Compiled code cannot raise, so a class index that is out of range makes the loss NaN.
-"""
+"""Losses that compare values or distances, and how any loss is reduced."""
 
 import math
+from collections.abc import Callable
+from typing import Literal
 
 from sporec._tape import public
 from sporec.common.tensor import Tensor
-from sporec.ops._activations import log_softmax
-from sporec.ops._arguments import choice
-from sporec.ops._arithmetic import abs, add, div, mul, neg, square, sub
-from sporec.ops._creation import marks, ones_like
-from sporec.ops._logic import greater_equal, less, logical_and, not_equal, where
-from sporec.ops._operands import convert, dtype_of, spread, tensor, widened
+from sporec.ops._activations import real, relu, rounded_once, softplus
+from sporec.ops._arguments import within
+from sporec.ops._arithmetic import abs, exp, log, maximum, minimum, sqrt, square
+from sporec.ops._logic import where
+from sporec.ops._operands import in_floats
 from sporec.ops._reductions import mean, reduce
-from sporec.ops._spellings import op
+from sporec.ops._spellings import op, primitive
 from sporec_dialects import ShapeError
-from sporec_dialects.tensors import FLOATS
 
-REDUCTIONS = ("none", "mean", "sum")
+Reduction = Literal["none", "mean", "sum"]
 
 
 def reduced(losses: Tensor, reduction: str) -> Tensor:
-    choice(reduction, "reduction", REDUCTIONS)
     if reduction == "none":
         return losses
     return mean(losses) if reduction == "mean" else reduce("sum", losses, None)
 
 
-@op()
-def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
-    return reduced(square(sub(tensor(input), tensor(target))), reduction)
+def check_same_shape(first: Tensor, *others: Tensor) -> None:
+    for other in others:
+        if other.shape != first.shape:
+            raise ShapeError(f"needs tensors of one shape, got {first._type} and {other._type}")
 
 
 @op()
-def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
-    return reduced(abs(sub(tensor(input), tensor(target))), reduction)
-
-
-def _picked(scores: Tensor, labels: Tensor, axis: int) -> Tensor:
-    classes, expected = scores.shape[axis], scores.shape[:axis] + scores.shape[axis + 1 :]
-    if tensor(labels).shape != expected:
-        raise ShapeError(f"needs labels of shape {list(expected)}, got {labels._type}")
-    score = reduce("sum", where(marks(labels, classes, axis), scores, 0), axis)
-    return where(logical_and(greater_equal(labels, 0), less(labels, classes)), score, math.nan)
-
-
-@public("SoftmaxCrossEntropyWithLogits")
-def softmax_cross_entropy(logits: Tensor, labels: Tensor, sparse: bool) -> Tensor:
-    """The loss of each row."""
-    if tensor(logits).ndim != 2:
-        raise ShapeError(f"needs logits of shape [batch, classes], got {logits._type}")
-    scores = log_softmax(widened(logits))
-    if sparse:
-        score = _picked(scores, labels, 1)
-    elif tensor(labels)._type == logits._type:
-        score = reduce("sum", mul(scores, labels), 1)
-    else:
-        raise ShapeError(f"needs labels of {logits._type} unless sparse, got {labels._type}")
-    return convert(neg(score), dtype_of(logits))
+@in_floats
+def mse_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Tensor:
+    return reduced(square(input - target), reduction)
 
 
 @op()
-def cross_entropy(
+def l1_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Tensor:
+    return reduced(abs(input - target), reduction)
+
+
+def _huber(error: Tensor, delta: float) -> Tensor:
+    return where(abs(error) < delta, square(error) / 2, (abs(error) - delta / 2) * delta)
+
+
+@op()
+@rounded_once
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: Reduction = "mean", delta: float = 1.0
+) -> Tensor:
+    within("(0, inf)", delta=delta)
+    return reduced(_huber(input - target, delta), reduction)
+
+
+@op("SmoothL1Loss", attributes=["beta", "reduction"])
+@rounded_once
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, beta: float = 1.0, reduction: Reduction = "none"
+) -> Tensor:
+    within("[0, inf)", beta=beta)
+    check_same_shape(input, target)
+    return reduced(_huber(input - target, beta) / beta if beta else abs(input - target), reduction)
+
+
+@op("KLDivLoss", attributes=["reduction"])
+@rounded_once
+def kl_div(
+    logits: Tensor, labels: Tensor, reduction: Reduction | Literal["batchmean"] = "mean"
+) -> Tensor:
+    """`logits` are the logarithms of probabilities, and `labels` probabilities."""
+    check_same_shape(logits, labels)
+    counts = labels > 0
+    losses = labels * (log(where(counts, real(labels), 1)) - where(counts, logits, 0))
+    if reduction == "batchmean":
+        return reduced(losses, "sum") / math.prod(logits.shape[:1])
+    return reduced(losses, reduction)
+
+
+@public("PoissonNLLLoss")
+def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
-    weight: Tensor | None = None,
-    ignore_index: int = -100,
-    reduction: str = "mean",
-    label_smoothing: float = 0.0,
+    log_input: bool = True,
+    full: bool = False,
+    eps: float = 1e-8,
+    reduction: Reduction = "mean",
 ) -> Tensor:
-    if not 0 <= label_smoothing <= 1:
-        raise ShapeError(f"needs 'label_smoothing' in [0, 1], got {label_smoothing}")
-    if tensor(input).ndim == 0:
-        raise ShapeError(f"needs an axis of classes, got {input._type}")
-    axis = min(input.ndim - 1, 1)
-    classes, scores = input.shape[axis], log_softmax(widened(input), axis)
-    if weight is not None:
-        if tensor(weight).shape != (classes,):
-            raise ShapeError(f"needs a weight for each of {classes} classes, got {weight._type}")
-        weight = spread(convert(weight, dtype_of(scores)), (axis,), input.shape)
-        scores = mul(scores, weight)
+    """If `full`, it adds Stirling's approximation of log(target!)."""
+    losses = exp(input) - target * input if log_input else input - target * log(input + eps)
+    if full:
+        count = maximum(target, 1)
+        stirling = count * log(count) - count + log(count * 2 * math.pi) / 2
+        losses = losses + where(target > 1, stirling, 0)
+    return reduced(losses, reduction)
 
-    def smoothed(score: Tensor) -> Tensor:
-        if label_smoothing:
-            score = add(mul(score, 1 - label_smoothing), mul(mean(scores, axis), label_smoothing))
-        return neg(score)
 
-    if dtype_of(target) in FLOATS:
-        if target.shape != input.shape:
-            raise ShapeError(
-                f"needs probabilities of shape {list(input.shape)}, got {target._type}"
-            )
-        loss = reduced(smoothed(reduce("sum", mul(scores, target), axis)), reduction)
-        return convert(loss, dtype_of(input))
-    counted = not_equal(target, ignore_index)
-    losses = where(counted, smoothed(_picked(scores, target, axis)), 0)
-    if reduction != "mean":
-        return convert(reduced(losses, reduction), dtype_of(input))
-    shares = ones_like(losses) if weight is None else _picked(weight, target, axis)
-    loss = div(reduced(losses, "sum"), reduced(where(counted, shares, 0), "sum"))
-    return convert(loss, dtype_of(input))
+@op()
+def gaussian_nll_loss(
+    x: Tensor,
+    target: Tensor,
+    var: Tensor,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    within("(0, inf)", eps=eps)
+    var = maximum(var, eps)
+    losses = (log(var) + square(x - target) / var) / 2
+    return reduced(losses + math.log(2 * math.pi) / 2 if full else losses, reduction)
+
+
+@op("SoftMarginLoss", attributes=["reduction"])
+@rounded_once
+def soft_margin_loss(input: Tensor, target: Tensor, reduction: Reduction = "mean") -> Tensor:
+    check_same_shape(input, target)
+    return reduced(softplus(-input * target), reduction)
+
+
+@op()
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0.0,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    check_same_shape(input1, input2, target)
+    return reduced(relu(margin - target * (input1 - input2)), reduction)
+
+
+def _paired(target: Tensor, alike: Tensor, apart: Tensor) -> Tensor:
+    """A target of 1 marks a pair that is alike, and -1 one that should lie apart."""
+    check_same_shape(target, alike)
+    return where(target == 1, alike, where(target == -1, relu(apart), 0))
+
+
+@op()
+@rounded_once
+def hinge_embedding_loss(
+    inputs: Tensor, targets: Tensor, margin: float = 1.0, reduction: Reduction = "mean"
+) -> Tensor:
+    return reduced(_paired(targets, inputs, margin - inputs), reduction)
+
+
+@op()
+@rounded_once
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0.0,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    within("[-1, 1]", margin=margin)
+    check_same_shape(input1, input2)
+    norms = sqrt(square(input1).sum(1)) * sqrt(square(real(input2)).sum(1))
+    cosine = (input1 * input2).sum(1) / norms
+    return reduced(_paired(target, 1 - cosine, cosine - margin), reduction)
+
+
+def triplet_losses(
+    distance: Callable[[Tensor, Tensor], Tensor],
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float | Tensor,
+    swap: bool,
+) -> Tensor:
+    """With `swap`, the positive stands in for the anchor where it is nearer to the negative."""
+    if not anchor.ndim == positive.ndim == negative.ndim > 0:
+        given = ", ".join(str(x._type) for x in (anchor, positive, negative))
+        raise ShapeError(f"needs tensors with equally many axes, and at least one, got {given}")
+    apart = distance(anchor, negative)
+    if swap:
+        apart = minimum(apart, distance(positive, negative))
+    return relu(distance(anchor, positive) - apart + margin)
+
+
+@op()
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float | Tensor = 1.0,
+    p: int = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    def distance(a: Tensor, b: Tensor) -> Tensor:
+        return (abs(a - b + eps) ** p).sum(min(a.ndim - 1, 1)) ** (1 / p)
+
+    return reduced(triplet_losses(distance, anchor, positive, negative, margin, swap), reduction)
+
+
+@primitive("TripletMarginLoss")
+def _triplet_margin_loss(
+    x: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: Tensor,
+    *,
+    p: int = 2,
+    swap: bool = False,
+    eps: float = 1e-6,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    return triplet_margin_loss(x, positive, negative, margin, p, eps, swap, reduction)

@@ -1,0 +1,101 @@
+"""Layers that look up the rows of a table."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from sporec._tape import public
+from sporec.common.dtype import Type, float32
+from sporec.common.initializer import initializer
+from sporec.common.parameter import Parameter
+from sporec.common.tensor import Tensor
+from sporec.nn._replay import replayed
+from sporec.nn.cell import Cell
+from sporec.ops import functional as F
+from sporec.ops import operations as P
+from sporec.ops._arguments import positive, refuse, within
+from sporec_dialects import ShapeError
+
+__all__ = ["Embedding", "EmbeddingLookup"]
+
+
+class _Table(Cell):
+    def __init__(self, vocab_size: int, embedding_size: int, init: Any, dtype: Type) -> None:
+        super().__init__()
+        self.vocab_size = positive(vocab_size, "vocab_size")
+        self.embedding_size = positive(embedding_size, "embedding_size")
+        table = initializer(init, (vocab_size, embedding_size), dtype)
+        self.embedding_table = Parameter(table, name="embedding_table")
+
+    def _rows(self, ids: Tensor, is_strict: bool) -> Tensor:
+        """Unless it is strict, an index outside the table gives zeros."""
+        table = self.embedding_table
+        return F.embedding(ids, table) if is_strict else P.EmbeddingLookup()(table, ids, 0)
+
+
+class Embedding(_Table):
+    """The row `padding_idx` starts as zeros, but is trained like the others.
+
+    With `use_one_hot`, an index outside the table gives zeros, and not an error.
+    """
+
+    @public("Embedding")
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        use_one_hot: bool = False,
+        embedding_table: Any = "normal",
+        dtype: Type = float32,
+        padding_idx: int | None = None,
+    ) -> None:
+        super().__init__(vocab_size, embedding_size, embedding_table, dtype)
+        self.use_one_hot, self.dtype, self.padding_idx = use_one_hot, dtype, padding_idx
+        if padding_idx is not None:
+            within(f"[0, {vocab_size})", padding_idx=padding_idx)
+            self.embedding_table[padding_idx] = 0
+
+    @replayed
+    @public("Embedding")
+    def construct(self, ids: Tensor) -> Tensor:
+        return self._rows(ids, is_strict=not self.use_one_hot)
+
+
+class EmbeddingLookup(_Table):
+    """For the target "CPU", an index outside the table gives zeros, and not an error.
+
+    `slice_mode` and `manual_shapes` say how several devices would share the table. On one, that
+    changes nothing. Sparse gradients are lacking, so a `sparse` table cannot be in training mode.
+    """
+
+    BATCH_SLICE, FIELD_SLICE = "batch_slice", "field_slice"
+    TABLE_ROW_SLICE, TABLE_COLUMN_SLICE = "table_row_slice", "table_column_slice"
+
+    @public("EmbeddingLookup")
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        param_init: Any = "normal",
+        target: Literal["CPU", "DEVICE"] = "CPU",
+        slice_mode: str = "batch_slice",
+        manual_shapes: Sequence[int] | None = None,
+        max_norm: float | None = None,
+        sparse: bool = True,
+        dtype: Type = float32,
+    ) -> None:
+        super().__init__(vocab_size, embedding_size, param_init, dtype)
+        if target == "CPU" and not sparse:
+            raise ShapeError("needs 'sparse' to be True for the target 'CPU'")
+        if max_norm is not None:
+            within("(0, inf)", max_norm=max_norm)
+        self.target, self.sparse, self.max_norm = target, sparse, max_norm
+
+    @replayed
+    @public("EmbeddingLookup")
+    def construct(self, indices: Tensor) -> Tensor:
+        refuse("Training an EmbeddingLookup", sparse=self.sparse and self.training)
+        rows = self._rows(indices, is_strict=self.target != "CPU")
+        if self.max_norm is None:
+            return rows
+        squares = F.square(rows).sum(-1, keepdims=True)
+        return rows * self.max_norm * F.rsqrt(F.maximum(squares, self.max_norm**2))
