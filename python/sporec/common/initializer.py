@@ -1,7 +1,8 @@
 """Initial values for parameters."""
 
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,17 +10,22 @@ from sporec._capture import Guards
 from sporec.common.dtype import _to_numpy, float32
 from sporec.common.seed import _generator
 from sporec.common.tensor import Tensor
-from sporec_dialects.tensors import Array, Ints
+from sporec_dialects.tensors import Array
 
 __all__ = [
     "Constant",
+    "Dirac",
     "HeNormal",
     "HeUniform",
+    "Identity",
     "Initializer",
     "Normal",
     "One",
+    "Orthogonal",
+    "Sparse",
     "TruncatedNormal",
     "Uniform",
+    "VarianceScaling",
     "XavierNormal",
     "XavierUniform",
     "Zero",
@@ -27,8 +33,27 @@ __all__ = [
 ]
 
 
+_Class = TypeVar("_Class", bound="type[Initializer]")
+
+_INITIALIZER_ALIAS: dict[str, type["Initializer"]] = {}
+_TRUNCATED_DEVIATION = 0.8796256610342398  # of a standard normal that is kept within [-2, 2]
+
+
+def _register(*aliases: str) -> Callable[[_Class], _Class]:
+    """Lets `initializer` find a class by its name in lower case, and by these."""
+
+    def decorate(kind: _Class) -> _Class:
+        _INITIALIZER_ALIAS.update(dict.fromkeys([kind.__name__.lower(), *aliases], kind))
+        return kind
+
+    return decorate
+
+
 class Initializer:
     """A subclass fills the array that `_initialize` is given."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        self._kwargs = kwargs
 
     def _initialize(self, arr: Array) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _initialize")
@@ -37,19 +62,26 @@ class Initializer:
         self._initialize(arr)
 
 
+def _assignment(arr: Array, num: Any) -> Array:
+    arr[...] = num.asnumpy() if isinstance(num, Tensor) else num
+    return arr
+
+
 class Constant(Initializer):
     def __init__(self, value: Any) -> None:
         self.value = value
 
     def _initialize(self, arr: Array) -> None:
-        arr[...] = self.value.asnumpy() if isinstance(self.value, Tensor) else self.value
+        _assignment(arr, self.value)
 
 
+@_register("zeros")
 class Zero(Constant):
     def __init__(self) -> None:
         super().__init__(0)
 
 
+@_register("ones")
 class One(Constant):
     def __init__(self) -> None:
         super().__init__(1)
@@ -62,6 +94,7 @@ def _random() -> np.random.Generator:
     return _generator()
 
 
+@_register()
 class Uniform(Initializer):
     def __init__(self, scale: float = 0.07) -> None:
         self.scale = scale
@@ -70,6 +103,7 @@ class Uniform(Initializer):
         arr[...] = _random().uniform(-self.scale, self.scale, arr.shape)
 
 
+@_register()
 class Normal(Initializer):
     def __init__(self, sigma: float = 0.01, mean: float = 0.0) -> None:
         self.sigma, self.mean = sigma, mean
@@ -78,6 +112,7 @@ class Normal(Initializer):
         arr[...] = _random().normal(self.mean, self.sigma, arr.shape)
 
 
+@_register("truncated_normal")
 class TruncatedNormal(Initializer):
     """Normal values that are drawn again until they lie in [a, b]."""
 
@@ -99,26 +134,56 @@ class TruncatedNormal(Initializer):
         arr[...] = values.reshape(arr.shape)
 
 
-def _fans(shape: Ints) -> dict[str, int]:
+def _calculate_fan_in_and_fan_out(shape: Sequence[int]) -> tuple[int, int]:
     if len(shape) < 2:
         raise ValueError(f"fan-in and fan-out need at least 2 dimensions, got the shape {shape}")
     taps = math.prod(shape[2:])
-    return {"fan_in": shape[1] * taps, "fan_out": shape[0] * taps}
+    return shape[1] * taps, shape[0] * taps
+
+
+def _calculate_in_and_out(arr: Array) -> tuple[int, int]:
+    return _calculate_fan_in_and_fan_out(arr.shape)
+
+
+def _one_of(name: str, value: str, known: Sequence[str]) -> str:
+    if value not in known:
+        raise ValueError(f"'{name}' must be one of {list(known)}, got {value!r}")
+    return value
+
+
+def _calculate_correct_fan(shape: Sequence[int], mode: str) -> int:
+    fan_in, fan_out = _calculate_fan_in_and_fan_out(shape)
+    return fan_in if _one_of("mode", mode.lower(), ("fan_in", "fan_out")) == "fan_in" else fan_out
+
+
+def _calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """`param` is the slope of a leaky relu."""
+    if nonlinearity == "leaky_relu":
+        slope = 0.01 if param is None else param
+        if isinstance(slope, bool) or not isinstance(slope, int | float):
+            raise ValueError(f"'negative_slope' must be a number, got {slope!r}")
+        return math.sqrt(2 / (1 + slope**2))
+    convolutions = [f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)]
+    gains = dict.fromkeys(["linear", "sigmoid", *convolutions], 1.0)
+    gains.update(tanh=5 / 3, relu=math.sqrt(2))
+    return gains[_one_of("nonlinearity", nonlinearity, [*gains, "leaky_relu"])]
 
 
 class _Xavier(Initializer):
     def __init__(self, gain: float = 1) -> None:
         self.gain = gain
 
-    def _deviation(self, shape: Ints) -> float:
-        return self.gain * math.sqrt(2 / sum(_fans(shape).values()))
+    def _deviation(self, shape: Sequence[int]) -> float:
+        return self.gain * math.sqrt(2 / sum(_calculate_fan_in_and_fan_out(shape)))
 
 
+@_register("xavier_normal")
 class XavierNormal(_Xavier):
     def _initialize(self, arr: Array) -> None:
         Normal(self._deviation(arr.shape))(arr)
 
 
+@_register("xavier_uniform")
 class XavierUniform(_Xavier):
     def _initialize(self, arr: Array) -> None:
         Uniform(math.sqrt(3) * self._deviation(arr.shape))(arr)
@@ -128,51 +193,121 @@ class _He(Initializer):
     def __init__(
         self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
     ) -> None:
-        gains = dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d", "sigmoid"), 1.0)
-        gains.update(
-            tanh=5 / 3, relu=math.sqrt(2), leaky_relu=math.sqrt(2 / (1 + negative_slope**2))
-        )
-        if nonlinearity not in gains:
-            raise ValueError(f"'nonlinearity' must be one of {list(gains)}, got {nonlinearity!r}")
-        if mode not in ("fan_in", "fan_out"):
-            raise ValueError(f"'mode' must be 'fan_in' or 'fan_out', got {mode!r}")
-        self.mode, self._gain = mode, gains[nonlinearity]
+        self.negative_slope, self.mode, self.nonlinearity = negative_slope, mode, nonlinearity
 
-    def _deviation(self, shape: Ints) -> float:
-        return self._gain / math.sqrt(_fans(shape)[self.mode])
+    def _deviation(self, shape: Sequence[int]) -> float:
+        gain = _calculate_gain(self.nonlinearity, self.negative_slope)
+        return gain / math.sqrt(_calculate_correct_fan(shape, self.mode))
 
 
+@_register("he_normal")
 class HeNormal(_He):
     def _initialize(self, arr: Array) -> None:
         Normal(self._deviation(arr.shape))(arr)
 
 
+@_register("he_uniform")
 class HeUniform(_He):
     def _initialize(self, arr: Array) -> None:
         Uniform(math.sqrt(3) * self._deviation(arr.shape))(arr)
 
 
-_BY_NAME: dict[str, type[Initializer]] = {
-    "zeros": Zero,
-    "ones": One,
-    **{kind.__name__.lower(): kind for kind in (Zero, One, Uniform, Normal, TruncatedNormal)},
-    **{kind.__name__.lower(): kind for kind in (XavierNormal, XavierUniform, HeNormal, HeUniform)},
-}
+@_register("variance_scaling")
+class VarianceScaling(Initializer):
+    """The variance is `scale` over the fan, whichever the distribution."""
+
+    def __init__(
+        self, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal"
+    ) -> None:
+        if scale <= 0:
+            raise ValueError(f"'scale' must be above 0, got {scale}")
+        self.scale, self.mode = scale, _one_of("mode", mode, ("fan_in", "fan_out", "fan_avg"))
+        known = ("uniform", "truncated_normal", "untruncated_normal")
+        self.distribution = _one_of("distribution", distribution, known)
+
+    def _initialize(self, arr: Array) -> None:
+        fan_in, fan_out = _calculate_in_and_out(arr)
+        fan = {"fan_in": fan_in, "fan_out": fan_out}.get(self.mode, (fan_in + fan_out) / 2)
+        deviation = math.sqrt(self.scale / max(fan, 1))
+        if self.distribution == "uniform":
+            Uniform(math.sqrt(3) * deviation)(arr)
+        elif self.distribution == "untruncated_normal":
+            Normal(deviation)(arr)
+        else:
+            sigma = deviation / _TRUNCATED_DEVIATION
+            TruncatedNormal(sigma, 0, -2 * sigma, 2 * sigma)(arr)
+
+
+def _check_rank(owner: Initializer, arr: Array, fits: bool, wanted: str) -> None:
+    if not fits:
+        raise ValueError(f"{type(owner).__name__} needs {wanted} dimensions, got {arr.shape}")
+
+
+@_register()
+class Identity(Initializer):
+    def _initialize(self, arr: Array) -> None:
+        _check_rank(self, arr, arr.ndim == 2, "2")
+        arr[...] = np.eye(arr.shape[0], arr.shape[1])
+
+
+@_register()
+class Dirac(Initializer):
+    """The filter of a convolution that passes each group's channels through."""
+
+    def __init__(self, groups: int = 1) -> None:
+        self.groups = groups
+
+    def _initialize(self, arr: Array) -> None:
+        _check_rank(self, arr, 3 <= arr.ndim <= 5, "3 to 5")
+        outputs, inputs, *window = arr.shape
+        if outputs % self.groups:
+            raise ValueError(f"Dirac cannot split {outputs} channels into {self.groups} groups")
+        arr[...] = 0
+        centre = arr[:, :, *(size // 2 for size in window)]
+        centre[...] = np.tile(np.eye(outputs // self.groups, inputs), (self.groups, 1))
+
+
+@_register()
+class Sparse(Initializer):
+    """Normal values, but for a share of each column, which is zero."""
+
+    def __init__(self, sparsity: float, sigma: float = 0.01) -> None:
+        self.sparsity, self.sigma = sparsity, sigma
+
+    def _initialize(self, arr: Array) -> None:
+        _check_rank(self, arr, arr.ndim == 2, "2")
+        Normal(self.sigma)(arr)
+        ranks = _random().permuted(np.indices(arr.shape)[0], axis=0)
+        arr[ranks < math.ceil(self.sparsity * len(arr))] = 0
+
+
+@_register()
+class Orthogonal(Initializer):
+    """A matrix, with the later axes as one, whose rows or columns are orthogonal."""
+
+    def __init__(self, gain: float = 1.0) -> None:
+        self.gain = gain
+
+    def _initialize(self, arr: Array) -> None:
+        _check_rank(self, arr, arr.ndim >= 2, "at least 2")
+        rows, columns = len(arr), math.prod(arr.shape[1:])
+        q, r = np.linalg.qr(_random().normal(size=(max(rows, columns), min(rows, columns))))
+        q *= self.gain * np.sign(np.diag(r))  # without these signs, q would not be uniform
+        arr[...] = (q if rows >= columns else q.T).reshape(arr.shape)
 
 
 def initializer(init: Any, shape: Any = None, dtype: Any = float32) -> Tensor:
     """A tensor from an Initializer, the name of one, a number, or a Tensor of that shape."""
     if shape is not None:
         shape = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+        if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
+            raise ValueError(f"initializer: needs a shape of sizes, got {shape}")
     if isinstance(init, Tensor):
         if shape not in (None, init.shape):
             raise ValueError(f"initializer: needs a Tensor of shape {shape}, got {init.shape}")
         return init
     if isinstance(init, str):
-        kind = _BY_NAME.get(init.lower().replace("_", ""))
-        if kind is None:
-            raise ValueError(f"initializer: knows {', '.join(_BY_NAME)}, got {init!r}")
-        init = kind()
+        init = _INITIALIZER_ALIAS[_one_of("init", init.lower(), list(_INITIALIZER_ALIAS))]()
     elif isinstance(init, int | float | np.number):
         init = Constant(init)
     if not isinstance(init, Initializer):
