@@ -96,7 +96,7 @@ class Mapped:
             writes = dict(scope.written)
             keys = [x for x in writes if isinstance(x, Key)]
             # All examples share these, and the one that went furthest leaves its value.
-            shared = [x for x in keys if writes[x].scope is scope]
+            shared: list[Tensor] = [x for x in keys if writes[x].scope is scope]
             shared += [_effects.TOKEN] * (_effects.TOKEN in writes)
             for tensor, term in writes.items():
                 if term.scope is scope and tensor not in set(shared):

@@ -1,6 +1,7 @@
 """How the hidden key passes through graphs and transforms, and what seeds mean."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -138,3 +139,8 @@ def test_a_state_can_be_saved_and_restored():
         generator.set_state(saved)
         assert first.tolist() == ones(3).uniform_(generator=generator).tolist()
     assert (ms.initial_seed(), own.initial_seed()) == (0, 5)
+
+
+def test_eager_threads_draw_different_values():
+    with ThreadPoolExecutor(3) as pool:
+        assert are_distinct(list(pool.map(lambda _: ops.rand(4).asnumpy(), range(200))))

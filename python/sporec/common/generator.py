@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+import threading
 
 import numpy as np
 
@@ -28,6 +29,8 @@ __all__ = [
 ]
 
 _STATE_BYTES = 16  # the seed, and then the key
+
+_advancing = threading.Lock()
 
 
 def key_of(*seeds: int) -> Array:
@@ -80,7 +83,12 @@ class Generator:
 
     def _next_key(self) -> Tensor:
         """Under `vmap`, each example gets its own."""
-        key = Tensor(self._key)
+        with _advancing:
+            key = Tensor(self._key)
+            if not state.scope and key._term.array is not None:
+                # At once and not on the tape, so that no other thread can draw with the same key.
+                self._key._write(Term.of(np.array(np.add(key._term.array, 1, dtype=U64))))
+                return key
         self._key._write(apply(ops.Add(), key, full(1, U64))._read())
         for scope in open_scopes():
             if scope.example_number:

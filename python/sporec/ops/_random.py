@@ -160,7 +160,7 @@ def random_poisson(shape: Tensor, rate: Tensor, seed: Seed = None, dtype: Type =
 
 
 def _coins(key: Tensor, like: Tensor, p: Tensor | float) -> Tensor:
-    _require((p >= 0) & (p <= 1), "needs probabilities in [0, 1]")
+    _require(p * (1 - p) >= 0, "needs probabilities in [0, 1]")
     return convert(sample.uniform(key, like.shape) < fitted(p, F32, like.shape), dtype_of(like))
 
 

@@ -10,7 +10,7 @@ from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import vector
 from sporec_dialects.op import Monoid, Reduction
 from sporec_dialects.tensors import F32, compute_dtype
-from sporec_passes.kernel import Kernel, indices_in, indices_of, offsets_in
+from sporec_passes.kernel import Kernel, indices_in, indices_of, offsets_in, walk
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
 from sporec_passes.targets.cpu.loops import (
@@ -63,6 +63,8 @@ class PointwiseSchedule:
         self._along = best.variable if best else None
         if best and depth > 1 and all(stride_of(offset, best.variable) <= 1 for offset in hot):
             self._width *= 4 if len(terms) == 1 else 2  # independent sums hide the adder's latency
+        elif any(isinstance(x, Apply) and x.op == ops.RandomBits() for x in walk(elements)):
+            self._width *= 4  # each of its instructions waits for the one before
         self._blocking = Blocking.of_size(
             [axis.variable for axis in self._outer],
             max(ITEM_ELEMENTS // max(depth, 1), 1),
