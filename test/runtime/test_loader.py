@@ -101,6 +101,8 @@ LIBM = {
     "round": lambda x: np.floor(x + 0.5),
     "exp10": lambda x: 10**x,
     "erf": np.vectorize(math.erf),
+    "erfc": np.vectorize(math.erfc),
+    "atan2 T 1.5": lambda x: np.arctan2(x, 1.5),
     "pow T 1.5": lambda x: x**1.5,
     "fmod T 1.5": lambda x: x % 1.5,
     "fmin T 1.5": lambda x: np.fmin(x, 1.5),
