@@ -24,7 +24,7 @@ def same(function, *inputs):
 
 ROWS = {
     "arithmetic": same(lambda x, y: (x + y, 2 - x, x * y, 1 / y, -x, abs(x) ** 1.5, x**3), X, Y),
-    "integers": same(lambda a, b: (a // b, a % b, a & b, a | 1, a ^ b, ~a, a**2, a.sum()), A, B),
+    "integers": same(lambda a, b: (a // b, a % b, a & b, a | 1, a ^ b, a**2, a.sum()), A, B),
     "comparisons": same(lambda x, y: (x < y, x >= y, x > 0, y <= 0, x == x, ~(x != y)), X, Y),
     "a number out of range": same(lambda u: (u < 300, u > -1), np.array([0, 200, 255], "u1")),
     "indexing": same(

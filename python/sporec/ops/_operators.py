@@ -8,7 +8,6 @@ import numpy as np
 from sporec._numbers import Number
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
-from sporec.ops import _logic
 from sporec.ops import functional as F
 from sporec.ops._number_methods import number_methods
 
@@ -49,7 +48,7 @@ _OPERATORS: dict[str, _Method] = {
     **{f"__r{name}__": _operator(f, reflected=True) for name, f in _REFLECTED.items()},
     "__neg__": F.neg,
     "__abs__": F.abs,
-    "__invert__": _logic.invert,
+    "__invert__": F.logical_not,
     "__round__": lambda self, digits=0: F.round(self, decimals=digits),
     "__contains__": lambda self, element: bool(F.any(self == element)),
 }
