@@ -147,7 +147,7 @@ def neg(input: Tensor) -> Tensor:
 
 @op("Abs", method=True, also=["absolute"])
 def abs(input: Tensor) -> Tensor:
-    return apply(core.Abs(), tensor(input))
+    return input if dtype_of(input) == BOOL else apply(core.Abs(), input)
 
 
 @op("Sqrt", method=True)
@@ -227,6 +227,8 @@ def ceil(input: Tensor) -> Tensor:
 
 @op("Trunc", method=True)
 def trunc(input: Tensor) -> Tensor:
+    if dtype_of(input) not in FLOATS:
+        return input
     return where(less(input, 0), ceil(input), floor(input))
 
 

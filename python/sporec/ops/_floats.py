@@ -33,13 +33,14 @@ def _from_bits(bits: Tensor, dtype: DType) -> Tensor:
 
 @op(method=True)
 def signbit(input: Tensor) -> Tensor:
-    return (_bits(input) if dtype_of(input) in FLOATS else input) < 0
+    """As in MindSpore, it is false for -0.0."""
+    return input < 0
 
 
 @op(method=True)
 def copysign(x: Tensor, other: Operand) -> Tensor:
-    x, model = convert(x, floating(dtype_of(x))), convert(other, promoted(other))
-    return where(signbit(x) == signbit(model), x, -x)
+    x, model = (convert(operand, floating(promoted(operand))) for operand in (x, other))
+    return where((_bits(x) < 0) == (_bits(model) < 0), x, -x)
 
 
 @op("NextAfter", method=True)
@@ -108,8 +109,8 @@ def isclose(
 @public("allclose")
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> Tensor:
-    return all(isclose(input, other, rtol, atol, equal_nan))
+) -> bool:
+    return bool(all(isclose(input, other, rtol, atol, equal_nan)))
 
 
 @op("ApproximateEqual", method=True, attributes=["tolerance"])

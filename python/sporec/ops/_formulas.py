@@ -2,7 +2,7 @@
 
 from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import div, mul, real_div, scaled, sub
-from sporec.ops._logic import equal, less, where
+from sporec.ops._logic import equal, isfinite, less, where
 from sporec.ops._operands import Operand, convert, dtype_of, in_floats, promoted
 from sporec.ops._spellings import op, primitive
 
@@ -31,8 +31,8 @@ def _div_no_nan(x1: Operand, x2: Operand) -> Tensor:
 
 @primitive("MulNoNan")
 def _mul_no_nan(x: Operand, y: Operand) -> Tensor:
-    is_zero = equal(y, 0)
-    return where(is_zero, False, mul(where(is_zero, False, x), y))
+    is_finite = isfinite(convert(x, promoted(x, y)))
+    return mul(where(equal(y, 0) & ~is_finite, False, x), y)
 
 
 @op("Xdivy", method=True)

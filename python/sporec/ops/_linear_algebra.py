@@ -59,7 +59,7 @@ def _eliminate_column(k: int | Tensor, state: _Pair) -> _Pair:
 
 
 def _eliminated(table: Tensor) -> _Pair:
-    """Gauss-Jordan with row exchanges. Also a column of pivots, whose product is the determinant."""
+    """Gauss-Jordan with row exchanges. Also the pivots, whose product is the determinant."""
     start = table, fitted(1, dtype_of(table), (*table.shape[:-1], 1))
     end: _Pair = fori_loop(0, table.shape[-2], _eliminate_column, start, unroll=False)
     return end
@@ -102,7 +102,7 @@ def slogdet(input: Tensor) -> _Pair:
 @op(method=True)
 def logdet(input: Tensor) -> Tensor:
     signs, logarithm = slogdet(input)
-    return where(signs < 0, math.nan, logarithm)
+    return logarithm + where(signs < 0, math.nan, signs * 0)
 
 
 @op("MatrixPower", method=True, attributes=["n"])

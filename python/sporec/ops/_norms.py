@@ -93,7 +93,7 @@ def _lp_norm(
 
 @primitive("EuclideanNorm")
 def _euclidean_norm(x: Tensor, axes: Sizes, *, keep_dims: bool = False) -> Tensor:
-    return convert(_norm(x, 2, axes, keep_dims), dtype_of(x))
+    return convert(_norm(x, 2, integers(axes, "axes"), keep_dims), dtype_of(x))
 
 
 @primitive("L2Normalize")

@@ -8,7 +8,6 @@ from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axis_of, integers
 from sporec.ops._arithmetic import scaled
 from sporec.ops._diagonals import diagonal
-from sporec.ops._logic import cast
 from sporec.ops._matmul import bmm, check_ranks, mm, mv
 from sporec.ops._operands import (
     Operand,
@@ -18,7 +17,7 @@ from sporec.ops._operands import (
     fitted,
     promoted,
 )
-from sporec.ops._reductions import reduce
+from sporec.ops._reductions import reduce, sum
 from sporec.ops._regions import along
 from sporec.ops._shapes import concat, expand_dims, reshape, transpose
 from sporec.ops._spellings import method, op
@@ -76,7 +75,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 
 @op()
 def vecdot(x: Tensor, y: Tensor, *, axis: int = -1) -> Tensor:
-    return reduce("sum", x * y, axis)
+    return sum(x * y, axis)
 
 
 @op()
@@ -106,7 +105,7 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
 def trace(input: Tensor) -> Tensor:
     if input.ndim != 2:
         raise ShapeError(f"needs a matrix, got {input._type}")
-    return _traces(input)
+    return reduce("sum", diagonal(input), 0)
 
 
 @method("trace")
@@ -114,9 +113,7 @@ def trace(input: Tensor) -> Tensor:
 def _traces(
     self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Type | None = None
 ) -> Tensor:
-    return reduce(
-        "sum", diagonal(self if dtype is None else cast(self, dtype), offset, axis1, axis2), -1
-    )
+    return sum(diagonal(self, offset, axis1, axis2), -1, dtype=dtype)
 
 
 def _added(x: Tensor, product: Tensor, beta: Operand, alpha: Operand) -> Tensor:

@@ -7,7 +7,7 @@ from sporec._tape import public
 from sporec.common.dtype import Type
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Axes, integers
-from sporec.ops._operands import Operand, common_shape, convert, dtype_of
+from sporec.ops._operands import Operand, common_shape, convert, dtype_of, floating
 from sporec.ops._reductions import amax, amin, max, min, reduce, std, sum, var
 from sporec.ops._shapes import reshape
 from sporec.ops._spellings import method, with_synonyms
@@ -47,19 +47,20 @@ def _extreme(value_only: _Method, with_index: _Method) -> _Method:
     return extreme
 
 
-def _deviation(function: _Method) -> _Method:
+def _deviation(function: _Method, *unbiasing: str) -> _Method:
+    """`correction` is another name of `ddof`. The keywords in `unbiasing` make its default 1."""
+
     def deviation(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        # As in MindSpore, var(dim=1) is unbiased, and var(1) and var(axis=1) are not.
-        if kwargs.keys() & {"dim", "correction", "keepdim"}:
-            kwargs.setdefault("ddof", kwargs.pop("correction", 1))
-        return function(self, *args, **kwargs)
+        if kwargs.keys() & {"correction", *unbiasing} and "ddof" not in kwargs:
+            kwargs["ddof"] = kwargs.pop("correction", 1)
+        return function(convert(self, floating(dtype_of(self))), *args, **kwargs)
 
     return deviation
 
 
 method("max")(_extreme(with_synonyms(amax), with_synonyms(max)))
 method("min")(_extreme(with_synonyms(amin), with_synonyms(min)))
-method("var")(_deviation(with_synonyms(var)))
+method("var")(_deviation(with_synonyms(var), "dim", "keepdim"))
 method("std")(_deviation(with_synonyms(std)))
 
 

@@ -6,7 +6,7 @@ from sporec._tape import apply
 from sporec.common.dtype import Type, int32
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Axes, axes_of, axis_of, integers
-from sporec.ops._arithmetic import div, exp, log, maximum, minimum, sqrt
+from sporec.ops._arithmetic import exp, log, maximum, minimum, real_div, sqrt
 from sporec.ops._creation import marks
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import cast, equal, isfinite, isnan, logical_or, where
@@ -42,6 +42,8 @@ def reduce(kind: str, x: Tensor, axis: Axes, keep: bool = False) -> Tensor:
     axes = axes_of(axis, tensor(x).ndim)
     if kind in ("max", "min") and not _count(x, axes):
         raise ShapeError(f"cannot find the {kind} of no elements, in {x._type}")
+    if dtype_of(x) == BOOL:
+        kind = {"sum": "max", "prod": "min"}.get(kind, kind)
     return _kept(apply(core.Reduce(kind, axes), x), x, axes, keep) if axes else x
 
 
@@ -51,9 +53,11 @@ def restored(reduced: Tensor, axes: Ints, x: Tensor) -> Tensor:
 
 
 def _accumulated(x: Tensor, dtype: Type | None) -> Tensor:
+    """As in MindSpore, integers widen to int64, but for the wider unsigned ones."""
     if dtype is not None:
         return cast(x, dtype)
-    return x if dtype_of(x) in FLOATS else convert(x, I64)
+    is_kept = dtype_of(x) in FLOATS or dtype_of(x).name in ("uint16", "uint32", "uint64")
+    return x if is_kept else convert(x, I64)
 
 
 @op()
@@ -76,9 +80,7 @@ def mean(
 ) -> Tensor:
     x = x if dtype is None else cast(x, dtype)
     total = sum(widened(x), axis, keep_dims)
-    rounding = None if dtype_of(x) in FLOATS else "trunc"
-    average = div(total, _count(x, axes_of(axis, x.ndim)), rounding_mode=rounding)
-    return convert(average, dtype_of(x))
+    return convert(real_div(total, _count(x, axes_of(axis, x.ndim))), dtype_of(x))
 
 
 def _candidates(
@@ -119,19 +121,14 @@ def amin(
     return reduce("min", _candidates("min", input, initial, where), axis, keepdims)
 
 
-def _truth(kind: str, x: Tensor, axis: Axes, keep: bool) -> Tensor:
-    axes = axes_of(axis, tensor(x).ndim)
-    return _kept(apply(core.Reduce(kind, axes), convert(x, BOOL)), x, axes, keep)
-
-
 @op("ReduceAll", method=True, attributes=["keep_dims"])
 def all(input: Tensor, axis: Axes = None, keep_dims: bool = False) -> Tensor:
-    return _truth("min", input, axis, keep_dims)
+    return reduce("prod", convert(input, BOOL), axis, keep_dims)
 
 
 @op("ReduceAny", method=True, attributes=["keep_dims"])
 def any(input: Tensor, axis: Axes = None, keep_dims: bool = False) -> Tensor:
-    return _truth("max", input, axis, keep_dims)
+    return reduce("sum", convert(input, BOOL), axis, keep_dims)
 
 
 def root(x: Tensor, degree: float = 2) -> Tensor:
@@ -188,7 +185,7 @@ def _extreme(kind: str, input: Tensor, dim: int | None, keep: bool) -> tuple[Ten
     index = _position(kind, x, axis, False)
     # Picking by the index sends the whole gradient to the first of tied elements.
     picked = where(marks(index, x.shape[axis], axis), x, False)
-    value = reduce("max" if dtype_of(x) == BOOL else "sum", picked, axis)
+    value = reduce("sum", picked, axis)
     axes = axes_of(dim, input.ndim)
     return _kept(value, input, axes, keep), _kept(index, input, axes, keep)
 

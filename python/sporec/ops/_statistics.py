@@ -5,7 +5,7 @@ from typing import Literal
 from sporec._tape import full
 from sporec.common.dtype import Type, int32, int64
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Axes, axis_of, positive
+from sporec.ops._arguments import Axes, axis_of, non_negative, positive
 from sporec.ops._arithmetic import clamp, floor
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import cast, isnan, where
@@ -21,9 +21,9 @@ from sporec.ops._operands import (
 from sporec.ops._reductions import amax, amin, mean, std, sum, var
 from sporec.ops._regions import along, put
 from sporec.ops._shapes import concat, reshape, swapaxes
-from sporec.ops._spellings import method, op, primitive
+from sporec.ops._spellings import op, primitive
 from sporec_dialects import DTypeError, ShapeError
-from sporec_dialects.tensors import F32, F64, I32, I64, INTEGERS, compute_dtype
+from sporec_dialects.tensors import BOOL, F32, F64, I32, I64, INTEGERS, compute_dtype
 
 _Pair = tuple[Tensor, Tensor]
 
@@ -58,7 +58,9 @@ def aminmax(input: Tensor, *, axis: Axes = 0, keepdims: bool = False) -> _Pair:
 def nansum(
     input: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Type | None = None
 ) -> Tensor:
-    return sum(where(isnan(input), False, input), axis, keepdims, dtype=dtype)
+    x = where(isnan(input), False, input)
+    total = sum(x, axis, keepdims, dtype=dtype)
+    return total if dtype or dtype_of(x) == BOOL else convert(total, dtype_of(x))
 
 
 @op(method=True)
@@ -70,18 +72,11 @@ def nanmean(
     return convert(average, floating(dtype_of(x)))
 
 
-@op()
+@op(method=True)
 def count_nonzero(
     x: Tensor, axis: Axes = (), keep_dims: bool = False, dtype: Type = int32
 ) -> Tensor:
     return cast(sum(x != 0, axis, keep_dims), dtype)
-
-
-@method("count_nonzero")
-def _count_nonzero_method(
-    self: Tensor, axis: Axes = (), keep_dims: bool = False, dtype: Type | None = None
-) -> Tensor:
-    return count_nonzero(self, axis, keep_dims, dtype or int64)
 
 
 @primitive("CountNonZero")
@@ -135,10 +130,8 @@ def diff(
     prepend: Tensor | None = None,
     append: Tensor | None = None,
 ) -> Tensor:
-    if n < 0:
-        raise ShapeError(f"needs 'n' of at least 0, got {n}")
     x = concat([part for part in (prepend, x, append) if part is not None], axis)
-    for _ in range(n):
+    for _ in range(non_negative(n, "n")):
         earlier, later = _neighbours(x, axis)
         x = later - earlier
     return x
@@ -181,7 +174,8 @@ def histc(input: Tensor, bins: int = 100, min: float = 0.0, max: float = 0.0) ->
     )
     low, high = where(low == high, low - 1, low), where(low == high, high + 1, high)
     is_inside = (low <= x) & (x <= high)
-    return _tally(_bins(x, low, high, positive(bins, "bins")), convert(is_inside, I32), bins)
+    counts = _tally(_bins(x, low, high, positive(bins, "bins")), convert(is_inside, I64), bins)
+    return convert(counts, compute_dtype(dtype_of(input)))
 
 
 @primitive("HistogramFixedWidth")
@@ -203,7 +197,8 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     low, high = map(int, aminmax(input)) if input.size else (0, -1)
     if min(low, minlength) < 0:
         raise ShapeError(f"needs values and 'minlength' of at least 0, got {low} and {minlength}")
-    return _tally(input, convert(1 if weights is None else weights, F32), max(high + 1, minlength))
+    weighed = convert(1, I64) if weights is None else convert(weights, F32)
+    return convert(_tally(input, weighed, max(high + 1, minlength)), F32)
 
 
 @primitive("Bincount")
