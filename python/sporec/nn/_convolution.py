@@ -80,7 +80,12 @@ class _Conv(Spatial):
             weight_named("bias", bias_init, (out_channels,), fan_in, dtype) if has_bias else None
         )
 
-    @public("Conv")
+    def __init_subclass__(cls, rank: int | None = None) -> None:
+        super().__init_subclass__(rank)
+        if rank:
+            named = public(cls.__name__.replace("d", "D"))  # as the primitive is
+            cls._convolve = named(cls._convolve)  # type: ignore[method-assign,assignment]
+
     def _convolve(self, x: Tensor) -> Tensor:
         weight = merged(self.weight, 2, 2) if self._rank == 1 else self.weight
         operands = x, weight, self.bias, self._window, self.group
@@ -131,7 +136,6 @@ class Conv2dTranspose(_Conv, rank=2):
         super().__init__(in_channels, out_channels, *geometry, *args, **kwargs)
         self.output_padding = output_padding
 
-    @public("Conv2dTranspose")
     def _convolve(self, x: Tensor) -> Tensor:
         """Unlike the other transposes, MindSpore's fills its `output_padding` with zeros."""
         window, y = self._window, super()._convolve(x)

@@ -11,7 +11,7 @@ from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
-from sporec.ops._arguments import Axes, Sizes, axes_of, positive
+from sporec.ops._arguments import Axes, Sizes, axes_of, positive, within
 from sporec.ops._normalization import (
     batch_norm_with_moments,
     group_norm,
@@ -56,8 +56,7 @@ class _Tracking(_Affine):
         self, size: int, eps: float, momentum: float, affine: bool, inits: Sequence[Any], dtype: Any
     ) -> None:
         super().__init__()
-        if not 0 <= momentum <= 1:
-            raise ShapeError(f"needs 'momentum' in [0, 1], got {momentum}")
+        within("[0, 1]", momentum=momentum)
         self.num_features, self.eps, self.momentum = positive(size, "num_features"), eps, momentum
         self.moving_mean, self.moving_variance = (
             Parameter(initializer(init, size, dtype), name, requires_grad=False)

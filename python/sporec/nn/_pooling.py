@@ -11,10 +11,11 @@ from sporec.ops._adaptive_pooling import (
     OutputSize,
     adaptive_avg_pool,
     adaptive_max_pool,
-    max_unpool,
+    fractional_max_pool,
 )
 from sporec.ops._arguments import Sizes, positive
-from sporec.ops._pooling import avg_pool, lp_pool, max_pool, max_pool_with_argmax
+from sporec.ops._pooling import averages, lp_pool, max_pool, max_pool_with_argmax
+from sporec.ops._unpooling import max_unpool
 from sporec.ops._windows import Window, any_batch
 from sporec_dialects import ShapeError
 
@@ -28,6 +29,8 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
     "LPPool1d",
     "LPPool2d",
     "MaxPool1d",
@@ -40,7 +43,7 @@ __all__ = [
 
 
 class Spatial(Cell):
-    """A layer whose name says how many spatial axes it has, as `Conv2d` does."""
+    """One of several layers that differ only in `rank`, their number of spatial axes."""
 
     _rank: ClassVar[int]
 
@@ -109,7 +112,7 @@ class _AvgPool(_Pool):
 
     @replayed
     def construct(self, x: Tensor) -> Any:
-        return any_batch(avg_pool, self._rank, x, self._window, *self._divisors)
+        return any_batch(averages, self._rank, x, self._window, *self._divisors)
 
 
 class _LPPool(Spatial):
@@ -122,12 +125,11 @@ class _LPPool(Spatial):
         ceil_mode: bool = False,
     ) -> None:
         super().__init__()
-        self._window = Window.of(self._rank, kernel_size, stride, "pad", 0, 1, ceil_mode)
-        self.norm_type = norm_type
+        self._arguments = norm_type, kernel_size, stride, ceil_mode
 
     @replayed
     def construct(self, x: Tensor) -> Tensor:
-        return lp_pool(x, self._window, self.norm_type)
+        return lp_pool(self._rank, x, *self._arguments)
 
 
 class _AdaptiveAvgPool(Spatial):
@@ -157,6 +159,23 @@ def _checked(output_size: OutputSize) -> OutputSize:
         if size is not None:
             positive(size, "output_size")
     return output_size
+
+
+class _FractionalMaxPool(Spatial):
+    @public("FractionalMaxPool")
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self._arguments = kernel_size, output_size, output_ratio, return_indices, _random_samples
+
+    def construct(self, input: Tensor) -> Any:
+        return fractional_max_pool(self._rank, input, *self._arguments)
 
 
 class _MaxUnpool(Spatial):
@@ -213,6 +232,12 @@ class AdaptiveMaxPool2d(_AdaptiveMaxPool, rank=2): ...
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPool, rank=3): ...
+
+
+class FractionalMaxPool2d(_FractionalMaxPool, rank=2): ...
+
+
+class FractionalMaxPool3d(_FractionalMaxPool, rank=3): ...
 
 
 class MaxUnpool1d(_MaxUnpool, rank=1): ...

@@ -1,12 +1,30 @@
-"""The resizing layer."""
+"""Resizing layers."""
 
+from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import Sizes
-from sporec.ops._resizing import Mode, Scales, interpolate
+from sporec.ops._resizing import Mode, Scales, interpolate, resized, target
 
-__all__ = ["Upsample"]
+__all__ = ["ResizeBilinear", "Upsample"]
+
+
+class ResizeBilinear(Cell):
+    @public("ResizeBilinear")
+    def __init__(self, half_pixel_centers: bool = False) -> None:
+        super().__init__()
+        self.half_pixel_centers = half_pixel_centers
+
+    def construct(
+        self,
+        x: Tensor,
+        size: Sizes | None = None,
+        scale_factor: int | None = None,
+        align_corners: bool = False,
+    ) -> Tensor:
+        sizes, _ = target(x, size, scale_factor)
+        return resized(x, 2, sizes, "linear", align_corners, self.half_pixel_centers)
 
 
 class Upsample(Cell):

@@ -1,25 +1,26 @@
-"""Pooling to a size that is given, and putting maxima back where they were."""
+"""Pooling to a size that is given."""
 
-import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sporec._tape import apply, full, public
+from sporec._tape import apply, public
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, choice, integers
+from sporec.ops._arguments import Sizes
+from sporec.ops._effects import stop_gradient
+from sporec.ops._logic import where
 from sporec.ops._operands import convert, dtype_of, spread, widened
-from sporec.ops._pooling import avg_pool, first_at, max_pool
+from sporec.ops._pooling import averages, first_at, max_pool
+from sporec.ops._random import rand
 from sporec.ops._reductions import reduce
-from sporec.ops._regions import in_range, merged, moved, taken
-from sporec.ops._shapes import reshape
-from sporec.ops._spellings import export, primitive
-from sporec.ops._windows import Window, any_batch, check_rank, per_axis
+from sporec.ops._regions import along, flat_index, merged, taken
+from sporec.ops._shapes import expand_dims, reshape
+from sporec.ops._spellings import primitive
+from sporec.ops._windows import Window, any_batch, check_rank, export_ranks, per_axis
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import I32, Array, Ints
+from sporec_dialects.tensors import F32, I32, I64, Array, Ints
 
 OutputSize = int | Sequence[int | None] | None
 
@@ -27,7 +28,7 @@ OutputSize = int | Sequence[int | None] | None
 def _sizes(x: Tensor, output_size: OutputSize, rank: int) -> Ints:
     """None keeps an axis as it is."""
     check_rank(x, rank)
-    given = output_size if isinstance(output_size, tuple | list) else [output_size] * rank
+    given: Any = output_size if isinstance(output_size, tuple | list) else [output_size] * rank
     if len(given) != rank or not all(x.shape[2:]):
         raise ShapeError(f"cannot pool {x._type} to the size {output_size}")
     sizes = [old if new is None else new for old, new in zip(x.shape[2:], given, strict=True)]
@@ -50,13 +51,21 @@ def _tiling(x: Tensor, sizes: Ints) -> Window | None:
 def averaged_to(x: Tensor, output_size: OutputSize, rank: int) -> Tensor:
     sizes, y = _sizes(x, output_size, rank), widened(x)
     if window := _tiling(x, sizes):
-        return avg_pool(x, window)
+        return averages(x, window)
     for axis, count in enumerate(sizes, 2):
         positions, ends = _bins(y.shape[axis], count)
         inside = positions < ends
         total = reduce("sum", taken(y, axis, Tensor(np.where(inside, positions, -1))), axis + 1)
         y = total / spread(Tensor(inside.sum(1).astype(dtype_of(y))), (axis,), total.shape)
     return convert(y, dtype_of(x))
+
+
+def _largest(values: Tensor, positions: Tensor, sizes: Ints) -> tuple[Tensor, Tensor]:
+    """The maximum of each bin of [N, C, bins, elements], and the first position that has it."""
+    largest = merged(max_pool(values, Window.of(2, (1, values.shape[3]), 1, "valid")), 2, 2)
+    first = first_at(largest, values, positions, (3,), np.iinfo(I64).max)
+    shape = values.shape[:2] + sizes
+    return reshape(largest, shape), reshape(first, shape)
 
 
 def _maxima(x: Tensor, output_size: OutputSize, rank: int, return_indices: bool) -> Any:
@@ -69,13 +78,9 @@ def _maxima(x: Tensor, output_size: OutputSize, rank: int, return_indices: bool)
         positions, ends = _bins(size, count)
         both = np.add.outer(table * size, np.minimum(positions, ends - 1)).swapaxes(1, 2)
         table = both.reshape(len(table) * count, -1)
-    values, shape = taken(merged(x, 2, rank), 2, Tensor(table)), (*x.shape[:2], *sizes)
-    largest = merged(max_pool(values, Window.of(2, (1, table.shape[1]), 1, "valid")), 2, 2)
-    if not return_indices:
-        return reshape(largest, shape)
-    at = spread(Tensor(table), (2, 3), values.shape)
-    first = first_at(largest, values, at, (3,), math.prod(x.shape[2:]))
-    return reshape(largest, shape), reshape(convert(first, I32) if rank == 3 else first, shape)
+    values = taken(merged(x, 2, rank), 2, Tensor(table))
+    largest, first = _largest(values, spread(Tensor(table), (2, 3), values.shape), sizes)
+    return (largest, convert(first, I32) if rank == 3 else first) if return_indices else largest
 
 
 @public("AdaptiveAvgPool")
@@ -90,39 +95,50 @@ def adaptive_max_pool(
     return any_batch(_maxima, rank, input, output_size, rank, return_indices)
 
 
-@public("MaxUnpool")
-def max_unpool(
+def _fractional_maxima(
+    x: Tensor, kernel: Ints, sizes: Ints, samples: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Each channel has a sample in [0, 1) for each axis, from the last, that shifts its windows."""
+    rank, lines = len(sizes), []
+    check_rank(x, rank)
+    shape = (*x.shape[:2], rank)
+    samples = rand(shape) if samples is None else reshape(convert(samples, F32), shape)
+    for axis, (size, width, count) in enumerate(zip(x.shape[2:], kernel, sizes, strict=True)):
+        if count + width - 1 > size:
+            raise ShapeError(f"cannot fit {sizes} windows of {kernel} in {x._type}")
+        shift = along(stop_gradient(samples), 2, range(rank - 1 - axis, rank - axis))
+        steps, pitch = apply(core.Iota(0, (count,), F32)), (size - width) / max(count - 1, 1)
+        starts = convert((steps + shift) * pitch, I64) - convert(shift * pitch, I64)
+        starts = where(steps == count - 1, size - width, starts)
+        axes = (0, 1, 2 + axis, 2 + rank + axis)
+        line = expand_dims(starts, 3) + apply(core.Iota(0, (width,), I64))
+        lines.append(spread(line, axes, x.shape[:2] + sizes + kernel))
+    positions = merged(merged(flat_index(lines, x.shape[2:]), 2, rank), 3, rank)
+    return _largest(taken(merged(x, 2, rank), 2, positions, batch=2), positions, sizes)
+
+
+@public("FractionalMaxPool")
+def fractional_max_pool(
     rank: int,
-    x: Tensor,
-    indices: Tensor,
+    input: Tensor,
     kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    output_size: Sequence[int] | None = None,
-) -> Tensor:
-    if x.ndim - rank not in (1, 2) or indices.shape != x.shape:
-        raise ShapeError(f"cannot unpool {rank} axes of {x._type} at indices of {indices._type}")
-    stride = stride if stride is not None and any(integers(stride, "stride")) else None
-    window, batch = Window.of(rank, kernel_size, stride, "pad", padding), x.ndim - rank
-    least = window.covered(x.shape[batch:])
-    space = integers(() if output_size is None else output_size, "output_size")[-rank:] or least
-    if len(space) != rank or (abs(np.subtract(space, least)) > window.strides).any():
-        raise ShapeError(f"needs an output size within a stride of {least}, got {output_size}")
-    zeros = full(0, dtype_of(x), (*x.shape[:batch], math.prod(space)))
-    at = in_range(indices, math.prod(space))
-    return reshape(apply(core.Scatter("set", batch), zeros, at, x), (*x.shape[:batch], *space))
+    output_size: Sizes | None = None,
+    output_ratio: float | Sequence[float] | None = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
+) -> Any:
+    if (output_size is None) == (output_ratio is None):
+        raise ShapeError("needs either 'output_size' or 'output_ratio'")
+    if output_size is None:
+        output_size = np.multiply(input.shape[-rank:], np.array(output_ratio)).astype(int).tolist()
+    sizes = per_axis(kernel_size, "kernel_size", rank), per_axis(output_size, "output_size", rank)
+    found = any_batch(_fractional_maxima, rank, input, *sizes, _random_samples)
+    return found if return_indices else found[0]
 
 
-def _export(function: Any, rank: int) -> None:
-    """As `ops.name2d`, for the rank 2."""
-    sibling: Any = functools.partial(function, rank)
-    sibling.__name__ = f"{function.__name__}{rank}d"
-    export()(sibling)
-
-
-for _function in (adaptive_avg_pool, adaptive_max_pool, max_unpool):
-    for _rank in (1, 2, 3):
-        _export(_function, _rank)
+export_ranks(adaptive_avg_pool, 1, 2, 3)
+export_ranks(adaptive_max_pool, 1, 2, 3)
+export_ranks(fractional_max_pool, 2, 3)
 
 
 @primitive("AdaptiveAvgPool2D")
@@ -143,28 +159,3 @@ def _adaptive_max_pool2d(input: Tensor, *, output_size: OutputSize) -> Any:
 @primitive("AdaptiveMaxPool3D")
 def _adaptive_max_pool3d(x: Tensor, output_size: Sizes) -> Any:
     return adaptive_max_pool(3, x, per_axis(output_size, "output_size", 3), True)
-
-
-def _unpooling_primitive(rank: int, first: str, last: str) -> None:
-    @primitive(f"MaxUnpool{rank}D")
-    def unpool(
-        x: Tensor,
-        argmax: Tensor,
-        *,
-        ksize: Sizes,
-        strides: Sizes = 0,
-        pads: Sizes = 0,
-        output_shape: Sequence[int] = (),
-        data_format: str = first,
-    ) -> Tensor:
-        choice(data_format, "data_format", (first, last))
-        check_rank(x, rank)
-        axis, space = (
-            (1, output_shape[2:]) if data_format == first else (rank + 1, output_shape[1:-1])
-        )
-        y = max_unpool(rank, moved(x, axis, 1), moved(argmax, axis, 1), ksize, strides, pads, space)
-        return moved(y, 1, axis)
-
-
-_unpooling_primitive(2, "NCHW", "NHWC")
-_unpooling_primitive(3, "NCDHW", "NDHWC")

@@ -1,6 +1,6 @@
 """Convolution and its transpose."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from sporec._tape import apply, public
@@ -10,7 +10,7 @@ from sporec.ops._primitive import Primitive
 from sporec.ops._regions import merged, moved
 from sporec.ops._shapes import expand_dims, swapaxes
 from sporec.ops._spellings import op, primitive
-from sporec.ops._windows import Window, any_batch, check_rank, padded, per_axis
+from sporec.ops._windows import Window, any_batch, check_rank, export_ranks, padded, per_axis
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import Ints
@@ -79,26 +79,23 @@ def convolve_transposed(
     return _biased(_spread_over(image, filters, window, groups, space), bias, window)
 
 
-def _function(rank: int) -> Callable[..., Tensor]:
-    def conv(
-        input: Tensor,
-        weight: Tensor,
-        bias: Tensor | None = None,
-        stride: Sizes = 1,
-        pad_mode: str = "valid",
-        padding: Sizes = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-    ) -> Tensor:
-        check_rank(weight, rank)
-        window = Window.of(rank, weight.shape[2:], stride, pad_mode, padding, dilation)
-        return convolve(input, weight, bias, window, groups)
-
-    conv.__name__ = f"conv{rank}d"
-    return op()(conv)
+def conv(
+    rank: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    pad_mode: str = "valid",
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    check_rank(weight, rank)
+    window = Window.of(rank, weight.shape[2:], stride, pad_mode, padding, dilation)
+    return convolve(input, weight, bias, window, groups)
 
 
-conv1d, conv2d, conv3d = map(_function, (1, 2, 3))
+export_ranks(conv, 1, 2, 3)
 
 
 @op()
@@ -133,42 +130,40 @@ def conv3d_transpose(
     return convolve_transposed(inputs, weight, None, window, group, output_padding)
 
 
-class _Convolution(Primitive):
-    _rank = 2
+def _primitive(rank: int, usual_format: str) -> None:
+    name = f"Conv{rank}D"
 
-    @public("Conv")
-    def __init__(
-        self,
-        out_channel: int,
-        kernel_size: Sizes,
-        mode: Literal[1] = 1,
-        pad_mode: str = "valid",
-        pad: Sizes = 0,
-        stride: Sizes = 1,
-        dilation: Sizes = 1,
-        group: int = 1,
-        data_format: str | None = None,
-    ) -> None:
-        self.out_channel = positive(out_channel, "out_channel")
-        self.group = positive(group, "group")
-        geometry = kernel_size, stride, pad_mode, pad, dilation
-        self._window = Window.of(self._rank, *geometry, data_format=data_format)
+    class Convolution(Primitive):
+        @public(name)
+        def __init__(
+            self,
+            out_channel: int,
+            kernel_size: Sizes,
+            mode: Literal[1] = 1,
+            pad_mode: str = "valid",
+            pad: Sizes = 0,
+            stride: Sizes = 1,
+            dilation: Sizes = 1,
+            group: int = 1,
+            data_format: str = usual_format,
+        ) -> None:
+            self.out_channel = positive(out_channel, "out_channel")
+            self.group = positive(group, "group")
+            geometry = kernel_size, stride, pad_mode, pad, dilation
+            self._window = Window.of(rank, *geometry, data_format=data_format)
 
-    @public("Conv")
-    def __call__(self, x: Tensor, weight: Tensor) -> Tensor:
-        if weight.shape[:1] != (self.out_channel,):
-            raise ShapeError(f"needs {self.out_channel} filters, got {weight._type}")
-        return convolve(x, weight, None, self._window, self.group)
+        @public(name)
+        def __call__(self, x: Tensor, weight: Tensor) -> Tensor:
+            if weight.shape[:1] != (self.out_channel,):
+                raise ShapeError(f"needs {self.out_channel} filters, got {weight._type}")
+            return convolve(x, weight, None, self._window, self.group)
+
+    Convolution.__name__ = name
+    primitive(name)(Convolution)
 
 
-@primitive("Conv2D")
-class Conv2D(_Convolution):
-    pass
-
-
-@primitive("Conv3D")
-class Conv3D(_Convolution):
-    _rank = 3
+_primitive(2, "NCHW")
+_primitive(3, "NCDHW")
 
 
 @primitive("Conv2DTranspose", "Conv2DBackpropInput")

@@ -69,6 +69,7 @@ from sporec.ops import (
     _statistics,
     _transforms,
     _trigonometry,
+    _unpooling,
     _update_rules,
 )
 

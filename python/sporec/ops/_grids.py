@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Literal
@@ -10,8 +11,9 @@ import numpy as np
 
 from sporec._tape import apply
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import integers, positive
+from sporec.ops._arguments import Sizes, integers, positive
 from sporec.ops._arithmetic import floor, maximum
+from sporec.ops._convolution import convolve
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
 from sporec.ops._matmul import matmul
@@ -20,14 +22,14 @@ from sporec.ops._operands import convert, dtype_of
 from sporec.ops._reductions import reduce
 from sporec.ops._regions import along, flat_index, in_range, merged, moved, taken
 from sporec.ops._resizing import cubic_weights
-from sporec.ops._shapes import expand_dims, reshape, swapaxes
+from sporec.ops._shapes import expand_dims, reshape, swapaxes, transpose
 from sporec.ops._spellings import op, primitive
-from sporec.ops._windows import check_rank, per_axis
+from sporec.ops._windows import Window, check_rank, per_axis
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import F32, I64
 
-_Taps = list[tuple[Tensor, Tensor | int]]  # pixels along one axis, with their weights
+_Taps = Sequence[tuple[Tensor, Tensor | int]]  # pixels along one axis, with their weights
 _Interpolation = Literal["bilinear", "nearest", "bicubic"]
 _Padding = Literal["zeros", "border", "reflection"]
 
@@ -198,3 +200,41 @@ def _roi_align(
     which = in_range(convert(which, I64), len(features))
     pooled = reduce("sum", _blended(moved(real(features), 1, 3), which, taps), (3, 4))
     return convert(moved(pooled, 3, 1), dtype_of(features))
+
+
+@op()
+def deformable_conv2d(
+    x: Tensor,
+    weight: Tensor,
+    offsets: Tensor,
+    kernel_size: Sizes,
+    strides: Sequence[int],
+    padding: Sequence[int],
+    bias: Tensor | None = None,
+    dilations: Sequence[int] = (1, 1, 1, 1),
+    groups: int = 1,
+    deformable_groups: int = 1,
+    modulated: Literal[True] = True,
+) -> Tensor:
+    """The channels of `offsets` are every tap's shift in x, then in y, and then its factor."""
+    window = Window.of(2, kernel_size, strides, "pad", padding, dilations)
+    check_rank(x, 2)
+    (batch, channels), positions = x.shape[:2], window.seen(window.channels_last(x)).shape[1:3]
+    parts, taps = positive(deformable_groups, "deformable_groups"), math.prod(window.sizes)
+    if channels % parts or offsets.shape != (batch, 3 * parts * taps, *positions):
+        raise ShapeError(f"cannot shift {parts} groups of {x._type} by {offsets._type}")
+    # The points have the axes: sample, row, tap's row, column, tap's column, group.
+    shifts = reshape(real(offsets), (batch, 3, parts, *window.sizes, *positions))
+    across, down, factor = columns(transpose(shifts, (0, 5, 3, 6, 4, 2, 1)), 3)
+    points = [
+        shift
+        + _steps(positions[n], 2 * n + 1, 6) * window.strides[n]
+        + (_steps(window.sizes[n], 2 * n + 2, 6) * window.dilations[n] - window.low[n])
+        for n, shift in enumerate((down, across))
+    ]
+    images = reshape(real(x), (batch * parts, channels // parts, *x.shape[2:]))
+    which = reshape(apply(core.Iota(0, (batch * parts,), I64)), (batch, 1, 1, 1, 1, parts))
+    seen = _blended(moved(images, 1, 3), which, [*map(_taps, points)]) * expand_dims(factor, -1)
+    tiled = moved(merged(merged(merged(seen, 5, 2), 3, 2), 1, 2), 3, 1)
+    tiles = Window.of(2, window.sizes, None, "valid")
+    return convolve(convert(tiled, dtype_of(x)), weight, bias, tiles, groups)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from sporec._tape import apply
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, axis_of, integers, positive
+from sporec.ops._arguments import Sizes, axis_of, integers, positive, within
 from sporec.ops._arithmetic import pow, rsqrt, sqrt
 from sporec.ops._effects import assign, stop_gradient
 from sporec.ops._operands import convert, dtype_of, spread, widened
@@ -139,13 +139,12 @@ def batch_norm_with_moments(
     data_format: Literal["NCHW", "NHWC"] = "NCHW",
 ) -> tuple[Tensor, ...]:
     """The result, and then twice the mean and the variance that gave it."""
-    if not 0 <= momentum <= 1:
-        raise ShapeError(f"needs 'momentum' in [0, 1], got {momentum}")
+    within("[0, 1]", momentum=momentum)
     x, axis = real(input_x), 1 if data_format == "NCHW" else input_x.ndim - 1
     running = mean, variance
     for given in (scale, bias, *running):
         if x.ndim < 2 or given.shape != x.shape[axis : axis + 1]:
-            raise ShapeError(f"needs a parameter for each channel of {input_x._type}")
+            raise ShapeError(f"needs an input of {given.size} channels, got {input_x._type}")
     if is_training:
         mean, variance = moments(x, tuple(a for a in range(x.ndim) if a != axis))
         track(running, mean, variance, x.size // max(x.shape[axis], 1), momentum)

@@ -17,7 +17,7 @@ from sporec.ops._primitive import Primitive
 from sporec.ops._reductions import reduce, restored
 from sporec.ops._shapes import reshape
 from sporec.ops._spellings import op, primitive
-from sporec.ops._windows import Window, any_batch
+from sporec.ops._windows import Window, any_batch, export_ranks
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import I32, I64, DType, Ints
@@ -73,7 +73,7 @@ def _counts(window: Window, space: Ints, positions: Ints, with_pad: bool, dtype:
 
 
 @public("AvgPool")
-def avg_pool(
+def averages(
     x: Tensor, window: Window, count_include_pad: bool = True, divisor_override: int | None = None
 ) -> Tensor:
     image = widened(_image(x, window))
@@ -86,7 +86,7 @@ def avg_pool(
     return window.in_format(convert(total / divisor, dtype_of(x)))
 
 
-@op(method=True)
+@op()
 def max_pool2d(
     x: Tensor,
     kernel_size: Sizes,
@@ -114,45 +114,40 @@ def max_pool3d(
     return (max_pool_with_argmax if return_indices else max_pool)(x, window)
 
 
-def _functions(rank: int) -> None:
-    def average(
-        input_x: Tensor,
-        kernel_size: Sizes = 1,
-        stride: Sizes = 1,
-        padding: Sizes = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-        divisor_override: int = 0,
-    ) -> Tensor:
-        window = Window.of(rank, kernel_size, stride, "pad", padding, 1, ceil_mode)
-        return avg_pool(input_x, window, count_include_pad, divisor_override or None)
-
-    def norm(
-        x: Tensor,
-        norm_type: float,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        ceil_mode: bool = False,
-    ) -> Tensor:
-        return lp_pool(x, Window.of(rank, kernel_size, stride, "pad", 0, 1, ceil_mode), norm_type)
-
-    average.__name__, norm.__name__ = f"avg_pool{rank}d", f"lp_pool{rank}d"
-    op()(average)
-    if rank < 3:
-        op()(norm)
-
-
-for _rank in (1, 2, 3):
-    _functions(_rank)
+@public("AvgPool")
+def avg_pool(
+    rank: int,
+    input_x: Tensor,
+    kernel_size: Sizes = 1,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int = 0,
+) -> Tensor:
+    window = Window.of(rank, kernel_size, stride, "pad", padding, 1, ceil_mode)
+    return averages(input_x, window, count_include_pad, divisor_override or None)
 
 
 @public("LPPool")
-def lp_pool(x: Tensor, window: Window, norm_type: float) -> Tensor:
+def lp_pool(
+    rank: int,
+    x: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
     """A window that `ceil_mode` cuts short is scaled up to a whole one."""
     if norm_type == 0:
         raise ShapeError("needs a 'norm_type' other than 0")
-    mean = any_batch(avg_pool, window.rank, pow(widened(x), norm_type), window)
+    window = Window.of(rank, kernel_size, stride, "pad", 0, 1, ceil_mode)
+    mean = any_batch(averages, rank, pow(widened(x), norm_type), window)
     return convert(pow(mean * math.prod(window.sizes), 1 / norm_type), dtype_of(x))
+
+
+export_ranks(avg_pool, 1, 2, 3)
+export_ranks(lp_pool, 1, 2)
 
 
 class _Pool(Primitive):
@@ -177,7 +172,7 @@ class MaxPool(_Pool):
 @primitive("AvgPool")
 class AvgPool(_Pool):
     def __call__(self, x: Tensor) -> Tensor:
-        return avg_pool(x, self._window)
+        return averages(x, self._window)
 
 
 @primitive("MaxPoolWithArgmax")
@@ -261,4 +256,4 @@ def _avg_pool3d(
     data_format: Literal["NCDHW"] = "NCDHW",
 ) -> Tensor:
     window = Window.of(3, kernel_size, strides, pad_mode, pad, 1, ceil_mode)
-    return avg_pool(x, window, count_include_pad, divisor_override or None)
+    return averages(x, window, count_include_pad, divisor_override or None)

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.ops._adaptive_pooling import averaged_to
 from sporec.ops._arguments import Sizes, integers
@@ -25,7 +26,7 @@ _RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
 def cubic_weights(t: _T, a: float = -0.75) -> list[_T]:
     """Keys' kernel, for the four neighbours of a point that lies t past the second."""
-    near = [((d * (a + 2) - (a + 3)) * d * d + 1) for d in (t, 1 - t)]
+    near: list[_T] = [((d * (a + 2) - (a + 3)) * d * d + 1) for d in (t, 1 - t)]
     far = [(((d - 5) * d + 8) * d - 4) * a for d in (t + 1, 2 - t)]
     return [far[0], *near, far[1]]
 
@@ -64,7 +65,8 @@ def _along(x: Tensor, axis: int, count: int, kind: str, step: float, offset: flo
     return _weighted(x, axis, positions, weights / weights.sum(1, keepdims=True))
 
 
-def _resized(
+@public("Resize")
+def resized(
     x: Tensor,
     rank: int,
     size: Sizes,
@@ -91,7 +93,7 @@ def _resized(
     return convert(y, dtype)
 
 
-def _target(x: Tensor, size: Sizes | None, scales: Scales) -> tuple[Ints, Sequence[float] | None]:
+def target(x: Tensor, size: Sizes | None, scales: Scales) -> tuple[Ints, Sequence[float] | None]:
     """The size of the result, and the scale of each axis if those are given."""
     if (size is None) == (scales is None):
         raise ShapeError("needs either a size or scale factors")
@@ -115,7 +117,7 @@ def interpolate(
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
 ) -> Tensor:
-    sizes, scales = _target(input, size, scale_factor)
+    sizes, scales = target(input, size, scale_factor)
     if recompute_scale_factor and size is not None:
         raise ShapeError("takes 'recompute_scale_factor' only with a 'scale_factor'")
     if align_corners is not None and mode not in _RANKS:
@@ -124,9 +126,9 @@ def interpolate(
     if mode == "area":
         return averaged_to(input, sizes, rank)
     if mode not in _RANKS:
-        return _resized(input, rank, sizes, "nearest", False, mode == "nearest-exact", scales)
+        return resized(input, rank, sizes, "nearest", False, mode == "nearest-exact", scales)
     kind: Any = "cubic" if mode == "bicubic" else "linear"
-    return _resized(input, rank, sizes, kind, bool(align_corners), not align_corners, scales)
+    return resized(input, rank, sizes, kind, bool(align_corners), not align_corners, scales)
 
 
 def _image_primitive(name: str, kind: Literal["nearest", "linear", "cubic"]) -> None:
@@ -138,7 +140,7 @@ def _image_primitive(name: str, kind: Literal["nearest", "linear", "cubic"]) -> 
         align_corners: bool = False,
         half_pixel_centers: bool = False,
     ) -> Tensor:
-        return _resized(image, 2, size, kind, align_corners, half_pixel_centers)
+        return resized(image, 2, size, kind, align_corners, half_pixel_centers)
 
 
 _image_primitive("ResizeNearestNeighborV2", "nearest")
@@ -155,7 +157,7 @@ def _sized_primitive(name: str, kind: Literal["nearest", "linear"]) -> None:
         align_corners: bool = False,
         half_pixel_centers: bool = False,
     ) -> Tensor:
-        return _resized(input_x, 2, size, kind, align_corners, half_pixel_centers)
+        return resized(input_x, 2, size, kind, align_corners, half_pixel_centers)
 
 
 _sized_primitive("ResizeNearestNeighbor", "nearest")
@@ -170,7 +172,7 @@ def _resize_linear(
     coordinate_transformation_mode: Literal["align_corners", "half_pixel"] = "align_corners",
 ) -> Tensor:
     is_aligned = coordinate_transformation_mode == "align_corners"
-    return _resized(x, 1, size, "linear", is_aligned, not is_aligned)
+    return resized(x, 1, size, "linear", is_aligned, not is_aligned)
 
 
 @primitive("UpsampleNearest3D")

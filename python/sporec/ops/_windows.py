@@ -1,14 +1,16 @@
 """The layout and padding that convolution and pooling share, for any number of spatial axes."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from sporec._tape import apply
+from sporec._tape import apply, public
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, choice, integers
 from sporec.ops._operands import dtype_of, tensor
 from sporec.ops._regions import moved
 from sporec.ops._shapes import expand_dims, reshape
+from sporec.ops._spellings import export
 from sporec_dialects import DTypeError, Literal, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import Ints
@@ -40,6 +42,15 @@ def any_batch(function: Callable[..., Any], rank: int, x: Tensor, *args: Any) ->
     if isinstance(result, tuple):
         return tuple(reshape(y, y.shape[1:]) for y in result)
     return reshape(result, result.shape[1:])
+
+
+def export_ranks(function: Callable[..., Any], *ranks: int) -> None:
+    """Exports `name(rank, ...)` as `name1d(...)`, `name2d(...)` and so on."""
+    for rank in ranks:
+        name = f"{function.__name__}{rank}d"
+        sibling: Any = functools.partial(public(name)(function), rank)
+        sibling.__name__, sibling.__doc__ = name, function.__doc__
+        export()(sibling)
 
 
 class Window(NamedTuple):
