@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sporec import _trees
 from sporec._capture import converted
+from sporec._scopes import outlives_tracing
 from sporec._state import state
 from sporec._tape import apply
 from sporec.common.parameter import Parameter
@@ -16,16 +17,9 @@ from sporec_dialects.tensors import BF16, F16, F32, FLOATS, DType
 
 FLAGS = {"fp16": F16, "bf16": BF16, "fp32": F32}
 
-# These take a parameter in its own dtype.
-_KEEP_PARAMETERS = {
-    "cast",
-    "mixedprecisioncast",
-    "astype",
-    "to",
-    "float",
-    "batchnorm",
-    "instancenorm",
-}
+# These take their operands as they are.
+_UNCAST = {"cast", "mixedprecisioncast", "astype", "to", "float", "half", "typeas"}
+_UNCAST |= {"batchnorm", "instancenorm", "oneslike", "zeroslike"}
 
 
 def op_key(name: str) -> str:
@@ -60,7 +54,7 @@ class OpRule(NamedTuple):
 
 @dataclass(frozen=True)
 class Precision:
-    """`dtype` is that of a call's float inputs, and of the parameters as ops read them."""
+    """`dtype` is that of a call's float inputs, and of its ops' float operands."""
 
     dtype: DType | None = None
     results: DType | None = None
@@ -87,24 +81,30 @@ class Precision:
         for rule in self.rules if is_outermost else ():
             if key in rule.keys:
                 return Precision(rule.operands, rule.results).call(function, args, kwargs)
-        if assigns or key in _KEEP_PARAMETERS:
+        if assigns or key in _UNCAST:
             return _under(None, function, args, kwargs)
-        return self._with_cast_parameters(function, args, kwargs)
+        return self._with_cast_operands(function, args, kwargs, is_outermost)
 
-    def _with_cast_parameters(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    def _with_cast_operands(
+        self, function: Callable[..., Any], args: Any, kwargs: Any, is_outermost: bool
+    ) -> Any:
         def needs_cast(x: Any) -> bool:
-            return _is_float(x, other_than=self.dtype) and isinstance(x._root(), Parameter)
+            if not _is_float(x, other_than=self.dtype):
+                return False
+            # As in MindSpore, a compiled function keeps the dtypes of what it has computed.
+            is_given = not state.is_tracing or outlives_tracing(x._root())
+            return isinstance(x._root(), Parameter) or (is_outermost and is_given)
 
-        weights, structure = _trees.flatten((args, kwargs), needs_cast)
-        if self.dtype is None or not weights:
+        operands, structure = _trees.flatten((args, kwargs), needs_cast)
+        if self.dtype is None or not operands:
             return function(*args, **kwargs)
-        copies: list[Tensor] = cast_floats(weights, self.dtype)
+        copies: list[Tensor] = cast_floats(operands, self.dtype)
         before = [copy._read() for copy in copies]
         args, kwargs = _trees.unflatten(structure, iter(copies))
         result = function(*args, **kwargs)
-        for weight, copy, term in zip(weights, copies, before, strict=True):
+        for operand, copy, term in zip(operands, copies, before, strict=True):
             if copy._read() is not term:
-                weight._assign(cast_floats(copy, weight._type.dtype))
+                operand._assign(cast_floats(copy, operand._type.dtype))
         return result
 
 

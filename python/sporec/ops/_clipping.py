@@ -1,0 +1,90 @@
+"""Scales gradients by their norms."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from sporec import _trees
+from sporec._tape import public
+from sporec.common.tensor import Tensor, is_tensor
+from sporec.ops import functional as F
+from sporec.ops._arguments import Axes, within
+from sporec.ops._float_status import all_finite
+from sporec.ops._operands import convert, dtype_of, widened
+from sporec.ops._spellings import op, primitive
+from sporec.ops._updating import Scalar
+from sporec_dialects import DTypeError, ShapeError
+from sporec_dialects.tensors import FLOATS
+
+_Tensors = Tensor | Sequence[Tensor]
+
+
+def _norm(tensors: _Tensors, power: float = 2) -> Tensor:
+    """Of all their elements together."""
+    leaves = [widened(x) for x in _trees.flatten(tensors, is_tensor)[0]]
+    if not leaves:
+        raise DTypeError("needs at least one Tensor")
+    if power == math.inf:
+        return functools.reduce(F.maximum, [abs(x).max() for x in leaves])
+    sums = [(x * x if power == 2 else abs(x) ** power).sum() for x in leaves]
+    return functools.reduce(operator.add, sums) ** (1 / power)
+
+
+def _scaled(tensors: _Tensors, factor: Tensor) -> Any:
+    scaled = _trees.mapped(lambda x: convert(x * factor, dtype_of(x)), tensors, is_tensor)
+    return tuple(scaled) if isinstance(scaled, list) else scaled
+
+
+@op()
+def clip_by_global_norm(x: _Tensors, clip_norm: float = 1.0, use_norm: Any = None) -> Any:
+    if use_norm is not None:
+        raise ShapeError(f"needs None for 'use_norm', got {use_norm}")
+    if not isinstance(clip_norm, Tensor):
+        within("(0, inf]", clip_norm=clip_norm)
+    return _scaled(x, clip_norm / F.maximum(_norm(x), clip_norm))
+
+
+@op()
+def clip_by_norm(
+    x: _Tensors, max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
+) -> Any:
+    norm = _norm(x, norm_type)
+    if error_if_nonfinite and not all_finite(norm):
+        raise RuntimeError(f"clip_by_norm cannot clip gradients whose norm is {norm}")
+    factor = max_norm / (norm + 1e-6)
+    return _scaled(x, F.where(factor < 1, factor, 1))
+
+
+@public("ClipByNorm")
+def clip_along(x: Tensor, clip_norm: Tensor, axis: Axes) -> Tensor:
+    """Limits the norm of each slice along `axis`."""
+    if dtype_of(x) not in FLOATS or dtype_of(clip_norm) not in FLOATS:
+        raise DTypeError(f"needs floats, got {x._type} and {clip_norm._type}")
+    wide = widened(x)
+    squares = F.sum(wide * wide, axis, True)
+    # The root of 0 has no finite gradient.
+    norm = F.where(squares > 0, F.sqrt(F.where(squares > 0, squares, 1)), squares)
+    return wide * clip_norm / F.maximum(norm, clip_norm)
+
+
+@primitive("LARSUpdate")
+def lars_gradient(
+    weight: Tensor,
+    gradient: Tensor,
+    norm_weight: Tensor,
+    norm_gradient: Tensor,
+    weight_decay: Scalar,
+    learning_rate: Scalar,
+    *,
+    epsilon: float = 1e-5,
+    hyperpara: float = 0.001,
+    use_clip: bool = False,
+) -> Tensor:
+    """The decayed gradient, scaled to the weight's norm. The norms come squared."""
+    norm = F.sqrt(norm_weight)
+    trust = norm * hyperpara / (F.sqrt(norm_gradient) + norm * weight_decay + epsilon)
+    if use_clip:
+        trust = F.where(trust < learning_rate, trust / learning_rate, 1)
+    return convert((gradient + weight * weight_decay) * trust, dtype_of(gradient))
