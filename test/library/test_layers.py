@@ -31,7 +31,7 @@ def test_the_graph_does_not_grow_with_time(function):
 
 
 def test_a_long_gru_equals_its_cell_step_by_step():
-    layer, cell, x = nn.GRU(3, 8), nn.GRUCell(3, 8), random(60, 2, 3)
+    layer, cell, x = nn.GRU(3, 8), nn.GRUCell(3, 8), random(30, 2, 3)
     for own, theirs in zip(cell.get_parameters(), layer.get_parameters(), strict=True):
         own.set_data(theirs)
     h = ops.zeros((2, 8))

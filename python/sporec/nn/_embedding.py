@@ -35,7 +35,8 @@ class _Table(Cell):
 class Embedding(_Table):
     """The row `padding_idx` starts as zeros, but is trained like the others.
 
-    With `use_one_hot`, an index outside the table gives zeros, and not an error.
+    With `use_one_hot`, an index outside the table gives zeros, and not an error. As in MindSpore,
+    `dtype` is that of the one-hot rows, which are never made here, and not that of the table.
     """
 
     @public("Embedding")
@@ -48,7 +49,7 @@ class Embedding(_Table):
         dtype: Type = float32,
         padding_idx: int | None = None,
     ) -> None:
-        super().__init__(vocab_size, embedding_size, embedding_table, dtype)
+        super().__init__(vocab_size, embedding_size, embedding_table, float32)
         self.use_one_hot, self.dtype, self.padding_idx = use_one_hot, dtype, padding_idx
         if padding_idx is not None:
             within(f"[0, {vocab_size})", padding_idx=padding_idx)

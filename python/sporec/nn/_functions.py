@@ -24,9 +24,8 @@ def layer_class(
     configured: Any = primitive_class(name, function, keys)
 
     def initialize(self: Cell, *args: Any, **kwargs: Any) -> None:
-        given = configured(*args, **kwargs).attrs
-        base.__init__(self, **{key: given[key] for key in given.keys() & {"reduction"}})
-        for key, value in given.items():
+        base.__init__(self)
+        for key, value in configured(*args, **kwargs).attrs.items():
             setattr(self, key, value)
 
     def construct(self: Cell, *args: Tensor, **kwargs: Any) -> Any:

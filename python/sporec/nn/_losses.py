@@ -34,7 +34,6 @@ class LossBase(Cell):
     def __init__(self, reduction: Reduction | None = "mean") -> None:
         super().__init__()
         self.reduction = reduction or "none"
-        self.average, self.reduce = self.reduction != "sum", self.reduction != "none"
         self.reduce_mean, self.reduce_sum = P.ReduceMean(), P.ReduceSum()
         self.mul, self.cast = P.Mul(), P.Cast()
 
@@ -42,9 +41,7 @@ class LossBase(Cell):
         return tuple(range(x.ndim))
 
     def get_loss(self, x: Tensor, weights: Operand = 1.0) -> Tensor:
-        # Not `reduction`, which a subclass may use for its own ends.
-        reduction = ("mean" if self.average else "sum") if self.reduce else "none"
-        return convert(reduced(widened(x) * weights, reduction), dtype_of(x))
+        return convert(reduced(widened(x) * weights, self.reduction), dtype_of(x))
 
 
 def _loss(
@@ -122,7 +119,7 @@ FocalLoss = _loss("FocalLoss", _focal_loss, "weight gamma reduction")
 GaussianNLLLoss = _loss("GaussianNLLLoss", F.gaussian_nll_loss, "full eps reduction")
 HingeEmbeddingLoss = _loss("HingeEmbeddingLoss", F.hinge_embedding_loss, "margin reduction")
 HuberLoss = _loss("HuberLoss", F.huber_loss, "reduction delta")
-KLDivLoss = layer_class("KLDivLoss", F.kl_div, "reduction")
+KLDivLoss = _loss("KLDivLoss", F.kl_div, "reduction")
 L1Loss = _loss("L1Loss", F.l1_loss, "reduction")
 MAELoss = _loss("MAELoss", F.l1_loss, "reduction", "logits label")
 MSELoss = _loss("MSELoss", F.mse_loss, "reduction")
@@ -231,7 +228,7 @@ class L1Regularizer(Cell):
         self.scale = scale
 
     def construct(self, weights: Tensor) -> Tensor:
-        return F.abs(weights).sum() * float(self.scale)
+        return F.abs(widened(weights)).sum() * float(self.scale)
 
 
 __all__ = list(layers_in(globals()))

@@ -170,12 +170,11 @@ class Transformer(Cell):
         dtype: Type = float32,
     ) -> None:
         super().__init__()
-        sizes = d_model, nhead, dim_feedforward
         settings = dropout, activation, layer_norm_eps, batch_first, norm_first, dtype
 
         def stack(kind: type[_Stack], layer: type[_Layer], count: int) -> Cell:
             norm = LayerNorm((d_model,), epsilon=layer_norm_eps, dtype=dtype)
-            return kind(layer(*sizes, *settings), count, norm)
+            return kind(layer(d_model, nhead, dim_feedforward, *settings), count, norm)
 
         if custom_encoder is None:
             custom_encoder = stack(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)

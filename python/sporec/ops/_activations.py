@@ -10,7 +10,19 @@ from sporec._tape import apply
 from sporec.common.dtype import Type
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axes_of, axis_of, integers, within
-from sporec.ops._arithmetic import abs, clamp, erf, exp, expm1, log, log1p, sigmoid, tanh
+from sporec.ops._arithmetic import (
+    abs,
+    clamp,
+    erf,
+    exp,
+    expm1,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    sigmoid,
+    tanh,
+)
 from sporec.ops._effects import assign, stop_gradient
 from sporec.ops._logic import cast, where
 from sporec.ops._operands import convert, dtype_of, in_floats, spread, widened
@@ -20,7 +32,7 @@ from sporec.ops._spellings import op, primitive
 from sporec.ops._splits import split
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import FLOATS, Ints
+from sporec_dialects.tensors import BOOL, FLOATS, Ints
 
 _F = TypeVar("_F", bound=Callable[..., Tensor])
 
@@ -48,7 +60,7 @@ def rounded_once(function: _F) -> _F:
 
 @op("ReLU")
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    y = apply(core.Relu(), input)
+    y = input if dtype_of(input) == BOOL else apply(core.Relu(), input)
     return assign(input, y) if inplace else y
 
 
@@ -60,7 +72,7 @@ def relu6(x: Tensor) -> Tensor:
 @op()
 def leaky_relu(input: Tensor, alpha: float = 0.2) -> Tensor:
     scaled = input * convert(alpha, dtype_of(input))
-    return input.maximum(scaled) if alpha <= 1 else input.minimum(scaled)
+    return (maximum if alpha <= 1 else minimum)(input, scaled)
 
 
 @op("PReLU")
@@ -174,7 +186,7 @@ def hardswish(input: Tensor) -> Tensor:
 @op()
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
     within(f"[{min_val}, inf]", max_val=max_val)
-    return convert(clamp(input, min_val, max_val), dtype_of(input))
+    return convert(minimum(maximum(input, min_val), max_val), dtype_of(input))
 
 
 @op()

@@ -144,19 +144,20 @@ def _row_scores(logits: Tensor) -> Tensor:
 def softmax_cross_entropy(
     logits: Tensor, labels: Tensor, sparse: bool = False, reduction: Reduction = "none"
 ) -> Tensor:
-    """Labels are class indices if `sparse`, and probabilities otherwise.
+    """Labels are class indices if `sparse`, and constant probabilities otherwise.
 
     Unless the losses are averaged, an index that is no class has the loss 0, and so can pad.
     """
     scores = _row_scores(logits)
-    if not sparse:
-        check_same_shape(logits, labels)
-        terms = scores * real(labels)
-    elif reduction == "mean":
+    if sparse and reduction == "mean":
         return -mean(picked(scores, labels, 1))
-    else:
-        terms = where(_hot(labels, scores, 1), scores, 0)
-    return reduced(-reduce("sum", terms, 1), reduction)
+    if sparse:
+        return reduced(-reduce("sum", where(_hot(labels, scores, 1), scores, 0), 1), reduction)
+    check_same_shape(logits, labels)
+    labels, log_total = stop_gradient(real(labels)), mean(logits - scores, 1)
+    # This zero makes the gradient softmax - labels, as MindSpore's is, whatever the labels' sum.
+    zero = (1 - labels.sum(1)) * (log_total - stop_gradient(log_total))
+    return reduced(zero - reduce("sum", scores * labels, 1), reduction)
 
 
 @primitive("SoftmaxCrossEntropyWithLogits")
@@ -185,9 +186,9 @@ def _scaled(losses: Tensor, weight: Tensor | None) -> Tensor:
 def binary_cross_entropy(
     logits: Tensor, labels: Tensor, weight: Tensor | None = None, reduction: Reduction = "mean"
 ) -> Tensor:
-    """Despite their name, the `logits` are probabilities."""
+    """Despite their name, the `logits` are probabilities. The weight gets no gradient."""
     check_same_shape(logits, labels)
-    labels = real(labels)
+    labels, weight = real(labels), stop_gradient(weight)
     losses = -labels * log(logits + _TINY) - (1 - labels) * log(1 - logits + _TINY)
     return reduced(_scaled(losses, weight), reduction)
 
@@ -209,7 +210,7 @@ def binary_cross_entropy_with_logits(
 
 @primitive("SigmoidCrossEntropyWithLogits")
 def _sigmoid_cross_entropy(logits: Tensor, label: Tensor) -> Tensor:
-    return binary_cross_entropy_with_logits(logits, label, reduction="none")
+    return binary_cross_entropy_with_logits(logits, stop_gradient(label), reduction="none")
 
 
 @op()
@@ -221,7 +222,7 @@ def multilabel_soft_margin_loss(
     return reduced(mean(losses, -1), reduction)
 
 
-@op("MultiMarginLoss", attributes=["p", "margin", "reduction"])
+@op()
 @rounded_once
 def multi_margin_loss(
     input: Tensor,
@@ -239,6 +240,19 @@ def multi_margin_loss(
     if weight is not None:
         losses = losses * picked(_weighted(ones_like(input), weight), target, 1)
     return reduced(losses, reduction)
+
+
+@primitive("MultiMarginLoss")
+def _multi_margin_loss(
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    p: Literal[1, 2] = 1,
+    margin: float = 1.0,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    return multi_margin_loss(x, target, p, margin, weight, reduction)
 
 
 @primitive("MultilabelMarginLoss")

@@ -139,5 +139,6 @@ def _is_int(value: object) -> bool:
     return hasattr(value, "__index__")
 
 
-for _name, _loop in {"WhileLoop": while_loop, "ForiLoop": fori_loop, "Scan": scan}.items():
+_LOOPS: dict[str, _Function] = {"WhileLoop": while_loop, "ForiLoop": fori_loop, "Scan": scan}
+for _name, _loop in _LOOPS.items():
     primitive(_name)(primitive_class(_name, _loop))

@@ -9,6 +9,7 @@ from sporec.common.tensor import Tensor
 from sporec.ops._activations import real, relu, rounded_once, softplus
 from sporec.ops._arguments import within
 from sporec.ops._arithmetic import abs, exp, log, maximum, minimum, sqrt, square
+from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
 from sporec.ops._operands import in_floats
 from sporec.ops._reductions import mean, reduce
@@ -46,7 +47,7 @@ def _huber(error: Tensor, delta: float) -> Tensor:
 
 
 @op()
-@rounded_once
+@in_floats
 def huber_loss(
     input: Tensor, target: Tensor, reduction: Reduction = "mean", delta: float = 1.0
 ) -> Tensor:
@@ -69,10 +70,11 @@ def smooth_l1_loss(
 def kl_div(
     logits: Tensor, labels: Tensor, reduction: Reduction | Literal["batchmean"] = "mean"
 ) -> Tensor:
-    """`logits` are the logarithms of probabilities, and `labels` probabilities."""
+    """`logits` are the logarithms of probabilities, and `labels` constant probabilities."""
     check_same_shape(logits, labels)
+    labels = stop_gradient(real(labels))
     counts = labels > 0
-    losses = labels * (log(where(counts, real(labels), 1)) - where(counts, logits, 0))
+    losses = labels * (log(where(counts, labels, 1)) - where(counts, logits, 0))
     if reduction == "batchmean":
         return reduced(losses, "sum") / math.prod(logits.shape[:1])
     return reduced(losses, reduction)
@@ -133,7 +135,7 @@ def margin_ranking_loss(
 def _paired(target: Tensor, alike: Tensor, apart: Tensor) -> Tensor:
     """A target of 1 marks a pair that is alike, and -1 one that should lie apart."""
     check_same_shape(target, alike)
-    return where(target == 1, alike, where(target == -1, relu(apart), 0))
+    return where(target > 0, alike, where(target < 0, relu(apart), 0))
 
 
 @op()

@@ -10,10 +10,6 @@ def hidden(*shape):
     return ms.Tensor(mask)
 
 
-def swapped_gather(ids, table):
-    return ms.ops.gather(table, ids, 0)
-
-
 def scaled_gradient(x, scales):
     fixed = ms.ops.stop_gradient(x)
     return fixed + (x - fixed) * ms.Tensor(scales, x.dtype)
