@@ -128,10 +128,9 @@ def test_elimination_is_a_loop_of_the_graph():
 
 def test_loops_run_under_vmap():
     a = _random(3, 4, 4)
-    inverses = ms.jit(ms.vmap(ops.inverse))(Tensor(a))
-    np.testing.assert_allclose(inverses.asnumpy(), np.linalg.inv(a))
     x, y = np.array([[12, 0], [89, -6]]), np.array([[18, 5], [55, 4]])
     for transform in (ms.vmap, lambda function: ms.jit(ms.vmap(function))):
+        np.testing.assert_allclose(transform(ops.inverse)(Tensor(a)).asnumpy(), np.linalg.inv(a))
         np.testing.assert_array_equal(transform(ops.gcd)(Tensor(x), Tensor(y)), np.gcd(x, y))
 
 

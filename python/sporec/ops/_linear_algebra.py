@@ -4,19 +4,20 @@ They are unblocked, and a gradient records the matrix at each step, so they suit
 """
 
 import math
+from collections.abc import Callable
 
 from sporec._tape import apply
 from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import log, sign, sqrt
-from sporec.ops._control import fori_loop
-from sporec.ops._diagonals import tril
+from sporec.ops._diagonals import tril, triu
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
 from sporec.ops._operands import convert, dtype_of, fitted, floating, in_floats, widened
 from sporec.ops._reductions import all, argmax, prod, sum
 from sporec.ops._regions import along
+from sporec.ops._scan import Tensors, scan
 from sporec.ops._shapes import concat, swapaxes
-from sporec.ops._spellings import op
+from sporec.ops._spellings import op, primitive
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import I64
@@ -46,8 +47,15 @@ def _picked(x: Tensor, is_chosen: Tensor, axis: int) -> Tensor:
     return sum(where(is_chosen, x, 0), axis, True)
 
 
-def _eliminate_column(k: int | Tensor, state: _Pair) -> _Pair:
-    table, pivots = state
+def _by_columns(step: Callable[..., Tensors], *state: Tensor) -> Tensors:
+    """`step` takes a column's number and the state, of which the first is the matrices."""
+    if not (n := state[0].shape[-2]):
+        return state
+    numbers = apply(core.Iota(0, (n,), I64))
+    return scan(lambda carried, k: (step(*k, *carried), ()), state, [numbers], n)[0]
+
+
+def _eliminate_column(k: Tensor, table: Tensor, pivots: Tensor) -> Tensors:
     rows, columns = _positions(table)
     chosen = argmax(where(rows >= k, abs(_picked(table, columns == k, -1)), -1), -2, True)
     row = _picked(table, rows == chosen, -2)
@@ -58,11 +66,9 @@ def _eliminate_column(k: int | Tensor, state: _Pair) -> _Pair:
     return table, where(rows == k, where(chosen == k, pivot, -pivot), pivots)
 
 
-def _eliminated(table: Tensor) -> _Pair:
+def _eliminated(table: Tensor) -> Tensors:
     """Gauss-Jordan with row exchanges. Also the pivots, whose product is the determinant."""
-    start = table, fitted(1, dtype_of(table), (*table.shape[:-1], 1))
-    end: _Pair = fori_loop(0, table.shape[-2], _eliminate_column, start, unroll=False)
-    return end
+    return _by_columns(_eliminate_column, table, fitted(1, dtype_of(table), (*table.shape[:-1], 1)))
 
 
 @op("MatrixSolve", attributes=["adjoint"])
@@ -74,6 +80,13 @@ def matrix_solve(matrix: Tensor, rhs: Tensor, adjoint: bool = False) -> Tensor:
         raise ShapeError(f"cannot solve {matrix._type} for {rhs._type}")
     table, pivots = _eliminated(concat([swapaxes(matrix, -1, -2) if adjoint else matrix, rhs], -1))
     return along(table, table.ndim - 1, range(n, table.shape[-1])) / all(pivots, -2, True)
+
+
+@primitive("MatrixTriangularSolve")
+def _triangular_solve(
+    matrix: Tensor, rhs: Tensor, *, lower: bool = True, adjoint: bool = False
+) -> Tensor:
+    return matrix_solve(tril(matrix) if lower else triu(matrix), rhs, adjoint)
 
 
 @op("MatrixInverse", method=True, attributes=["adjoint"])
@@ -114,21 +127,22 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
     return even @ input if n % 2 else even
 
 
-def _factor_column(k: int | Tensor, table: Tensor) -> Tensor:
+def _factor_column(k: Tensor, table: Tensor) -> Tensors:
     rows, columns = _positions(table)
     column = where(rows >= k, _picked(table, columns == k, -1), 0)
     column = column / sqrt(_picked(column, rows == k, -2))
-    return where(columns == k, column, table - column * swapaxes(column, -1, -2))
+    return [where(columns == k, column, table - column * swapaxes(column, -1, -2))]
 
 
 @op("Cholesky", method=True, attributes=["upper"])
 @in_floats
 def cholesky(input_x: Tensor, upper: bool = False) -> Tensor:
     """Reads one triangle, and has a symmetric gradient. An indefinite matrix gives NaNs."""
-    n, mirrored = _order(input_x), swapaxes(input_x, -1, -2)
+    _order(input_x)
+    mirrored = swapaxes(input_x, -1, -2)
     symmetric = (input_x + mirrored) * 0.5
     table = stop_gradient(mirrored if upper else input_x) + (symmetric - stop_gradient(symmetric))
-    lower: Tensor = fori_loop(0, n, _factor_column, table, unroll=False)
+    (lower,) = _by_columns(_factor_column, table)
     return swapaxes(lower, -1, -2) if upper else lower
 
 
