@@ -15,6 +15,10 @@ class DTypeError(OpError, TypeError):
     pass
 
 
+class BoundsError(RuntimeError, IndexError):
+    """An index that is data lies outside its axis. MindSpore's programs expect the first base."""
+
+
 class IRError(Exception):
     """A pass cannot handle the op at `location`."""
 

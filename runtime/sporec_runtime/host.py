@@ -51,9 +51,16 @@ def _print(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
     return arrays[:1]
 
 
+class BoundsError(RuntimeError, IndexError):
+    """An index lies outside its axis. MindSpore's programs expect the first base."""
+
+
+_ERRORS = {**vars(builtins), "BoundsError": BoundsError}
+
+
 def _raise(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
     fields = json.loads(payload)
-    kind, message = getattr(builtins, fields["error"], None), text_of(fields, arrays[1:])
+    kind, message = _ERRORS.get(fields["error"]), text_of(fields, arrays[1:])
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         kind = RuntimeError
     try:

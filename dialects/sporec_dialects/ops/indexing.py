@@ -9,7 +9,7 @@ import numpy as np
 from sporec_dialects import ops
 from sporec_dialects.bodies import traced
 from sporec_dialects.elements import Element, Lookup, Read, Scalar
-from sporec_dialects.errors import DTypeError, require
+from sporec_dialects.errors import BoundsError, DTypeError, require
 from sporec_dialects.examples import all_mapped, with_axis_moved
 from sporec_dialects.graph import Function, Value
 from sporec_dialects.index import Index, Indices, Variable
@@ -258,7 +258,7 @@ class InRange(Composite, name="in_range"):
 
     def evaluate(self, indices: Array) -> Array:
         if (offender := self._offender(indices)) is not None:
-            raise IndexError(str(offender).join(self._message()))
+            raise BoundsError(str(offender).join(self._message()))
         return np.where(indices < 0, indices + self.size, indices)
 
     def notation(self, indices: TensorType) -> Notation:
@@ -280,7 +280,7 @@ class InRange(Composite, name="in_range"):
         zero = offender.like(0)
         if raises:
             before, after = self._message()
-            payload = json.dumps({"error": "IndexError", "parts": [before, None, after]})
+            payload = json.dumps({"error": "BoundsError", "parts": [before, None, after]})
             (zero,) = HostCall("raise", payload, (zero.type,)).results(zero, offender)
         return Function("out_of_range" if raises else "in_range", [offender], [zero])
 

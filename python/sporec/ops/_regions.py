@@ -13,6 +13,7 @@ from sporec.ops._operands import convert, dtype_of
 from sporec.ops._shapes import reshape, transpose
 from sporec_dialects import DTypeError, Literal
 from sporec_dialects import ops as core
+from sporec_dialects.errors import BoundsError
 from sporec_dialects.tensors import BOOL, I64, INTEGERS, Ints
 
 
@@ -33,7 +34,7 @@ def in_range(indices: Tensor, size: int, note: str = "") -> Tensor:
     low, high = (int(values.min()), int(values.max())) if values.size else (0, -1)
     if low < -size or high >= size:
         index = high if high >= size else low
-        raise IndexError(f"index {index} is out of bounds for an axis of size {size}")
+        raise BoundsError(f"index {index} is out of bounds for an axis of size {size}")
     return Tensor(values.astype(I64) % size) if low < 0 else wide
 
 
