@@ -27,6 +27,7 @@ class Traced:
         self.recording = recording
         self._updated_ids = set(map(id, recording.updated))
         self._read_only = [x for x in recording.older if id(x) not in self._updated_ids]
+        self._older_types = [x._type for x in recording.older]
         has_one_result = recording.outputs is None and len(recording.graph.result_types()) == 1
         self._is_simple = has_one_result and not any(recording.are_numbers)
         self._made = {
@@ -41,6 +42,8 @@ class Traced:
 
     def holds(self) -> bool:
         recording = self.recording
+        if Tensor._any_changed_dtype and self._older_types != [x._type for x in recording.older]:
+            return False
         return recording.guards.hold() and (not recording.seen or self._has_seen_values())
 
     def _has_seen_values(self) -> bool:

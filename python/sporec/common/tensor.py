@@ -35,6 +35,7 @@ class Tensor:
 
     _guarded_by_identity = True
     _is_number = False
+    _any_changed_dtype = False  # until then, graphs need not check the tensors that they hold
 
     const_arg = False
     device = "CPU"
@@ -204,6 +205,12 @@ class Tensor:
         """Gives the tensor back, whose data exists from the start."""
         return self
 
+    def set_const_arg(self, const_arg: bool = True) -> Self:
+        if not isinstance(const_arg, bool):
+            raise TypeError(f"{current_site('set_const_arg')} needs a bool, got {const_arg!r}")
+        self.const_arg = const_arg
+        return self
+
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> Hook:
         """Has the backward pass call `hook` on the tensor's gradient, which it may replace."""
         from sporec._hooks import TensorHook  # which itself makes Tensors
@@ -220,8 +227,10 @@ class Tensor:
     def tolist(self) -> Any:
         return _lazy.value_of(self).tolist()
 
-    def item(self) -> Any:
-        """The only element, as a Python number."""
+    def item(self, index: int | tuple[int, ...] | None = None) -> Any:
+        """The only element, or that at a flat or a full index, as a Python number."""
+        if index is not None:
+            return (self if isinstance(index, tuple) else self.ravel())[index].item()
         if self._read().scope:
             from sporec._numbers import number_of  # which itself makes Tensors
 

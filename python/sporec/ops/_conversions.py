@@ -8,10 +8,10 @@ import numpy as np
 from sporec import context
 from sporec._state import state
 from sporec._tape import apply, public
+from sporec._terms import Term
 from sporec.common import dtype as dtypes
 from sporec.common.dtype import Type, _from_numpy, _to_numpy
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import refuse
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import cast
 from sporec.ops._shapes import reshape, unpacked
@@ -72,8 +72,10 @@ method("detach")(stop_gradient)
 @method("set_dtype")
 def _set_dtype(self: Tensor, dtype: Type) -> Type:
     """Converts the tensor itself, which a graph or a view cannot follow."""
-    refuse("Tensor.set_dtype in a graph or on a view", dtype=bool(state.scope or self._view))
-    self._hold(cast(self, dtype)._read())
+    if state.scope or self._view:
+        raise NotImplementedError("set_dtype cannot change a view, or a tensor in a graph")
+    Tensor._any_changed_dtype = True
+    self._store(Term.of(cast(self, dtype).asnumpy()))
     return dtype
 
 
