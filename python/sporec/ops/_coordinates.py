@@ -1,13 +1,14 @@
 """Primitives that compute positions from positions."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
 from sporec._tape import known
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import integers
+from sporec.ops._arguments import integers, positive
 from sporec.ops._operands import convert, dtype_of
-from sporec.ops._regions import in_range, integer_indices, taken
+from sporec.ops._regions import in_range, taken
 from sporec.ops._shapes import stack
 from sporec.ops._spellings import primitive
 from sporec_dialects import ShapeError
@@ -28,21 +29,19 @@ def _unravel_index(indices: Tensor, dims: Tensor) -> Tensor:
     """Gives a row of coordinates for each of the `dims`."""
     if dims.ndim != 1 or indices.ndim > 1:
         raise ShapeError(f"needs at most one dimension, got {indices._type} and {dims._type}")
-    values, sizes = known(indices), known(dims)
-    if values is not None and sizes is not None and (values // sizes.prod()).any():
-        raise ShapeError(f"needs indices in [0, {sizes.prod()})")
-    rest, rows = integer_indices(indices), []
-    for size in reversed(list(integer_indices(dims))):
-        rows.append(rest % size)
-        rest = rest // size
-    return convert(stack(rows[::-1]), dtype_of(indices))
+    sizes = [positive(size, "dims") for size in integers(dims, "dims")]
+    if (values := known(indices)) is not None and (values // math.prod(sizes)).any():
+        raise ShapeError(f"needs indices in [0, {math.prod(sizes)})")
+    flat = in_range(indices, math.prod(sizes))
+    rows = [flat // math.prod(sizes[axis + 1 :]) % size for axis, size in enumerate(sizes)]
+    return convert(stack(rows), dtype_of(indices))
 
 
 @primitive("DataFormatDimMap")
 def _data_format_dim_map(
     input_x: Tensor, *, src_format: _Format = "NHWC", dst_format: _Format = "NCHW"
 ) -> Tensor:
-    table = Tensor([dst_format.index(axis) for axis in src_format], input_x.dtype)
+    table = Tensor([src_format.index(axis) for axis in dst_format], input_x.dtype)
     return taken(table, 0, in_range(input_x, 4))
 
 

@@ -14,7 +14,7 @@ from sporec.ops._arguments import Sizes, axis_of, choice, integer, integers, pos
 from sporec.ops._logic import equal, where
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted, spread
 from sporec.ops._shapes import expand_dims, several, stack
-from sporec.ops._spellings import export, method, op, primitive
+from sporec.ops._spellings import method, op, primitive
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import F32, F64, FLOATS, I32, I64, INTEGERS, DType, Ints
@@ -41,13 +41,13 @@ def ones(shape: Sizes, dtype: Type | None = None) -> Tensor:
 
 
 @op()
-def full(size: Sizes, fill_value: Operand, *, dtype: Type | None = None) -> Tensor:
+def full(size: Sequence[int], fill_value: Operand, *, dtype: Type | None = None) -> Tensor:
     """Without a dtype it gives int64, whatever the value, as in MindSpore."""
     return fitted(fill_value, _chosen(dtype, I64), integers(size, "size"))
 
 
-@export("Fill")
-def fill(type: Type, shape: Sizes, value: Operand) -> Tensor:
+@op("Fill")
+def fill(type: Type, shape: Sequence[int], value: Operand) -> Tensor:
     return full(shape, value, dtype=type)
 
 
@@ -76,7 +76,7 @@ def eps(x: Tensor) -> Tensor:
 
 @method("new_full")
 def _new_full(self: Tensor, size: Sizes, fill_value: Operand, dtype: Type | None = None) -> Tensor:
-    return full(size, fill_value, dtype=dtype or self.dtype)
+    return full(integers(size, "size"), fill_value, dtype=dtype or self.dtype)
 
 
 @method("new_zeros", "new_empty")
@@ -119,7 +119,7 @@ def vander(x: Tensor, N: int | None = None) -> Tensor:
     if x.ndim != 1:
         raise ShapeError(f"needs one dimension, got {x._type}")
     count = x.size if N is None else positive(N, "N")
-    return expand_dims(x, 1) ** convert(count - 1 - iota(0, (count,)), dtype_of(x))
+    return expand_dims(x, 1) ** (count - 1 - iota(0, (count,)))
 
 
 @op()

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from sporec._tape import full
+from sporec._tape import full, public
 from sporec.common.dtype import Type, int32, int64
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axis_of, integer, integers
@@ -133,11 +133,14 @@ def diag(input: Tensor) -> Tensor:
 
 
 @method("diag")
+@public("Diag")
 def _diag(self: Tensor, diagonal: int | None = None) -> Tensor:
     """With an argument, it is numpy's."""
     if diagonal is None:
         return diag(self)
-    return diagflat(self, diagonal) if self.ndim == 1 else Tensor(self.t().diagonal(-diagonal))
+    if self.ndim not in (1, 2):
+        raise ShapeError(f"needs 1 or 2 dimensions, got {self._type}")
+    return diagflat(self, diagonal) if self.ndim == 1 else self.diagonal(diagonal)
 
 
 @primitive("DiagPart")

@@ -133,6 +133,8 @@ def reached(x: Tensor, axis: int, index: Tensor) -> list[range]:
 
 @op("GatherD", method=True, also=["gather_d"])
 def gather_elements(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    if input.ndim == index.ndim == 0:
+        return reshape(gather_elements(ravel(input), dim, ravel(index)), ())
     axis, last = axis_of(dim, input.ndim), input.ndim - 1
     lines = window(input, reached(input, axis, index))
     operands = (moved(x, axis, last) for x in (lines, in_range(index, input.shape[axis])))

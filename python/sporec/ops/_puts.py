@@ -6,9 +6,9 @@ from typing import Any, Literal
 from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import axis_of, integer, integers, positive
-from sporec.ops._creation import iota
+from sporec.ops._creation import iota, scalar
 from sporec.ops._indexing import getitem, updated
-from sporec.ops._operands import dtype_of, fitted, tensor
+from sporec.ops._operands import Operand, dtype_of, fitted, tensor
 from sporec.ops._regions import in_range, put
 from sporec.ops._shapes import ravel, reshape
 from sporec.ops._spellings import method, op, primitive
@@ -40,11 +40,15 @@ def slice_scatter(
 
 
 @op("IndexFill", method=True)
-def index_fill(x: Tensor, axis: int, index: Tensor, value: float) -> Tensor:
+def index_fill(x: Tensor, axis: int, index: Tensor, value: Operand) -> Tensor:
     if index.ndim > 1:
         raise ShapeError(f"needs an index of at most one dimension, got {index._type}")
+    if not x.ndim:
+        return reshape(index_fill(ravel(x), axis, index, value), ())
     axis = axis_of(axis, x.ndim)
-    values = fitted(value, dtype_of(x), (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]))
+    values = fitted(
+        scalar(value), dtype_of(x), (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :])
+    )
     return put("set", x, axis, in_range(index, x.shape[axis]), values)
 
 

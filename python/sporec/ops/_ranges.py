@@ -1,14 +1,14 @@
 """Evenly spaced values, and the window functions that are made from them."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from sporec.common.dtype import Type, _to_numpy, float32
+from sporec.common.dtype import Type, _to_numpy, float32, float64
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import integer, positive
 from sporec.ops._creation import iota
+from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
 from sporec.ops._operands import convert, floating, promoted
 from sporec.ops._shapes import expand_dims
@@ -17,32 +17,28 @@ from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects.tensors import F64, FLOATS, Array
 
 
-def _progression(bounds: Sequence[float], dtype: Type | None) -> Tensor:
-    """The bounds decide the shape, so tensors among them are read."""
-    start, end, step = (x._item() if isinstance(x, Tensor) else x for x in bounds)
-    if step == 0:
-        raise ShapeError("needs a step other than 0")
-    chosen = promoted(*bounds) if dtype is None else _to_numpy(dtype)
-    return Tensor(np.arange(start, end, step).astype(chosen))
-
-
 @op()
 def arange(
     start: float = 0, end: float | None = None, step: float = 1, *, dtype: Type | None = None
 ) -> Tensor:
-    return _progression((0, start, step) if end is None else (start, end, step), dtype)
+    """The bounds decide the shape, so tensors among them are read."""
+    bounds = (0, start, step) if end is None else (start, end, step)
+    first, last, step = (x._item() if isinstance(x, Tensor) else x for x in bounds)
+    if not step or (last - first) * step < 0:
+        raise ShapeError(f"needs a step that leads from {first} to {last}, got {step}")
+    chosen = promoted(first, last, step) if dtype is None else _to_numpy(dtype)
+    return Tensor(np.arange(first, last, step).astype(chosen))
 
 
 @op("Range", also=["tensor_range"], attributes=["maxlen"])
 def range(start: float, end: float, step: float, maxlen: int = 1000000) -> Tensor:
-    if step and not 0 <= (count := math.ceil(float(end - start) / float(step))) <= maxlen:
-        raise ShapeError(f"needs a step that reaches the end in at most {maxlen}, got {count}")
-    return _progression((start, end, step), None)
+    """`maxlen` is a hint for reserving memory, and sets no limit."""
+    return arange(start, end, step)
 
 
 def _spaced(start: float | Tensor, end: float | Tensor, steps: int) -> Tensor:
-    """In float64, so that the result is rounded once."""
-    first, last = (expand_dims(convert(bound, F64), -1) for bound in (start, end))
+    """In float64, so that the result is rounded once. As in MindSpore, it has no gradient."""
+    first, last = (expand_dims(convert(stop_gradient(bound), F64), -1) for bound in (start, end))
     turns = iota(0, (steps,), F64)
     spaced = first + turns * ((last - first) / max(steps - 1, 1))
     return where(turns == max(steps - 1, 1), last, spaced)
@@ -91,7 +87,7 @@ def blackman_window(
 
 @op()
 def hann_window(window_length: int, periodic: bool = True, *, dtype: Type | None = None) -> Tensor:
-    return _window(np.hanning, window_length, periodic, dtype)
+    return _window(np.hanning, window_length, periodic, dtype or float64)
 
 
 @op("HammingWindow", attributes=["periodic", "alpha", "beta", "dtype"])
@@ -110,4 +106,4 @@ def hamming_window(
 def kaiser_window(
     window_length: int, periodic: bool = True, beta: float = 12.0, *, dtype: Type | None = None
 ) -> Tensor:
-    return _window(lambda n: np.kaiser(n, beta), window_length, periodic, dtype)
+    return _window(lambda n: np.kaiser(n, beta), window_length, periodic, dtype or float64)

@@ -62,8 +62,8 @@ def repeat_elements(x: Tensor, rep: int, axis: int = 0) -> Tensor:
 def meshgrid(*inputs: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
     """With "xy", the first two inputs trade axes."""
     lines = several(inputs[0] if len(inputs) == 1 and isinstance(inputs[0], Sequence) else inputs)
-    if any(line.ndim > 1 for line in lines):
-        raise ShapeError(f"needs inputs of one dimension, got {[x.shape for x in lines]}")
+    if any(line.ndim > 1 or line.dtype != lines[0].dtype for line in lines):
+        raise ShapeError(f"needs vectors of one dtype, got {[str(x._type) for x in lines]}")
     axes = list(range(len(lines)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]

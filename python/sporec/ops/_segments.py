@@ -24,6 +24,11 @@ def _empty_result(kind: str, dtype: DType) -> float:
     return np.array(limits.min if kind == "max" else limits.max).item()
 
 
+def _not_negative(ids: Tensor) -> Tensor:
+    """Ids that are data stay so, which has a bad one raise at the call."""
+    return maximum(ids, 0) if (values := known(ids)) is None else Tensor(values.clip(0))
+
+
 def _reduced(kind: str, x: Tensor, ids: Tensor, count: int) -> Tensor:
     """Rows with a negative id are left out."""
     if x.shape[: ids.ndim] != ids.shape:
@@ -31,10 +36,7 @@ def _reduced(kind: str, x: Tensor, ids: Tensor, count: int) -> Tensor:
     wide, shape = widened(x), (count, *x.shape[ids.ndim :])
     table = full(_empty_result(kind, dtype_of(x)), dtype_of(wide), shape)
     rows = integer_indices(ids)
-    checked = (
-        rows if (values := known(ids)) is not None and (values >= 0).all() else maximum(rows, 0)
-    )
-    rows = where(rows < 0, rows, in_range(checked, count))
+    rows = where(rows < 0, rows, in_range(_not_negative(ids), count))
     return convert(put(kind, table, 0, rows, wide), dtype_of(x))
 
 
@@ -69,9 +71,8 @@ def _sorted(kind: str) -> Callable[[Tensor, Tensor], Tensor]:
         sizes = _reduced("sum", full(1, I64, ids.shape), segment_ids, count)
         sizes = spread(sizes, [0], result.shape)
         if kind == "mean":
-            rounding = None if dtype_of(result) in FLOATS else "trunc"
-            divisors = convert(maximum(sizes, 1), dtype_of(result))
-            return div(result, divisors, rounding_mode=rounding)
+            divisors = convert(maximum(sizes, 1), dtype := dtype_of(result))
+            return div(result, divisors, rounding_mode=None if dtype in FLOATS else "trunc")
         return result if kind == "prod" else where(sizes > 0, result, False)
 
     return segment

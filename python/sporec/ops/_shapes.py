@@ -27,11 +27,13 @@ def view_op(name: str | None = None, *, reorders: bool, **spellings: Any) -> Cal
     return decorate
 
 
+def _is_vector(value: Any) -> bool:
+    return getattr(value, "ndim", None) == 1
+
+
 def unpacked(sizes: tuple[Any, ...]) -> Any:
     """f(2, 3) and f((2, 3)) mean the same."""
-    is_packed = len(sizes) == 1 and (
-        isinstance(sizes[0], tuple | list) or getattr(sizes[0], "ndim", 0)
-    )
+    is_packed = len(sizes) == 1 and (isinstance(sizes[0], tuple | list) or _is_vector(sizes[0]))
     return sizes[0] if is_packed else sizes
 
 
@@ -44,8 +46,8 @@ def shape(input_x: Tensor) -> Ints:
 def reshape(input: Tensor, shape: Sizes) -> Tensor:
     size, sizes = input.size, integers(shape, "shape")
     known = math.prod(n for n in sizes if n != -1)
-    if sizes.count(-1) == 1 and known > 0:
-        sizes = tuple(size // known if n == -1 else n for n in sizes)
+    if sizes.count(-1) == 1 and known >= 0:
+        sizes = tuple(size // (known or 1) if n == -1 else n for n in sizes)
     if min(sizes, default=0) < 0 or math.prod(sizes) != size:
         raise ShapeError(f"cannot reshape {input._type} to {list(integers(shape, 'shape'))}")
     return input if sizes == input.shape else apply(core.Reshape(sizes), input)
@@ -135,7 +137,7 @@ def _transpose(self: Tensor, *axes: Any, **pair: int) -> Tensor:
     """Two ints name axes to swap, even for a matrix. Anything else is the new order."""
     if len(axes) == 2 or pair:
         return swapdims(self, *axes, **pair)
-    return transpose(self, unpacked(axes) or range(self.ndim)[::-1])
+    return transpose(self, range(self.ndim)[::-1] if axes in ((), (None,)) else unpacked(axes))
 
 
 @method("permute")
@@ -166,8 +168,9 @@ def adjoint(x: Tensor) -> Tensor:
     return swapaxes(x, -2, -1)
 
 
-for _name, _getter in {"T": _transpose, "H": _transpose, "mT": adjoint, "mH": adjoint}.items():
-    setattr(Tensor, _name, property(_getter))
+for _name in ("T", "H"):
+    setattr(Tensor, _name, property(_transpose))
+    setattr(Tensor, f"m{_name}", property(adjoint))
 
 
 @view_op(reorders=True, method=True, also=["moveaxis"])
@@ -225,8 +228,10 @@ def _tile(self: Tensor, *counts: Any, dims: Sequence[int] = (), reps: Sequence[i
 
 
 def several(tensors: Sequence[Tensor]) -> list[Tensor]:
-    if not isinstance(tensors, tuple | list) or not tensors:
-        raise DTypeError("needs a tuple or list of at least one Tensor")
+    if not isinstance(tensors, tuple | list):
+        raise DTypeError(f"needs a tuple or list of Tensors, got {type(tensors).__name__}")
+    if not tensors:
+        raise ShapeError("needs at least one Tensor")
     return [tensor(x) for x in tensors]
 
 

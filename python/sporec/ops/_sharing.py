@@ -97,6 +97,16 @@ def _copy(self: Tensor) -> Tensor:
     return Tensor(self)
 
 
+@method("value")
+def _value(self: Tensor) -> Tensor:
+    return self
+
+
+@method("flush_from_cache")
+def _flush_from_cache(self: Tensor) -> None:
+    """No cache ever stands between a tensor and its elements."""
+
+
 @method("is_contiguous")
 def _is_contiguous(self: Tensor) -> bool:
     return not self._view or self._view.is_contiguous
@@ -129,3 +139,11 @@ def _stride(self: Tensor, dim: int | None = None) -> int | list[int]:
         for axis, size in enumerate(self.shape)
     ]
     return steps if dim is None else steps[axis_of(dim, self.ndim)]
+
+
+def _strides(self: Tensor) -> Ints:
+    """In bytes, and as if the tensor were contiguous."""
+    return tuple(self.itemsize * math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim))
+
+
+setattr(Tensor, "strides", property(_strides))  # noqa: B010
