@@ -4,7 +4,6 @@ from typing import Any
 
 from sporec._tape import public
 from sporec.common.tensor import Tensor
-from sporec.nn._activations import LeakyReLU
 from sporec.nn._convolution import Conv2d
 from sporec.nn._linear import Activation, Dense, activation_of
 from sporec.nn._normalization import BatchNorm1d, BatchNorm2d
@@ -22,9 +21,9 @@ class _Combined(Cell):
     ) -> None:
         self.has_bn, self.has_act = batchnorm is not None, activation is not None
         self.batchnorm, self.after_fake = batchnorm, after_fake
-        self.activation = (
-            LeakyReLU(alpha) if activation == "leakyrelu" else activation_of(activation)
-        )
+        self.activation: Any = activation_of(activation)
+        if activation == "leakyrelu":
+            self.activation.alpha = alpha
 
     def _finish(self, x: Tensor) -> Tensor:
         x = x if self.batchnorm is None else self.batchnorm(x)

@@ -84,7 +84,7 @@ class _Conv(Spatial):
         super().__init_subclass__(rank)
         if rank:
             named = public(cls.__name__.replace("d", "D"))  # as the primitive is
-            cls._convolve = named(cls._convolve)  # type: ignore[method-assign,assignment]
+            cls._convolve = named(cls._convolve)  # type: ignore[method-assign]
 
     def _convolve(self, x: Tensor) -> Tensor:
         weight = merged(self.weight, 2, 2) if self._rank == 1 else self.weight

@@ -1,13 +1,30 @@
-"""Resizing layers."""
+"""Layers that change the size of images."""
 
 from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
-from sporec.ops._arguments import Sizes
+from sporec.ops._arguments import Sizes, within
+from sporec.ops._regions import whole, window
 from sporec.ops._resizing import Mode, Scales, interpolate, resized, target
+from sporec_dialects import ShapeError
 
-__all__ = ["ResizeBilinear", "Upsample"]
+__all__ = ["CentralCrop", "ResizeBilinear", "Upsample"]
+
+
+class CentralCrop(Cell):
+    @public("CentralCrop")
+    def __init__(self, central_fraction: float) -> None:
+        super().__init__()
+        within("(0, 1]", central_fraction=central_fraction)
+        self.central_fraction = central_fraction
+
+    @public("CentralCrop")
+    def construct(self, image: Tensor) -> Tensor:
+        if image.ndim not in (3, 4):
+            raise ShapeError(f"needs an image or a batch of them, got {image._type}")
+        margins = [(int((n - n * self.central_fraction) / 2), n) for n in image.shape[-2:]]
+        return window(image, [*whole(image.shape[:-2]), *(range(m, n - m) for m, n in margins)])
 
 
 class ResizeBilinear(Cell):

@@ -84,7 +84,8 @@ def grid_sample(
     """The grid's coordinates run from -1 to 1 across the image, and that of the width is first."""
     if input.ndim not in (4, 5) or grid.ndim != input.ndim or grid.shape[0] != input.shape[0]:
         raise ShapeError(f"cannot sample {input._type} on a grid of {grid._type}")
-    is_aligned, taps = bool(align_corners), []
+    is_aligned = bool(align_corners)
+    taps: list[_Taps] = []
     for size, unit in zip(input.shape[2:], columns(real(grid), input.ndim - 2)[::-1], strict=True):
         point = (unit * (size - is_aligned) + (size - 1)) / 2
         edges = size, padding_mode, is_aligned

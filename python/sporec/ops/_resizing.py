@@ -12,7 +12,7 @@ from sporec.ops._adaptive_pooling import averaged_to
 from sporec.ops._arguments import Sizes, integers
 from sporec.ops._operands import convert, dtype_of, floating, spread, widened
 from sporec.ops._reductions import reduce
-from sporec.ops._regions import merged, taken
+from sporec.ops._regions import merged, moved, taken
 from sporec.ops._spellings import op, primitive
 from sporec.ops._windows import check_rank, per_axis
 from sporec_dialects import ShapeError
@@ -26,9 +26,9 @@ _RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
 def cubic_weights(t: _T, a: float = -0.75) -> list[_T]:
     """Keys' kernel, for the four neighbours of a point that lies t past the second."""
-    near: list[_T] = [((d * (a + 2) - (a + 3)) * d * d + 1) for d in (t, 1 - t)]
+    near = [(d * (a + 2) - (a + 3)) * d * d + 1 for d in (t, 1 - t)]
     far = [(((d - 5) * d + 8) * d - 4) * a for d in (t + 1, 2 - t)]
-    return [far[0], *near, far[1]]
+    return [far[0], near[0], near[1], far[1]]
 
 
 def _weighted(x: Tensor, axis: int, positions: Array, weights: Array) -> Tensor:
@@ -81,16 +81,17 @@ def resized(
     if len(integers(size, "size")) != rank or not all(x.shape[2:]):
         raise ShapeError(f"cannot resize {x._type} to {size}")
     dtype = dtype_of(x) if kind == "nearest" else floating(dtype_of(x))
-    y = x if kind == "nearest" else widened(convert(x, dtype))
-    for axis, count in enumerate(per_axis(size, "size", rank), 2):
-        step = 1 / scales[axis - 2] if scales else x.shape[axis] / count
+    # With the channels last, as they are between convolutions, each read is of a whole row.
+    y = moved(x if kind == "nearest" else widened(convert(x, dtype)), 1, rank + 1)
+    for axis, count in enumerate(per_axis(size, "size", rank), 1):
+        step = 1 / scales[axis - 1] if scales else y.shape[axis] / count
         if align_corners:
-            step = (x.shape[axis] - 1) / max(count - 1, 1)
+            step = (y.shape[axis] - 1) / max(count - 1, 1)
         if kind == "nearest" and align_corners:
             y = _nearest(y, axis, np.arange(count, dtype=F32) * F32.type(step) + 0.5)
         else:
             y = _along(y, axis, count, kind, step, half_pixel_centers / 2)
-    return convert(y, dtype)
+    return convert(moved(y, rank + 1, 1), dtype)
 
 
 def target(x: Tensor, size: Sizes | None, scales: Scales) -> tuple[Ints, Sequence[float] | None]:
