@@ -21,8 +21,8 @@ class _Combined(Cell):
     ) -> None:
         self.has_bn, self.has_act = batchnorm is not None, activation is not None
         self.batchnorm, self.after_fake = batchnorm, after_fake
-        self.activation: Any = activation_of(activation)
-        if activation == "leakyrelu":
+        self.activation = activation_of(activation)
+        if activation == "leakyrelu" and isinstance(self.activation, Cell):
             self.activation.alpha = alpha
 
     def _finish(self, x: Tensor) -> Tensor:
