@@ -50,6 +50,15 @@ def test_a_recurrent_layer_maps_and_has_a_second_derivative():
     check(curve(x[0]), (ahead - behind) / (2 * step))
 
 
+def test_a_recurrent_layer_takes_new_lists_of_weights():
+    net, x = nn.RNN(3, 2, has_bias=False), random(1, 1, 3)
+    net(x)
+    net.w_ih_list = ms.ParameterTuple([ms.Parameter(ops.ones((2, 3)), name="weight_ih_l0")])
+    check(net(x)[0], x.sum().tanh().broadcast_to((1, 1, 2)))
+    assert len(net.trainable_params()) == 2
+    check(ms.jit(lambda: net.weight_ih_l0.sum())(), 6)  # noqa: PLW0108
+
+
 def test_dropout_between_layers_is_drawn_anew_and_only_in_training():
     deep, flat, x = nn.LSTM(3, 8, 2, dropout=0.5), nn.LSTM(3, 8, dropout=0.5), random(4, 2, 3)
 

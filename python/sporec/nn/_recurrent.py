@@ -124,6 +124,12 @@ class _Layers(_Recurrent):
             for name, field in zip(_NAMES, shapes, strict=True)
         )
 
+    def __getattr__(self, name: str) -> Any:
+        """Each weight in the lists also goes by its own name."""
+        if name in vars(self).get("_params", ()):
+            return self._params[name]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
     @replayed
     @public("a recurrent layer")
     def construct(
