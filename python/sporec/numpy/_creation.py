@@ -85,7 +85,7 @@ def identity(n: int, dtype: DTypeLike = float32) -> Tensor:
 
 
 @export()
-def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tensor:
     count = x.size if N is None else N
     if x.ndim != 1 or count < 0:
         raise ShapeError(f"needs a vector and 'N' of at least 0, got {x._type} and {N}")

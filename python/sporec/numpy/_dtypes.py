@@ -14,7 +14,8 @@ from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects.tensors import F64
 
 _SIZED = [t for t in types.all_types if t is not types.bfloat16]
-_BY_NAME = {_to_numpy(t).name: t for t in _SIZED} | {"int": int32, "uint": uint32, "float": float32}
+_BY_NAME = {name: t for t in _SIZED for name in (_to_numpy(t).name, _to_numpy(t).str[1:])}
+_BY_NAME |= {"int": int32, "uint": uint32, "float": float32}
 _NARROWED = {types.int64: int32, float64: float32}
 
 
@@ -24,7 +25,7 @@ def as_dtype(given: Any) -> Type:
         return given
     name = given.__name__.rstrip("_") if isinstance(given, type) else given
     if not isinstance(name, str | np.dtype) or str(name).lower() not in _BY_NAME:
-        raise DTypeError(f"needs a dtype, or one of {list(_BY_NAME)}, got {given!r}")
+        raise DTypeError(f"needs a dtype, or a name such as 'float32', got {given!r}")
     return _BY_NAME[str(name).lower()]
 
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from sporec._public import public
 from sporec.common.dtype import Type
@@ -20,12 +20,10 @@ NAMES: dict[str, Any] = {}
 
 
 def _converter(annotation: Any) -> Callable[[Any], Any]:
-    for kind, convert in ((ArrayLike, as_tensor), (DTypeLike, as_dtype)):
-        if annotation == kind:
-            return convert
-        if annotation == kind | None:
-            return lambda value: None if value is None else convert(value)
-    return lambda value: value
+    if annotation in (ArrayLike | None, DTypeLike | None):
+        convert = _converter(get_args(annotation)[0])
+        return lambda value: None if value is None else convert(value)
+    return get_args(annotation)[1] if annotation in (ArrayLike, DTypeLike) else lambda value: value
 
 
 def enter(name: str, definition: Callable[..., Any]) -> Any:

@@ -31,9 +31,9 @@ def _enter_extreme(name: str, extreme: Any, worst: float) -> None:
         axis: Axes = None,
         keepdims: bool = False,
         initial: float | None = None,
-        where: ArrayLike | None = None,
+        where: Tensor | bool = True,
     ) -> Tensor:
-        return extreme(a, axis, keepdims, initial=initial, where=where)
+        return extreme(a, axis, keepdims, initial=initial, where=None if where is True else where)
 
     def without_nan(
         a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
