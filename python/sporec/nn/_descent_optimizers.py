@@ -9,8 +9,8 @@ from sporec.common.tensor import Tensor
 from sporec.nn._optimizer import Gradients, Optimizer, RuleOptimizer, scalar
 from sporec.ops import _update_rules as rules
 from sporec.ops import functional as F
+from sporec.ops import operations as P
 from sporec.ops._arguments import within
-from sporec.ops._clipping import lars_gradient
 from sporec.ops._operands import widened
 from sporec.ops._updating import Values, update
 from sporec_dialects import DTypeError, ShapeError
@@ -157,7 +157,7 @@ class LARS(RuleOptimizer):
             setattr(self, name, getattr(optimizer, name))
         optimizer.need_scale = optimizer.exec_weight_decay = False
         self.opt, self.lars_flag = optimizer, tuple(map(lars_filter, self.parameters))
-        self._settings = {"epsilon": epsilon, "hyperpara": coefficient, "use_clip": use_clip}
+        self.lars = P.LARSUpdate(epsilon, coefficient, use_clip)
 
     def _apply(self, gradients: Gradients) -> None:
         scaled = list(self.scale_grad(gradients))
@@ -165,6 +165,6 @@ class LARS(RuleOptimizer):
         for at, (p, decay, rate) in enumerate(rows):
             if self.lars_flag[at]:
                 pair = widened(p), scaled[at]
-                operands = *pair, *((x * x).sum() for x in pair), decay / self.loss_scale, rate
-                scaled[at] = lars_gradient(*operands, **self._settings)
+                squares = [(x * x).sum() for x in pair]
+                scaled[at] = self.lars(*pair, *squares, decay / self.loss_scale, rate)
         self.opt(tuple(scaled))

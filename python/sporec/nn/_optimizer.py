@@ -19,6 +19,7 @@ from sporec.ops._effects import assign_add
 from sporec.ops._operands import convert, dtype_of, tensor, widened
 from sporec.ops.composite import HyperMap, Map
 from sporec_dialects import DTypeError, ShapeError
+from sporec_dialects.tensors import F32
 
 __all__ = ["Optimizer", "opt_init_args_register"]
 
@@ -116,7 +117,7 @@ class Optimizer(Cell):
     def _current(self, setting: Any) -> Any:
         if not isinstance(setting, Cell):
             return setting
-        return convert(setting(self.global_step), self.reciprocal_scale._type.dtype).reshape(())
+        return convert(setting(self.global_step), F32).reshape(())
 
     def _for_each(self, settings: Any) -> tuple[Any, ...]:
         return settings if isinstance(settings, tuple) else (settings,) * self.param_length
@@ -185,6 +186,14 @@ def _centralized(gradient: Tensor) -> Tensor:
     return gradient - gradient.mean(tuple(range(1, gradient.ndim)), True)
 
 
+def check_gradients(parameters: Sequence[Parameter], gradients: Gradients) -> None:
+    if len(gradients) != len(parameters):
+        raise ShapeError(f"needs {len(parameters)} gradients, got {len(gradients)}")
+    for p, gradient in zip(parameters, gradients, strict=True):
+        if tensor(gradient).shape != p.shape:
+            raise ShapeError(f"needs a gradient of {p._type} for {p.name}, got {gradient._type}")
+
+
 class RuleOptimizer(Optimizer):
     """One of ours. A subclass says how one parameter moves, in `_update`."""
 
@@ -196,13 +205,7 @@ class RuleOptimizer(Optimizer):
 
     @public("Optimizer", assigns=True)
     def _step(self, gradients: Gradients) -> Any:
-        if len(gradients) != self.param_length:
-            raise ShapeError(f"needs {self.param_length} gradients, got {len(gradients)}")
-        for p, gradient in zip(self.parameters, gradients, strict=True):
-            if tensor(gradient).shape != p.shape:
-                raise ShapeError(
-                    f"needs a gradient of {p._type} for {p.name}, got {gradient._type}"
-                )
+        check_gradients(self.parameters, gradients)
         self._apply(tuple(map(widened, gradients)))
         return True
 

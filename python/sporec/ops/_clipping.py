@@ -70,7 +70,7 @@ def clip_along(x: Tensor, clip_norm: Tensor, axis: Axes) -> Tensor:
 
 
 @primitive("LARSUpdate")
-def lars_gradient(
+def _lars_gradient(
     weight: Tensor,
     gradient: Tensor,
     norm_weight: Tensor,

@@ -1,10 +1,13 @@
 """Runs optimizers for a few steps, and states in numpy the rules that MindSpore's CPU lacks."""
 
+import importlib
+
 import numpy as np
 
 from compatibility.library import ms
 
 nn, ops = ms.nn, ms.ops
+optim = importlib.import_module(f"{ms.__name__}.experimental.optim")
 SHAPES = {"weight": (2, 16), "bias": (2,), "norm.gamma": (2,)}
 
 
@@ -88,6 +91,22 @@ def with_rate(make, rate):
     ops.assign(optimizer.learning_rate, ms.Tensor(rate, ms.float32))
     optimizer(tuple(map(ms.Tensor, _arrays(9))))
     return list(optimizer.parameters)
+
+
+def scheduled(make, *arguments):
+    """Two groups' rates after each step, which takes the next of the arguments if there are any."""
+    w = weights()
+    optimizer = optim.SGD([{"params": w[:1], "lr": 0.5}, {"params": w[1:]}], 0.1)
+    scheduler, rates = make(optim.lr_scheduler, optimizer), []
+    for given in [(argument,) for argument in arguments] or [()] * 7:
+        rates.append([rate.asnumpy().item() for rate in scheduler.get_last_lr()])
+        scheduler.step(*given)
+    return np.float32(rates), optimizer.param_groups[0]["lr"]
+
+
+def with_setting(optimizer, **settings):
+    optimizer.param_groups[0].update(settings)
+    return optimizer
 
 
 def in_numpy(rule, count=3):
