@@ -80,40 +80,64 @@ class Precision:
         is_outermost = state.site is not None and state.site.op == name
         for rule in self.rules if is_outermost else ():
             if key in rule.keys:
-                return Precision(rule.operands, rule.results).call(function, args, kwargs)
+                operands = function, args, kwargs, rule.operands, is_tensor
+                return cast_floats(_under(Precision(rule.operands), _cast, operands), rule.results)
         if assigns or key in _UNCAST:
             return _under(None, function, args, kwargs)
-        return self._with_cast_operands(function, args, kwargs, is_outermost)
-
-    def _with_cast_operands(
-        self, function: Callable[..., Any], args: Any, kwargs: Any, is_outermost: bool
-    ) -> Any:
-        def needs_cast(x: Any) -> bool:
-            if not _is_float(x, other_than=self.dtype):
-                return False
-            # As in MindSpore, a compiled function keeps the dtypes of what it has computed.
-            is_given = not state.is_tracing or outlives_tracing(x._root())
-            return isinstance(x._root(), Parameter) or (is_outermost and is_given)
-
-        operands, structure = _trees.flatten((args, kwargs), needs_cast)
-        if self.dtype is None or not operands:
+        if self.dtype is None:
             return function(*args, **kwargs)
-        copies: list[Tensor] = cast_floats(operands, self.dtype)
-        before = [copy._read() for copy in copies]
-        args, kwargs = _trees.unflatten(structure, iter(copies))
-        result = function(*args, **kwargs)
-        for operand, copy, term in zip(operands, copies, before, strict=True):
-            if copy._read() is not term:
-                operand._assign(cast_floats(copy, operand._type.dtype))
-        return result
+        return _cast(function, args, kwargs, self.dtype, _is_given if is_outermost else _is_weight)
+
+
+def _is_weight(x: Tensor) -> bool:
+    return isinstance(x._root(), Parameter)
+
+
+def _is_given(x: Tensor) -> bool:
+    """As in MindSpore, a compiled function keeps the dtypes of what it has computed itself."""
+    return not state.is_tracing or _is_weight(x) or outlives_tracing(x._root())
+
+
+def _cast(
+    function: Callable[..., Any],
+    args: Any,
+    kwargs: Any,
+    dtype: DType,
+    is_chosen: Callable[[Any], bool],
+) -> Any:
+    """Calls an op on cast operands, and passes on what it writes to them.
+
+    An op that is a layer's method gets a copy of the layer, whose parameters are cast too.
+    """
+    members = {}
+    if args and hasattr(args[0], "_params") and function.__name__ != "__init__":
+        members = {
+            k: v for k, v in vars(args[0]).items() if isinstance(v, Parameter | tuple | list)
+        }
+    operands, structure = _trees.flatten(
+        (list(args), kwargs, members), lambda x: _is_float(x, other_than=dtype) and is_chosen(x)
+    )
+    if not operands:
+        return function(*args, **kwargs)
+    copies: list[Tensor] = cast_floats(operands, dtype)
+    before = [copy._read() for copy in copies]
+    args, kwargs, members = _trees.unflatten(structure, iter(copies))
+    if members:
+        layer, args[0] = args[0], object.__new__(type(args[0]))
+        vars(args[0]).update(vars(layer), **members)
+    result = function(*args, **kwargs)
+    for operand, copy, term in zip(operands, copies, before, strict=True):
+        if copy._read() is not term:
+            operand._assign(cast_floats(copy, operand._type.dtype))
+    return result
 
 
 def _under(
-    precision: Precision | None, function: Callable[..., Any], args: Any, kwargs: Any
+    precision: Precision | None, function: Callable[..., Any], args: Any, kwargs: Any = None
 ) -> Any:
     outer, state.precision = state.precision, precision
     try:
-        return function(*args, **kwargs)
+        return function(*args, **kwargs or {})
     finally:
         state.precision = outer
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sporec._sites import Site, current_site
 from sporec._state import serials, state
@@ -40,6 +40,7 @@ class Scope:
         self.calls_back = False  # a backward pass over it may call Python
         self.example_number: Term | None = None  # if it is that of a vmap
         self.written: dict[Tensor, Term] = {}
+        self.last_calls: dict[Any, Any] = {}  # by Cell, for a gradient that repeats one
         self.formatted: list[tuple[Term, str]] = []  # stand-ins that were turned into text
 
     def open(self) -> Self:

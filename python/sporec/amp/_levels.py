@@ -29,7 +29,7 @@ _WHITE_OPS = """Conv2D Conv3D Conv2DTranspose Conv3DTranspose Conv2DBackpropInpu
 _BLACK_CELLS = "BatchNorm1d BatchNorm2d BatchNorm3d LayerNorm"
 # The level "auto" leaves every other op to promote its operands.
 _AUTO_LOW = """conv1d conv2d conv3d conv1d_transpose conv2d_transpose conv3d_transpose matmul mm
-    BatchMatMul bmm prelu einsum dense linear addmm addbmm addmv baddbmm mv"""
+    BatchMatMul bmm prelu einsum addmm addbmm addmv baddbmm mv"""
 _AUTO_HIGH = """pow acos asin cosh erfinv exp expm1 log log10 log1p log2 reciprocal rsqrt sinh tan
     softplus layer_norm batch_norm group_norm norm KLDivLoss kl_div smooth_l1_loss soft_margin_loss
     multilabel_margin_loss triplet_margin_loss multi_margin_loss BCEWithLogitsLoss nll_loss
@@ -38,7 +38,7 @@ _AUTO_HIGH = """pow acos asin cosh erfinv exp expm1 log log10 log1p log2 recipro
 
 
 def _classes(module: Any, names: str) -> list[type]:
-    return [vars(module)[name] for name in names.split() if name in vars(module)]
+    return [vars(module)[name] for name in names.split()]
 
 
 def get_white_list() -> list[type]:
@@ -120,7 +120,8 @@ def auto_mixed_precision(network: Any, amp_level: _Level = "O0", dtype: Any = fl
     half = _half(dtype)
     if amp_level == "auto" and callable(network):
         rules = _rule(_AUTO_LOW.split(), half), _rule(_AUTO_HIGH.split(), F32)
-        return _with_precision(network, Precision(rules=rules))
+        with_bias = _rule(["dense", "linear"], half, F32)  # MindSpore adds the bias in float32
+        return _with_precision(network, Precision(rules=(*rules, with_bias)))
     _require_cell(network)
     if amp_level == "O0":
         return network

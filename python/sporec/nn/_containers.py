@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
+from sporec._capture import will_write
 from sporec.nn.cell import Cell
 
 __all__ = ["CellList", "SequentialCell"]
@@ -12,21 +13,47 @@ __all__ = ["CellList", "SequentialCell"]
 class _Sequence(Cell):
     _holds_cells = True
 
-    def __init__(self, auto_prefix: bool = True) -> None:
-        super().__init__(auto_prefix=auto_prefix)
-        self._renames = auto_prefix
+    def _prefix(self) -> str:
+        """The path that the cell holding this one has put before its parameters' names."""
+        for path, parameter in self.parameters_and_names():
+            return parameter.name.removesuffix(path) if parameter.name.endswith(f".{path}") else ""
+        return ""
 
-    def _add(self, name: str, cell: Cell) -> None:
+    def _add(self, name: str, cell: Cell, prefix: str | None = None) -> None:
         if not isinstance(cell, Cell):
             raise TypeError(f"{type(self).__name__} holds only Cells, got {type(cell).__name__}")
+        if self._auto_prefix:
+            cell.update_parameters_name(f"{self._prefix() if prefix is None else prefix}{name}.")
         self.insert_child_to_cell(name, cell)
-        if self._renames:
-            cell.update_parameters_name(f"{name}.")
+
+    def _replace_all(self, children: list[tuple[str, Cell]]) -> None:
+        """Numbers anew those that have no name of their own."""
+        prefix = self._prefix()
+        will_write(self, "_cells")
+        for name in list(self._cells):
+            will_write(self, name)
+            delattr(self, name)
+        for number, (name, cell) in enumerate(children):
+            self._add(str(number) if name.isdigit() else name, cell, prefix)
 
     def append(self, cell: Cell) -> None:
         # A slice keeps its cells' numbers, so the length may be taken.
         names = map(str, itertools.count(len(self)))
         self._add(next(name for name in names if name not in self._cells), cell)
+
+    def insert(self, index: int, cell: Cell) -> None:
+        if not -len(self) <= index <= len(self):
+            raise IndexError(f"cannot insert at {index} among {len(self)} cells")
+        if not isinstance(cell, Cell):
+            raise TypeError(f"{type(self).__name__} holds only Cells, got {type(cell).__name__}")
+        children = list(self._cells.items())
+        children.insert(index, ("0", cell))
+        self._replace_all(children)
+
+    def set_grad(self, requires_grad: bool = True) -> Self:
+        for cell in self:
+            cell.set_grad(requires_grad)
+        return super().set_grad(requires_grad)
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -46,6 +73,11 @@ class _Sequence(Cell):
     def __setitem__(self, index: int, cell: Cell) -> None:
         self._add(list(self._cells)[index], cell)
 
+    def __delitem__(self, index: int | slice) -> None:
+        children = list(self._cells.items())
+        del children[index]
+        self._replace_all(children)
+
 
 class SequentialCell(_Sequence):
     """Calls its cells one after another. Takes cells, a list of them, or a dict by name."""
@@ -54,7 +86,16 @@ class SequentialCell(_Sequence):
         super().__init__()
         cells = args[0] if len(args) == 1 and isinstance(args[0], list | tuple | dict) else args
         for name, cell in cells.items() if isinstance(cells, dict) else enumerate(cells):
-            self._add(str(name), cell)
+            self._add(str(name), cell, "")
+
+    @property
+    def cell_list(self) -> list[Cell]:
+        return list(self)
+
+    @cell_list.setter
+    def cell_list(self, cells: Iterable[Cell]) -> None:
+        for name, cell in list(zip(self._cells, cells, strict=True)):
+            self.insert_child_to_cell(name, cell)
 
     def construct(self, input_data: Any) -> Any:
         for cell in self:

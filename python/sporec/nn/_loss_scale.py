@@ -64,9 +64,10 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
     def __init__(self, network: Cell, optimizer: Any, scale_sense: Cell | Tensor) -> None:
         super().__init__(network, optimizer)
-        self.loss_scaling_manager: Any = scale_sense if isinstance(scale_sense, Cell) else None
-        if self.loss_scaling_manager is not None:
-            scale_sense = Tensor(self.loss_scaling_manager.get_loss_scale(), float32)
+        manager: Any = scale_sense
+        self.loss_scaling_manager = manager if isinstance(scale_sense, Cell) else None
+        if isinstance(scale_sense, Cell):
+            scale_sense = Tensor(manager.get_loss_scale(), float32)
         elif not isinstance(scale_sense, Tensor):
             raise TypeError(f"'scale_sense' must be a Cell or a Tensor, got {scale_sense!r}")
         elif scale_sense.shape not in ((), (1,)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from types import MappingProxyType
 from typing import Any, Self
@@ -12,21 +13,22 @@ from sporec import _declared, context
 from sporec._bprop import Bprop
 from sporec._capture import converted, depend_on, will_write
 from sporec._jit import Graphs
-from sporec._precision import FLAGS, Precision, flagged
+from sporec._precision import FLAGS, Precision, cast_floats, flagged
 from sporec._recomputing import HINTS, recomputed, refuse_context
+from sporec._repeating import note_eager_call, noting_traced_call
 from sporec._sites import current_site
 from sporec._state import state
-from sporec.common.dtype import Type, _from_numpy
+from sporec.common.dtype import Type, _from_numpy, _to_numpy
 from sporec.common.jit_config import JitConfig
-from sporec.common.parameter import _UNNAMED, Parameter, ParameterTuple
-from sporec.common.tensor import Tensor
 from sporec.nn._hooks import CellHook, Entry, call_with_hooks
+from sporec.nn._members import Members
 from sporec.nn._state_dict import load_state_dict, state_dict
+from sporec.ops._arguments import non_negative
 
-__all__ = ["Cell"]
+__all__ = ["Cell", "no_init_parameters"]
 
 
-class Cell:
+class Cell(Members):
     """Subclasses set Parameters and Cells as attributes, and compute in `construct`.
 
     With `auto_prefix`, a child's parameters are renamed to their dotted path from this Cell.
@@ -35,8 +37,6 @@ class Cell:
     _guards_itself = True
     _unguarded = frozenset({"_graphs", "_method_graphs"})
 
-    _cells: dict[str, Cell]
-    _params: dict[str, Parameter]
     _graphs: Graphs
     _method_graphs: dict[Graphs, Graphs] | None = None  # of the methods under `jit`
     _training: bool
@@ -46,12 +46,13 @@ class Cell:
     _recomputes = False
     _precision: Precision | None = None
     _flags: Mapping[str, Any] = MappingProxyType({})
+    jit_config_dict: Mapping[str, Any] = MappingProxyType({})
+    parameter_layout_dict: Mapping[str, Any] = MappingProxyType({})  # no parameter is sliced
 
     def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
-        self.__dict__.update(_cells={}, _params={}, _graphs=Graphs(), _training=False)
-        self._method_graphs = {}
-        self._auto_prefix = auto_prefix
-        self.requires_grad = False
+        super().__init__(auto_prefix)
+        self._graphs, self._method_graphs, self._training = Graphs(), {}, False
+        self.requires_grad, self.phase = False, "train"
         if flags:
             self.add_flags(**flags)
 
@@ -63,30 +64,34 @@ class Cell:
         if scope and scope.is_tracing:
             for name in ("construct", "bprop", "_hooks", "_declared", "_recomputes", "_precision"):
                 depend_on(self, name)
-        elif not (
-            self._hooks
-            or self._declared
-            or self._recomputes
-            or self._precision
-            or hasattr(self, "bprop")
-        ):
-            if context.get_context("mode") == context.GRAPH_MODE:
-                return self._graphs.call(self.construct, args, kwargs)
-            return self.construct(*args, **kwargs)
-        if self._hooks:
-            return call_with_hooks(self, self._forward, args, kwargs)
-        return self._forward(args, kwargs)
+            with noting_traced_call(self, (args, kwargs)):
+                return self.__hooked(self.__forward, args, kwargs)
+        is_compiled = context.get_context("mode") == context.GRAPH_MODE
+        if self.requires_grad and self._training and not (scope or is_compiled):
+            note_eager_call(self, (args, kwargs))
+        is_steered = self._hooks or self._declared or self._recomputes or self._precision
+        if is_steered or hasattr(self, "bprop"):
+            return self.__hooked(self.__forward, args, kwargs)
+        if is_compiled:
+            return self._graphs.call(self.construct, args, kwargs)
+        return self.construct(*args, **kwargs)
 
-    def _forward(
+    def __hooked(self, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if self._hooks:
+            return call_with_hooks(self, forward, args, kwargs)
+        return forward(args, kwargs)
+
+    # Programs define a `_forward` or a `_run` of their own.
+    def __forward(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], compiles: bool = False
     ) -> Any:
         if self._declared:
             _declared.check_call(self.construct, self._declared, args, kwargs)
         if self._precision:
-            return self._precision.call(lambda *a, **k: self._run(a, k, compiles), args, kwargs)
-        return self._run(args, kwargs, compiles)
+            return self._precision.call(lambda *a, **k: self.__run(a, k, compiles), args, kwargs)
+        return self.__run(args, kwargs, compiles)
 
-    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any], compiles: bool) -> Any:
+    def __run(self, args: tuple[Any, ...], kwargs: dict[str, Any], compiles: bool) -> Any:
         rule = self._own_gradient(args, kwargs) if state.scope else None
         run = self.construct
         if compiles or state.is_tracing or context.get_context("mode") == context.GRAPH_MODE:
@@ -118,10 +123,7 @@ class Cell:
         """A call as in graph mode."""
         if state.is_tracing:
             return self(*args, **kwargs)
-        forward = partial(self._forward, compiles=True)
-        if self._hooks:
-            return call_with_hooks(self, forward, args, kwargs)
-        return forward(args, kwargs)
+        return self.__hooked(partial(self.__forward, compiles=True), args, kwargs)
 
     def set_jit_config(self, jit_config: JitConfig) -> None:
         if not isinstance(jit_config, JitConfig):
@@ -154,6 +156,21 @@ class Cell:
 
     def add_flags_recursive(self, **flags: Any) -> Self:
         return self.apply(lambda cell: cell.add_flags(**flags))
+
+    def cast_inputs(self, inputs: Any, dst_type: Type) -> Any:
+        return cast_floats(tuple(inputs), _to_numpy(dst_type))
+
+    def set_broadcast_flag(self, mode: bool = True) -> Self:
+        return self.add_flags_recursive(broadcast_flag=mode)
+
+    def set_comm_fusion(self, fusion_type: int, recurse: bool = True) -> Self:
+        for parameter in self.trainable_params(recurse):
+            parameter.comm_fusion = non_negative(fusion_type, "fusion_type")
+        return self
+
+    @property
+    def cls_name(self) -> str:
+        return type(self).__name__
 
     def apply(self, fn: Callable[[Cell], object]) -> Self:
         """Calls `fn` on every Cell below, children first, and then on this one."""
@@ -217,50 +234,6 @@ class Cell:
         """`hook_fn(cell, grad_input, grad_output)` may return new gradients for the inputs."""
         return CellHook(self, "backward", hook_fn)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if "_cells" not in self.__dict__:
-            if isinstance(value, Cell | Parameter | ParameterTuple):
-                raise AttributeError(f"call super().__init__() before setting {name!r} on a Cell")
-        elif name in self._params and name in vars(self) and type(value) is Tensor:
-            self._params[name].set_data(value)  # as in MindSpore, it stays a Parameter
-            return
-        elif name != "training" and self.__dict__.get(name, self) is not value:
-            self._register(name, value)
-        super().__setattr__(name, value)
-
-    def __delattr__(self, name: str) -> None:
-        self._register(name, None)
-        super().__delattr__(name)
-
-    def _register(self, name: str, value: object) -> None:
-        """Makes `value` the child or parameters under that name, in place of any others."""
-        if isinstance(old := self.__dict__.get(name), ParameterTuple):
-            gone = set(old).difference(v for v in vars(self).values() if isinstance(v, Parameter))
-            for key in [key for key, parameter in self._params.items() if parameter in gone]:
-                del self._params[key]
-        if isinstance(value, Cell):
-            self._cells[name] = value
-            if self._auto_prefix:
-                value.update_parameters_name(f"{name}.")
-        else:
-            self._cells.pop(name, None)
-        if isinstance(value, Parameter):
-            self._params[name] = value
-            if value.name == _UNNAMED:
-                value.name = name
-        else:
-            self._params.pop(name, None)
-        if isinstance(value, ParameterTuple):
-            for parameter in value:
-                self._register_member(parameter)
-
-    def _register_member(self, parameter: Parameter) -> None:
-        if parameter.name == _UNNAMED:
-            parameter.name = f"{_UNNAMED}${len(self._params)}"
-        key = parameter.name
-        while self._params.setdefault(key, parameter) is not parameter:
-            key += "$"  # two networks' parameters may share a name
-
     @property
     def training(self) -> bool:
         depend_on(self, "_training")
@@ -278,90 +251,19 @@ class Cell:
         """Sets `training`, here and in every Cell below."""
         for _, cell in self.cells_and_names():
             cell.training = mode
+        if self.phase != (phase := "train" if mode else "predict"):
+            will_write(self, "phase")
+            self.phase = phase
         return self
 
     def set_grad(self, requires_grad: bool = True) -> Self:
-        """Sets `requires_grad`. Any Cell can be differentiated, whatever its value."""
+        """In training, a call and then `GradOperation`'s with the same inputs count as one."""
         will_write(self, "requires_grad")
         self.requires_grad = requires_grad
         return self
 
-    def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
-        """Adds a child, and leaves its parameters' names as they are."""
-        if not child_name or "." in child_name:
-            raise KeyError(f"a child's name must be non-empty and have no dot, got {child_name!r}")
-        if not isinstance(child_cell, Cell):
-            raise TypeError(f"a child must be a Cell, got a {type(child_cell).__name__}")
-        will_write(self, "_cells")
-        will_write(self, child_name)
-        self._cells[child_name] = self.__dict__[child_name] = child_cell
-
-    def insert_param_to_cell(self, param_name: str, param: Parameter) -> None:
-        if not isinstance(param, Parameter):
-            raise TypeError(f"expected a Parameter, got a {type(param).__name__}")
-        will_write(self, "_params")
-        will_write(self, param_name)
-        setattr(self, param_name, param)
-
-    def name_cells(self) -> dict[str, Cell]:
-        """The children by name, each once."""
-        depend_on(self, "_cells")
-        names: dict[Cell, str] = {}
-        for name, cell in self._cells.items():
-            names.setdefault(cell, name)
-        return {name: cell for cell, name in names.items()}
-
-    def cells(self) -> list[Cell]:
-        return list(self.name_cells().values())
-
-    def cells_and_names(
-        self, cells: set[Cell] | None = None, name_prefix: str = ""
-    ) -> Iterator[tuple[str, Cell]]:
-        """This Cell and all below it, each once with its dotted path, leaving out `cells`."""
-        seen = set() if cells is None else cells
-        if self not in seen:
-            seen.add(self)
-            depend_on(self, "_cells")
-            yield name_prefix, self
-            for name, cell in self._cells.items():
-                yield from cell.cells_and_names(seen, _joined(name_prefix, name))
-
-    def parameters_and_names(
-        self, name_prefix: str = "", expand: bool = True
-    ) -> Iterator[tuple[str, Parameter]]:
-        """Each parameter once, with its dotted path. Without `expand`, only this Cell's own."""
-        seen: set[Parameter] = set()
-        owners = self.cells_and_names(name_prefix=name_prefix) if expand else [(name_prefix, self)]
-        for path, cell in owners:
-            depend_on(cell, "_params")
-            for name, parameter in cell._params.items():
-                if parameter not in seen:
-                    seen.add(parameter)
-                    yield _joined(path, name), parameter
-
-    def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
-        return (parameter for _, parameter in self.parameters_and_names(expand=expand))
-
-    def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
-        found: dict[str, Parameter] = {}
-        for parameter in self.get_parameters(recurse):
-            if found.setdefault(parameter.name, parameter) is not parameter:
-                raise ValueError(f"two parameters have the name {parameter.name!r}")
-        return found
-
     state_dict = state_dict
     load_state_dict = load_state_dict
-
-    def trainable_params(self, recurse: bool = True) -> list[Parameter]:
-        return [p for p in self.get_parameters(recurse) if p.requires_grad]
-
-    def untrainable_params(self, recurse: bool = True) -> list[Parameter]:
-        return [p for p in self.get_parameters(recurse) if not p.requires_grad]
-
-    def update_parameters_name(self, prefix: str = "", recurse: bool = True) -> None:
-        """Names each parameter by `prefix` and its path from this Cell."""
-        for name, parameter in self.parameters_and_names(expand=recurse):
-            parameter.name = prefix + name
 
     def extend_repr(self) -> str:
         """The settings that `repr` shows."""
@@ -377,5 +279,7 @@ class Cell:
         self._graphs.advice.expects_new_shapes = bool(self._declared)
 
 
-def _joined(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
+@contextmanager
+def no_init_parameters() -> Iterator[None]:
+    """MindSpore puts off initializers within. Here they run at once, to the same effect."""
+    yield

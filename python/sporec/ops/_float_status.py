@@ -1,13 +1,13 @@
 """Ops that tell whether a computation overflowed."""
 
 import functools
-import math
 import operator
 from typing import Any, NoReturn
 
 from sporec import _trees
 from sporec._tape import full, public
 from sporec.common.tensor import Tensor, is_tensor
+from sporec.ops import functional as F
 from sporec.ops._operands import convert
 from sporec.ops._spellings import primitive
 from sporec_dialects.tensors import BOOL, F32, FLOATS
@@ -17,7 +17,7 @@ from sporec_dialects.tensors import BOOL, F32, FLOATS
 def all_finite(inputs: Any) -> Tensor:
     """Whether a tensor, or all those in a tuple or list, hold no NaN and no infinity."""
     floats = [x for x in _trees.flatten(inputs, is_tensor)[0] if x._type.dtype in FLOATS]
-    flags = [(abs(x) < math.inf).all() for x in floats]
+    flags = [F.isfinite(x).all() for x in floats]
     return functools.reduce(operator.and_, flags, full(True, BOOL))
 
 

@@ -8,15 +8,18 @@ from sporec import _trees
 from sporec._capture import converted
 from sporec._gradients import Watched, Weights, split_sens
 from sporec._mutable import MutableList, MutableTuple
+from sporec._repeating import repeating
 from sporec._sites import current_site
 from sporec.common.tensor import Tensor, is_tensor
 from sporec.ops._arithmetic import clip_by_value
+from sporec.ops._clipping import clip_by_global_norm
 from sporec.ops._creation import ones_like, zeros_like
 from sporec.ops._flags import add_flags
 from sporec.ops._multitype import MultitypeFuncGraph
 
 __all__ = ["GradOperation", "HyperMap", "Map", "MultitypeFuncGraph"]
 __all__ += ["add_flags", "clip_by_value", "hyper_add", "ones_like", "zeros_like"]
+__all__ += ["clip_by_global_norm"]
 
 
 class GradOperation:
@@ -57,7 +60,8 @@ class GradOperation:
                 return converted(fn)(*ordered[: len(args)], **named)
 
             variables = tuple(values[at] for at in positions)
-            call = Watched(on, [variables], {}, 0, self._weights(fn, weights))
+            with repeating(fn, values):
+                call = Watched(on, [variables], {}, 0, self._weights(fn, weights))
             of_inputs, of_weights = call.pull(sens)
             if self.get_by_list:
                 return (of_inputs, of_weights) if self.get_all else of_weights

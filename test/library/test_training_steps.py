@@ -1,0 +1,165 @@
+"""What the comparisons with MindSpore cannot see: graph mode, compilations and random draws."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import sporec as ms
+from sporec import Parameter, Tensor, _backends, amp, nn, ops
+from sporec.experimental import optim
+
+
+@pytest.fixture(params=[ms.GRAPH_MODE, ms.PYNATIVE_MODE], ids=["graph", "pynative"])
+def each_mode(request):
+    ms.set_context(mode=request.param)
+    yield
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+
+
+def test_a_changed_rate_compiles_nothing(each_mode, monkeypatch):
+    weight, gradient = Parameter(ops.zeros(5000), "weight"), Tensor(np.ones(5000, np.float32))
+    optimizer = nn.Momentum([weight], 1.0, 0.0)
+    for rate in (1.0, 2.0, 0.0, 4.0):
+        optimizer.learning_rate.set_data(rate)
+        optimizer((gradient,))
+        weight.asnumpy()
+        monkeypatch.setattr(_backends, "compile_graph", None)
+    assert (weight.asnumpy() == -7).all()
+
+
+def test_a_list_of_rates_ends_with_an_error():
+    weight = Parameter(ops.zeros(2), "weight")
+    optimizer = nn.SGD([weight], [0.1])
+    optimizer((ops.ones(2),))
+    with pytest.raises(IndexError):
+        optimizer((ops.ones(2),))
+        weight.asnumpy()
+
+
+def test_a_gradient_of_another_shape_is_refused():
+    with pytest.raises(ValueError, match=r"float32\[2\] for weight"):
+        nn.Adam([Parameter(ops.zeros(2), "weight")])((ops.ones(1),))
+
+
+def test_a_copy_of_a_step_trains_on_its_own():
+    net = nn.Dense(1, 1, "ones", has_bias=False)
+    step = amp.build_train_network(net, nn.SGD(net.trainable_params(), 0.25), nn.MSELoss(), "O3")
+    other = copy.deepcopy(step)
+    other(ops.ones((1, 1)), ops.zeros((1, 1)))
+    assert (net.weight.item(), other.weights[0].item()) == (1, 0.5)
+
+
+def test_an_update_maps_over_examples():
+    weights, rates = Parameter(ops.ones((2, 3)), "weights"), Tensor([0.5, 1.0])
+    ms.vmap(ops.ApplyGradientDescent())(weights, rates, ops.ones((2, 3)))
+    assert weights.tolist() == [[0.5] * 3, [0.0] * 3]
+
+
+def test_a_compiled_function_steps_a_scheduler():
+    weight = Parameter(Tensor(0.0), "weight")
+    optimizer = optim.SGD([weight], 1.0)
+    scheduler, traces = optim.lr_scheduler.StepLR(optimizer, 2, 0.5), []
+
+    @ms.jit
+    def step(gradient):
+        traces.append(None)
+        optimizer((gradient,))
+        scheduler.step()
+
+    for _ in range(5):
+        step(Tensor(1.0))
+    assert (weight.item(), len(traces)) == (-3.25, 1)
+
+
+class Noisy(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.scale = Parameter(Tensor(1.0), "scale")
+        self.calls = Parameter(Tensor(0.0), "calls", requires_grad=False)
+
+    def construct(self, x):
+        ops.assign_add(self.calls, 1)
+        return (ops.rand_like(x) * self.scale * self.calls).sum()
+
+
+class LossThenGradient(nn.Cell):
+    def __init__(self, has_same_input):
+        super().__init__()
+        self.network, self.has_same_input = Noisy().set_grad(), has_same_input
+        self.grad = ops.GradOperation(get_by_list=True)
+
+    def construct(self, x):
+        loss = self.network(x)
+        again = x if self.has_same_input else x + 1
+        return loss, self.grad(self.network, (self.network.scale,))(again)[0]
+
+
+@pytest.mark.parametrize("has_same_input", [True, False])
+def test_a_call_and_its_gradient_count_as_one_call(each_mode, has_same_input):
+    step = LossThenGradient(has_same_input).set_train()
+    results = [step(ops.ones(8)) for _ in range(2)]
+    for loss, gradient in results:
+        assert np.isclose(loss.item(), gradient.item(), 1e-6) == has_same_input
+    assert results[1][0].item() != 2 * results[0][0].item()
+    assert step.network.calls.item() == (2 if has_same_input else 4)
+
+
+def test_a_graph_keeps_the_dtypes_that_it_chose():
+    class Net(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.constant = Parameter(ops.ones(2), "weight"), ops.ones(2)
+
+        def construct(self, x):
+            return x, self.weight * 2, self.constant * 2, x.float() * 2
+
+    net = Net()
+    assert {y.dtype for y in net.compile_and_run(ops.ones(2))} == {ms.float32}
+    results = net.to_float(ms.bfloat16).compile_and_run(ops.ones(2))
+    assert [y.dtype for y in results] == [ms.bfloat16] * 3 + [ms.float32]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.Conv1dTranspose(2, 2, 3, has_bias=True),
+        lambda: nn.GroupNorm(1, 2),
+        lambda: nn.LSTM(4, 2),
+        lambda: nn.TransformerEncoderLayer(4, 2, 4),
+    ],
+)
+def test_a_layer_computes_in_half_precision(make):
+    layer, x = make(), Tensor(np.linspace(-1, 1, 8, dtype=np.float32).reshape(1, 2, 4))
+    full, half = layer(x)[0].asnumpy(), layer.to_float(ms.float16)(x)[0].asnumpy()
+    assert half.dtype == np.float16
+    np.testing.assert_allclose(half, full, atol=1e-2)
+
+
+def test_a_function_takes_a_flag_of_precision():
+    assert ops.add_flags(lambda x: x * 2, fp16=True)(ops.ones(2)).dtype == ms.float16
+
+
+def test_an_overflowing_step_is_skipped(each_mode):
+    net = nn.Dense(1, 1, "ones", has_bias=False)
+    optimizer = nn.SGD(net.trainable_params(), 0.25)
+    manager = amp.DynamicLossScaleManager(2**16, 4, 100)
+    step = amp.build_train_network(net, optimizer, nn.MSELoss(), "O2", loss_scale_manager=manager)
+    seen = [(step(ops.ones((1, 1)), ops.zeros((1, 1)))[1].item(), net.weight.item()) for _ in "12"]
+    assert seen == [(True, 1), (False, 0.5)]
+
+
+def test_the_overflow_flag_of_a_device_is_refused():
+    with pytest.raises(NotImplementedError, match="NPUGetFloatStatus"):
+        ops.NPUGetFloatStatus()(ops.NPUAllocFloatStatus()())
+
+
+def test_a_cell_may_have_its_own_forward_method(each_mode):
+    class Net(nn.Cell):
+        def _forward(self, x):
+            return x + 1
+
+        def construct(self, x):
+            return self._forward(x) * 2
+
+    assert nn.SequentialCell(Net())(Tensor(1.0)).item() == 4
