@@ -15,7 +15,7 @@ def replayed(construct: _F) -> _F:
 
     @functools.wraps(construct)
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if state.is_tracing or self._cells or not type(self).__module__.startswith(__package__):
+        if state.is_tracing or self._cells or not type(self).__module__.startswith("sporec."):
             return construct(self, *args, **kwargs)
         return self._graphs.replay(MethodType(construct, self), args, kwargs)
 
