@@ -74,7 +74,7 @@ def run():
     source[0, 3:], target[1, 4:], target[:, 0] = PAD, PAD, START
     source, target = Tensor.from_numpy(source), Tensor.from_numpy(target)
     loss_fn = nn.CrossEntropyLoss(ignore_index=PAD)
-    optimizer = nn.Momentum(model.trainable_params(), Warmup(0.05, 2), 0.9, use_nesterov=True)
+    optimizer = nn.Momentum(model.trainable_params(), Warmup(0.05, 2), 0.9)
 
     def forward(source, target):
         logits = model(source, target[:, :-1])
