@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
-from sporec import _lazy
+from sporec import _lazy, _trees
 from sporec._annotations import Annotations
 from sporec._sites import current_site, locate
 from sporec._state import serials, state
-from sporec.common.tensor import Tensor
+from sporec.common.tensor import Tensor, is_tensor
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -41,6 +41,9 @@ def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Cal
             try:
                 annotations().check(args, kwargs)
                 result = in_precision(args, kwargs)
+                if state.watch:
+                    for tensor in _trees.flatten(result, is_tensor)[0]:
+                        state.watch.note(tensor._read())
                 is_copied = not assigns and isinstance(result, Tensor) and _is_older(result, start)
                 return Tensor(result) if is_copied else result
             except (ValueError, TypeError, IndexError) as error:

@@ -27,6 +27,19 @@ class Notes:
     frozen: list[Any] = field(default_factory=list)  # containers that must not change
 
 
+@dataclass
+class Watch:
+    """What the user's ops have given since the float status was cleared, in that scope."""
+
+    scope: Scope | None
+    results: list[Term] = field(default_factory=list)
+
+    def note(self, term: Term) -> None:
+        if state.scope is self.scope:
+            term.share()
+            self.results.append(term)
+
+
 class _State(threading.local):
     def __init__(self) -> None:
         self.site: Site | None = None  # of the outermost public op being called
@@ -34,6 +47,7 @@ class _State(threading.local):
         self.precision: Precision | None = None  # of the innermost Cell that has one
         self.is_eager = False  # a function that could not be compiled is running
         self.notes = Notes()
+        self.watch: Watch | None = None
         self.unrolls: bool | None = False  # None: a loop was compiled that could be unrolled
         self.pending: list[weakref.ref[Tensor]] = []  # recorded but not yet computed
         self.computed: list[weakref.ref[Tensor]] = []  # read under `grad`, and so still on the tape

@@ -18,7 +18,12 @@ PAGE = Path(__file__).parents[2] / "docs/compatibility.md"
 _NAMED = re.compile(r"\b(?:ops|nn|mint|mnp|ms|Tensor|amp|optim)(?:\.\w+)+|(?<=\))\.\w+")
 # The namespaces whose every name needs a case, and how a case spells each.
 COMPARED = {"ops.functional": "ops", "ops.operations": "ops", "nn": "nn", "Tensor": ""}
-COMPARED |= {"numpy": "mnp", "mint": "mint", "mint.nn": "mint.nn", "mint.nn.functional": "functional"}
+COMPARED |= {
+    "numpy": "mnp",
+    "mint": "mint",
+    "mint.nn": "mint.nn",
+    "mint.nn.functional": "functional",
+}
 
 
 def not_compared():
@@ -42,7 +47,9 @@ def _ours(path):
 
 def write_lacking():
     shown_at = {path.removeprefix("sporec."): to for path, to in _paths._targets().items()}
-    paths = dict.fromkeys([*names.MODULES, *names.OTHER_MODULES, *(p for p in shown_at if 'auto_gen' not in p)])
+    paths = dict.fromkeys(
+        [*names.MODULES, *names.OTHER_MODULES, *(p for p in shown_at if "auto_gen" not in p)]
+    )
     asked = peer.run("-m", "compatibility.names", *paths)
     if asked.returncode:
         sys.exit(asked.stderr)
@@ -77,7 +84,9 @@ def _differences():
         for case in lines.read(family):
             if case.reason:
                 subject = _NAMED.search(case.ours)
-                subjects[case.reason][subject[0].replace("mnp", "numpy") if subject else family] = None
+                subjects[case.reason][subject[0].replace("mnp", "numpy") if subject else family] = (
+                    None
+                )
     rows = sorted(
         f"| `{'`, `'.join(f'Tensor{x}' if x[0] == '.' else x for x in found)}` | {reason} |"
         for reason, found in subjects.items()

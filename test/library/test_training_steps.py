@@ -149,9 +149,36 @@ def test_an_overflowing_step_is_skipped(each_mode):
     assert seen == [(True, 1), (False, 0.5)]
 
 
-def test_the_overflow_flag_of_a_device_is_refused():
-    with pytest.raises(NotImplementedError, match="NPUGetFloatStatus"):
+def test_the_float_status_tells_of_overflow_since_it_was_cleared(each_mode):
+    class Step(nn.Cell):
+        def construct(self, x, before, scale):
+            status = ops.NPUAllocFloatStatus()()
+            earlier = before * before
+            ops.NPUClearFloatStatus()(status)
+            slope = ops.GradOperation(sens_param=True)(ops.square)(x, scale)
+            pooled = ops.max_pool2d(x.reshape(1, 1, 1, 1), 3, 1, 1)  # pads with an infinity
+            zeros = ops.NPUGetFloatStatus()(status)
+            return status.sum(), zeros.sum(), slope, earlier, pooled
+
+    def flags(*values):
+        return [x.item() for x in step(*(Tensor([v], ms.float16) for v in values))[:2]]
+
+    step = Step()
+    assert [flags(2, 1, 8), flags(2, 1, 6e4), flags(2, 6e4, 8)] == [[0, 0], [8, 0], [0, 0]]
+    with pytest.raises(RuntimeError, match="needs NPUClearFloatStatus before it"):
         ops.NPUGetFloatStatus()(ops.NPUAllocFloatStatus()())
+
+
+def test_a_state_dict_holds_the_persistent_buffers():
+    def made(value):
+        cell = nn.Cell()
+        cell.register_buffer("kept", Tensor([value]))
+        cell.register_buffer("own", Tensor([value]), persistent=False)
+        return cell
+
+    loaded = made(1.0)
+    loaded.load_state_dict(made(2.0).state_dict())
+    assert (loaded.kept.item(), loaded.own.item()) == (2, 1)
 
 
 def test_a_cell_may_have_its_own_forward_method(each_mode):

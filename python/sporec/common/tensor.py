@@ -94,6 +94,8 @@ class Tensor:
         result = object.__new__(cls)
         if scope := state.scope:
             scope.adopt(result)
+        if state.watch and not state.site:  # from a transform, a branch or a graph
+            state.watch.note(term)
         result._hold(term)
         return result
 

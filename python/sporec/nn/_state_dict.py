@@ -23,12 +23,17 @@ def state_dict(
     prefix: str = "",
     keep_vars: bool = False,
 ) -> dict[str, Any]:
-    """The parameters themselves, whatever `keep_vars` is. A shared one is under each path."""
+    """The tensors themselves, whatever `keep_vars` is. A shared one is under each path."""
     found = OrderedDict() if destination is None else destination
     found.update({prefix + name: parameter for name, parameter in cell._params.items()})
+    found.update({prefix + name: vars(cell)[name] for name in _persistent(cell)})
     for name, child in cell._cells.items():
         child.state_dict(destination=found, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
     return found
+
+
+def _persistent(cell: Cell) -> list[str]:
+    return [name for name, kept in cell._buffers.items() if kept and vars(cell)[name] is not None]
 
 
 def load_state_dict(
@@ -49,5 +54,5 @@ def load_state_dict(
             kind = value._type if isinstance(value, Tensor) else f"a {type(value).__name__}"
             raise RuntimeError(f"cannot load {kind} into the parameter {key} of {own[key]._type}")
     for key, value in [(key, Tensor(value)) for key, value in given.items()]:
-        own[key].set_data(value)
+        own[key]._assign(Tensor(value.asnumpy(), own[key].dtype))
     return keys

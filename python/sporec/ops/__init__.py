@@ -1,7 +1,7 @@
 """Tensor operations, as functions (`ops.add`) and as primitives (`ops.Add()`)."""
 
 from sporec import _lacking, _paths
-from sporec.ops import _families  # noqa: F401
+from sporec.ops import _families
 
 # isort: split
 from sporec.ops.composite import *

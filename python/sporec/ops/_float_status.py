@@ -2,13 +2,14 @@
 
 import functools
 import operator
-from typing import Any, NoReturn
+from typing import Any
 
 from sporec import _trees
+from sporec._state import Watch, state
 from sporec._tape import full, public
 from sporec.common.tensor import Tensor, is_tensor
 from sporec.ops import functional as F
-from sporec.ops._operands import convert
+from sporec.ops._operands import convert, dtype_of, fitted
 from sporec.ops._spellings import primitive
 from sporec_dialects.tensors import BOOL, F32, FLOATS
 
@@ -31,9 +32,20 @@ def _allocate_status() -> Tensor:
     return full(0, F32, (8,))
 
 
-@primitive("NPUGetFloatStatus", "NPUClearFloatStatus")
-def _use_status(x: Tensor) -> NoReturn:
-    raise NotImplementedError(
-        "NPUGetFloatStatus and NPUClearFloatStatus need a device with an overflow flag; "
-        "test the gradients with amp.all_finite or ops.FloatStatus"
-    )
+@primitive("NPUClearFloatStatus", assigns=True)
+def _clear_status(x: Tensor) -> Tensor:
+    """A CPU keeps no such flag, so the results from here on are checked instead."""
+    x._assign(F.zeros_like(x))
+    state.watch = Watch(state.scope)
+    return F.zeros_like(x)
+
+
+@primitive("NPUGetFloatStatus", assigns=True)
+def _get_status(x: Tensor) -> Tensor:
+    """Fills `x` with 1 if an op, a gradient or a graph gave a NaN or an infinity, else with 0."""
+    watch, state.watch = state.watch, None
+    if not watch or watch.scope is not state.scope:
+        raise RuntimeError(f"{state.site} needs NPUClearFloatStatus before it, in one function")
+    overflowed = ~all_finite([Tensor._of(term) for term in dict.fromkeys(watch.results)])
+    x._assign(fitted(overflowed, dtype_of(x), x.shape))
+    return F.zeros_like(x)

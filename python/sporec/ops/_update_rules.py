@@ -1,5 +1,6 @@
 """The optimizers' rules. Each gives its first operands' new values, or None for one that stays."""
 
+from sporec.common.dtype import float32
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
 from sporec.ops._updating import Scalar, Values, updating
@@ -217,8 +218,13 @@ def rmsprop(
     var: Tensor, mean_square: Tensor, moment: Tensor, learning_rate: Scalar, grad: Tensor,
     decay: Scalar, momentum: Scalar, epsilon: Scalar, *, use_locking: bool = False,
 ) -> Values:
+    """`epsilon` goes where MindSpore's CPU kernel has it, so that a run there is reproduced: beside
+    the root in each whole group of eight float32 elements, and under it in the rest."""
     mean_square = averaged(mean_square, grad * grad, decay)
-    moment = moment * momentum + grad * learning_rate / F.sqrt(mean_square + epsilon)
+    grouped = var.size // 8 * 8 if var.dtype == float32 else 0
+    is_beside = F.arange(var.size).reshape(var.shape) < grouped
+    root = F.sqrt(F.where(is_beside, mean_square, mean_square + epsilon))
+    moment = moment * momentum + grad * learning_rate / F.where(is_beside, root + epsilon, root)
     return var - moment, mean_square, moment
 
 

@@ -153,12 +153,12 @@ def ftrl(rate, l1, l2, power=-0.5, decay=0.0):
     return rule
 
 
-def rmsprop(rate, decay, epsilon):
-    def rule(name, w, g, state, step):
-        state["n"] = decay * state.get("n", 1) + (1 - decay) * g**2
-        return w - rate * g / np.sqrt(state["n"] + epsilon)
-
-    return rule
+def rmsprop(*shape):
+    weight = ms.Parameter(np.ones(shape, np.float32), name="w")
+    optimizer = nn.RMSProp([weight], 0.1, 0.7, 0.5, 0.1)
+    for step in range(2):
+        optimizer((ms.Tensor(np.cos(np.arange(weight.size) + step).reshape(shape), ms.float32),))
+    return weight
 
 
 def clipped(x, norm, axis):
