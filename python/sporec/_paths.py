@@ -20,6 +20,9 @@ _SHOWN_AT = {
         ops.operations.{array_ops control_ops custom_ops debug_ops image_ops inner_ops linalg_ops
         math_ops nn_ops other_ops random_ops}
     """,
+    "ops._private.grad_ops": "ops.operations._grad_ops.{}",
+    "ops._private.inner_ops": "ops.operations._inner_ops.{}",
+    "ops._private.python_ops": "ops.operations._scalar_ops.{} ops.operations._sequence_ops.{}",
     "dataset": "dataset.engine.{datasets samplers}",
     "dataset.transforms": "dataset.transforms.{c_transforms transforms}",
     "dataset.vision": "dataset.vision.{c_transforms transforms utils}",

@@ -36,7 +36,7 @@ from sporec_dialects.tensors import BOOL, FLOATS, Ints
 
 _F = TypeVar("_F", bound=Callable[..., Tensor])
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 def real(x: Tensor) -> Tensor:
@@ -115,7 +115,7 @@ def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
 @op("SeLU")
 @rounded_once
 def selu(input_x: Tensor) -> Tensor:
-    return elu(input_x, _SELU_ALPHA) * _SELU_SCALE
+    return elu(input_x, SELU_ALPHA) * SELU_SCALE
 
 
 @op()

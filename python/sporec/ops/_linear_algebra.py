@@ -37,7 +37,7 @@ def _positions(x: Tensor) -> _Pair:
     return apply(core.Iota(0, (rows, 1), I64)), apply(core.Iota(1, (1, columns), I64))
 
 
-def _identity(x: Tensor) -> Tensor:
+def identity_like(x: Tensor) -> Tensor:
     _order(x)
     rows, columns = _positions(x)
     return fitted(rows == columns, dtype_of(x), x.shape)
@@ -91,7 +91,7 @@ def _triangular_solve(
 
 @op("MatrixInverse", method=True, attributes=["adjoint"])
 def inverse(input: Tensor, *, adjoint: bool = False) -> Tensor:
-    return matrix_solve(input, _identity(input), adjoint)
+    return matrix_solve(input, identity_like(input), adjoint)
 
 
 def _pivots(x: Tensor) -> Tensor:
@@ -122,7 +122,7 @@ def logdet(input: Tensor) -> Tensor:
 def matrix_power(input: Tensor, n: int) -> Tensor:
     _order(input)
     if n <= 1:
-        return matrix_power(inverse(input), -n) if n < 0 else input if n else _identity(input)
+        return matrix_power(inverse(input), -n) if n < 0 else input if n else identity_like(input)
     even = matrix_power(input @ input, n // 2)
     return even @ input if n % 2 else even
 
@@ -155,4 +155,4 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
 
 @op("CholeskyInverse", method=True, attributes=["upper"])
 def cholesky_inverse(input_x: Tensor, upper: bool = False) -> Tensor:
-    return cholesky_solve(_identity(input_x), input_x, upper)
+    return cholesky_solve(identity_like(input_x), input_x, upper)

@@ -8,13 +8,14 @@ import numpy as np
 
 from sporec.common.dtype import Type
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, choice, integers, refuse
+from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, choice, integers
 from sporec.ops._arithmetic import maximum, sqrt
+from sporec.ops._decompositions import svd
 from sporec.ops._logic import cast, where
 from sporec.ops._operands import check_alike, common_shape, convert, dtype_of, fitted, in_floats
 from sporec.ops._reductions import amax, amin, reduce, root, sum
 from sporec.ops._regions import taken
-from sporec.ops._shapes import expand_dims
+from sporec.ops._shapes import expand_dims, movedim
 from sporec.ops._spellings import op, primitive
 from sporec_dialects import DTypeError, ShapeError
 
@@ -56,8 +57,11 @@ def matrix_norm(
 ) -> Tensor:
     if len(axis) != 2 or len(axes_of(axis, A.ndim)) != 2:
         raise ShapeError(f"needs two axes, got {axis}")
-    refuse("a matrix norm, which would need singular values,", ord=ord in ("nuc", 2, -2))
-    choice(ord, "ord", ("fro", 1, -1, math.inf, -math.inf))
+    choice(ord, "ord", ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf))
+    if ord in ("nuc", 2, -2):
+        values = svd(movedim(A if dtype is None else cast(A, dtype), axis, (-2, -1)), False, False)
+        norms = sum(values, -1) if ord == "nuc" else values[..., 0 if ord == 2 else -1]
+        return movedim(norms[..., None, None], (-2, -1), axis) if keepdims else norms
     if isinstance(ord, str):
         return vector_norm(A, 2, axis, keepdims, dtype=dtype)
     sums = vector_norm(A, 1, axis[math.isinf(ord)], True, dtype=dtype)

@@ -33,7 +33,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         return converted(function)(*args)
 
@@ -42,7 +42,7 @@ def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 for _name, _function in _OPERATORS.items():
-    export()(_named(_name, _function))
+    export()(named(_name, _function))
 
 
 @export()

@@ -1,0 +1,177 @@
+"""QR and singular value decompositions, and the matrix exponential, as loops in float64.
+
+Like those of `_linear_algebra`, they are unblocked and are differentiated step by step.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from sporec.common.tensor import Tensor
+from sporec.ops._arithmetic import ceil, clamp, maximum, pow, sqrt
+from sporec.ops._creation import eps, iota
+from sporec.ops._diagonals import diagonal, tril, triu
+from sporec.ops._effects import stop_gradient
+from sporec.ops._linear_algebra import identity_like, matrix_solve
+from sporec.ops._logic import isfinite, where
+from sporec.ops._operands import Operand, convert, dtype_of, fitted, floating
+from sporec.ops._reductions import reduce, sum
+from sporec.ops._regions import taken
+from sporec.ops._scan import Tensors, scan
+from sporec.ops._shapes import concat
+from sporec.ops._sorting import order_of, picked
+from sporec.ops._special import log2
+from sporec.ops._spellings import op, primitive
+from sporec_dialects import ShapeError
+from sporec_dialects.tensors import F64, I64
+
+_Pair = tuple[Tensor, Tensor]
+
+
+def _matrices(x: Tensor) -> Tensor:
+    if x.ndim < 2:
+        raise ShapeError(f"needs matrices, got {x._type}")
+    return convert(x, F64)
+
+
+def _rounded(like: Tensor, *results: Tensor) -> tuple[Tensor, ...]:
+    return tuple(convert(y, floating(dtype_of(like))) for y in results)
+
+
+def _eye(like: Tensor, rows: int, columns: int) -> Tensor:
+    ones = iota(0, (rows, 1)) == iota(1, (1, columns))
+    return fitted(ones, F64, (*like.shape[:-2], rows, columns))
+
+
+def _reflected(x: Tensor, normal: Tensor) -> Tensor:
+    return x - normal * sum(normal * x, -2, True)
+
+
+def _householder(x: Tensor, is_full: bool) -> _Pair:
+    """Q and R, with LAPACK's signs."""
+    height, width = x.shape[-2:]
+    rows, count = iota(0, (height, 1)), min(height, width)
+
+    def clear_column(carried: Tensors, given: Tensors) -> tuple[Tensors, Tensors]:
+        (table,), (k,) = carried, given
+        column = taken(table, x.ndim - 1, k)[..., None]
+        head, tail = taken(column, x.ndim - 2, k)[..., None], where(rows > k, column, 0)
+        rest = sum(tail * tail, -2, True)
+        is_empty = (rest == 0) & (head == 0)
+        length = sqrt(where(is_empty, 1, head * head + rest)) * where(head < 0, -1, 1)
+        normal = where(rows == k, head + length, tail) / sqrt(length * (head + length))
+        normal = where(is_empty | (k == height - 1), 0, normal)
+        return [_reflected(table, normal)], [normal]
+
+    size = height if is_full else count
+    q = _eye(x, height, size)
+    if count:
+        (x,), normals = scan(clear_column, [x], [iota(0, (count,))], count)
+        (q,), _ = scan(lambda y, v: ([_reflected(*y, *v)], ()), [q], normals, count, backward=True)
+    return q, triu(x[..., :size, :])
+
+
+@op()
+def qr(input: Tensor, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, ...]:
+    return _rounded(input, *_householder(_matrices(input), mode == "complete"))
+
+
+@primitive("Qr")
+def _qr(x: Tensor, *, full_matrices: bool = False) -> tuple[Tensor, ...]:
+    return qr(x, "complete" if full_matrices else "reduced")
+
+
+def _right_vectors(x: Tensor) -> Tensor:
+    """One-sided Jacobi: the rotation that makes the columns orthogonal, the longest first."""
+    (height, width), half = x.shape[-2:], (x.shape[-1] + 1) // 2
+    if not x.size:
+        return _eye(x, width, width)
+    # Seats at a round-robin tournament. In a sweep each column meets each other, and returns.
+    ring, seats = np.r_[1:half, 2 * half - 1 : half - 1 : -1], np.arange(2 * half)
+    seats[ring] = np.roll(ring, 1)
+
+    def rotate_pairs(carried: Tensors, _: Tensors) -> tuple[Tensors, Tensors]:
+        left, right = carried[0][..., :half, :], carried[0][..., half:, :]
+        p, q = left[..., :height], right[..., :height]
+        pp, qq, cross = sum(p * p, -1, True), sum(q * q, -1, True), sum(p * q, -1, True) * 2
+        square = (qq - pp) * (qq - pp) + cross * cross
+        is_free = square <= (pp + qq) * (pp + qq) * 1e-28  # any angle would do
+        tangent = cross / (qq - pp + sqrt(where(is_free, 1, square)) * where(qq < pp, -1, 1))
+        tangent = where(is_free, 0, tangent)
+        cosine = 1 / sqrt(1 + tangent * tangent)
+        turned = [(left - right * tangent) * cosine, (right + left * tangent) * cosine]
+        return [taken(concat(turned, -2), x.ndim - 2, Tensor(seats))], ()
+
+    table = _eye(x, 2 * half, width) @ concat([x.mT, _eye(x, width, width)], -1)
+    sweeps = 4 * width.bit_length() + 2  # singular values of many magnitudes need the most
+    (table,), _ = scan(rotate_pairs, [table], [], sweeps * len(ring))
+    columns, vectors = table[..., :width, :height], table[..., :width, height:].mT
+    order = order_of(sum(columns * columns, -1)[..., None, :], x.ndim - 1, descending=True)
+    return picked(vectors, x.ndim - 1, fitted(order, I64, vectors.shape))
+
+
+def _tall_factors(x: Tensor, is_full: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+    """x = Q R V', where R is diagonal but for rounding. QR keeps Q orthogonal at any rank."""
+    v = _right_vectors(x)
+    return *_householder(x @ v, is_full), v
+
+
+@op(method=True)
+def svd(input: Tensor, full_matrices: bool = False, compute_uv: bool = True) -> Any:
+    """s, U and V, or s alone."""
+    x = _matrices(input)
+    is_wide = x.shape[-1] > x.shape[-2]
+    u, r, v = _tall_factors(x.mT if is_wide else x, full_matrices)
+    signed = diagonal(r, 0, -2, -1)
+    signs = where(signed < 0, -1, 1)
+    v = v * signs[..., None, :]
+    results = _rounded(input, signed * signs, *((v, u) if is_wide else (u, v)))
+    return results if compute_uv else results[0]
+
+
+@primitive("Svd")
+def _svd(input: Tensor, *, full_matrices: bool = False, compute_uv: bool = True) -> Any:
+    found = svd(input, full_matrices, compute_uv)
+    return found if compute_uv else (found, *[fitted(0, dtype_of(found), (1,))] * 2)
+
+
+@op()
+def pinv(
+    x: Tensor, *, atol: Operand | None = None, rtol: Operand | None = None, hermitian: bool = False
+) -> Tensor:
+    """Singular values of at most `atol`, or `rtol` times the largest, count as zeros."""
+    a = _matrices(x)
+    a = tril(a) + tril(a, -1).mT if hermitian else a
+    is_wide = a.shape[-1] > a.shape[-2]
+    q, r, v = _tall_factors(a.mT if is_wide else a)
+    least = convert(0 if atol is None else atol, F64)
+    if rtol is None:
+        rtol = where(least > 0, 0, eps(fitted(0, floating(dtype_of(x)), ())) * max(a.shape[-2:]))
+    values = abs(diagonal(r, 0, -2, -1))
+    limit = maximum(least[..., None], convert(rtol, F64)[..., None] * values[..., :1])
+    is_dropped = (values <= limit)[..., None]
+    # Solving with all of R keeps the derivative right where singular values are equal.
+    r = where(is_dropped | is_dropped.mT, identity_like(r), r)
+    inverse = v @ matrix_solve(r, where(is_dropped, 0, q.mT))
+    return _rounded(x, inverse.mT if is_wide else inverse)[0]
+
+
+@op("MatrixExp")
+def matrix_exp(input: Tensor) -> Tensor:
+    """Taylor's series for the matrix halved until it is small, then a squaring for each halving."""
+    x = _matrices(input)
+    one, size = identity_like(x), stop_gradient(sum(abs(x), (-2, -1), True))
+    halvings = ceil(log2(clamp(where(isfinite(size), size, 1), min=1)))
+    small = x * pow(0.5, halvings)
+
+    def add_term(carried: Tensors, k: Tensors) -> tuple[Tensors, Tensors]:
+        return [one + small @ carried[0] / (k[0] + 1)], ()
+
+    def square(carried: Tensors, _: Tensors) -> tuple[Tensors, Tensors]:
+        y, left = carried
+        active = where(left > 0, y, 0)  # so that a finished matrix cannot overflow
+        return [where(left > 0, active @ active, y), left - 1], ()
+
+    (y,), _ = scan(add_term, [one], [iota(0, (18,), F64)], 18, backward=True)
+    count = convert(reduce("max", halvings, None), I64) if x.size else 0
+    return _rounded(input, scan(square, [y, halvings], [], count)[0][0])[0]

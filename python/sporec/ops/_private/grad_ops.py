@@ -1,0 +1,239 @@
+"""`_grad_ops`: the gradient primitives. These read results of the forward op, or differ from it."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from sporec._public import public
+from sporec.common.tensor import Tensor
+from sporec.ops import functional as F
+from sporec.ops import operations as P
+from sporec.ops._activations import SELU_ALPHA, SELU_SCALE
+from sporec.ops._arguments import Sizes, axis_of, integers
+from sporec.ops._convolution import Conv2DTranspose
+from sporec.ops._normalization import moments
+from sporec.ops._operands import convert, dtype_of, in_floats, spread, widened
+from sporec.ops._private import pullbacks
+from sporec.ops._private.namespace import Namespace
+from sporec.ops._private.pullbacks import pulled, stand_in
+from sporec.ops._reductions import reduce, restored
+from sporec.ops._regions import merged
+from sporec_dialects import ShapeError
+from sporec_dialects.tensors import Ints
+
+_Format = Literal["NCHW", "NHWC", "NCDHW"]
+_Reduction = Literal["none", "mean", "sum"]
+
+_names = Namespace(globals())
+_primitive = _names.primitive
+for _name in vars(pullbacks)["__all__"]:
+    _names.enter(_name, getattr(pullbacks, _name))
+
+_FORMULAS: dict[str, Any] = {
+    "SigmoidGrad": lambda y, dy: dy * y * (1 - y),
+    "TanhGrad": lambda y, dy: dy * (1 - y * y),
+    "SqrtGrad": lambda y, dy: dy / (y * 2),
+    "RsqrtGrad": lambda y, dy: dy * y * y * y * -0.5,
+    "ReciprocalGrad": lambda y, dy: -dy * y * y,
+    "InvGrad": lambda y, dy: -dy * y * y,
+    "AsinhGrad": lambda y, dy: dy / F.cosh(y),
+    "AcoshGrad": lambda y, dy: dy / F.sinh(y),
+    "SoftmaxGrad": lambda y, dy: y * (dy - F.sum(y * dy, -1, True)),
+    "EluGrad": lambda dy, y: F.where(y < 0, dy * (y + 1), dy),
+    "SeluGrad": lambda dy, y: dy * F.where(y < 0, y + SELU_ALPHA * SELU_SCALE, SELU_SCALE),
+    "SiLUGrad": lambda dy, x: pulled(F.silu, dy, x),
+    "CholeskyGrad": lambda y, dy: pulled(F.cholesky, dy, y @ F.swapaxes(y, -1, -2)),
+}
+
+
+def _enter_formula(name: str) -> None:
+    @_primitive(name)
+    def gradient(first: Tensor, second: Tensor) -> Tensor:
+        return convert(in_floats(_FORMULAS[name])(first, second), dtype_of(first))
+
+
+for _name in _FORMULAS:
+    _enter_formula(_name)
+
+
+@_primitive("LogSoftmaxGrad")
+@in_floats
+def _log_softmax(y: Tensor, dy: Tensor, *, axis: int = -1) -> Tensor:
+    return dy - F.exp(y) * F.sum(dy, axis, True)
+
+
+@_primitive("DropoutGrad")
+@in_floats
+def _dropout(dy: Tensor, mask: Tensor, *, keep_prob: float = 0.5) -> Tensor:
+    return dy * mask / keep_prob
+
+
+def _enter_extreme(name: str, forward: Any) -> None:
+    @_primitive(name)
+    def gradient(
+        x: Tensor, y: Tensor, dy: Tensor, *, grad_x: bool = True, grad_y: bool = True
+    ) -> Any:
+        """Gives both, as MindSpore does. The flags only say which will be read."""
+        return pulled(forward, dy, x, y)
+
+
+_enter_extreme("MaximumGrad", F.maximum)
+_enter_extreme("MinimumGrad", F.minimum)
+
+
+def _other_axes(x: Tensor, data_format: _Format) -> tuple[int, Ints]:
+    """The axis of the channels, and the rest."""
+    if x.ndim < 2:
+        raise ShapeError(f"needs a batch and channels, got {x._type}")
+    channels = x.ndim - 1 if data_format == "NHWC" else 1
+    return channels, tuple(axis for axis in range(x.ndim) if axis != channels)
+
+
+@_primitive("BiasAddGrad")
+def _bias_add(dy: Tensor, *, data_format: _Format = "NCHW") -> Tensor:
+    return reduce("sum", dy, _other_axes(dy, data_format)[1])
+
+
+def _moving_with(x: Tensor, axes: Ints, *saved: Tensor) -> list[Tensor]:
+    """A saved mean and variance, with the derivatives that they have as functions of x."""
+    own = (restored(moment, axes, x) for moment in moments(widened(x), axes))
+    pairs = zip(saved, own, strict=True)
+    return [F.stop_gradient(old) + (new - F.stop_gradient(new)) for old, new in pairs]
+
+
+def _through_moments(dy: Tensor, standard: Tensor, axes: Ints) -> Tensor:
+    """What is left of a standardized tensor's cotangent, once its mean and variance move too."""
+    return dy - F.mean(dy, axes, True) - standard * F.mean(dy * standard, axes, True)
+
+
+@_primitive("BatchNormGrad")
+def _batch_norm(
+    dy: Tensor,
+    x: Tensor,
+    scale: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    reserve: Tensor,
+    *,
+    is_training: bool = False,
+    epsilon: float = 1e-5,
+    data_format: _Format = "NCHW",
+) -> tuple[Tensor, ...]:
+    """`reserve` is a device's scratch space, which holds nothing that is needed here."""
+    channels, axes = _other_axes(x, data_format)
+    gain, mean, variance = (spread(v, (channels,), x.shape) for v in (scale, mean, variance))
+    saved = mean, variance
+    mean, variance = _moving_with(x, axes, *saved) if is_training else F.stop_gradient(saved)
+    dy, factor = widened(dy), F.rsqrt(widened(variance) + epsilon)
+    standard = (widened(x) - mean) * factor
+    dx = (_through_moments(dy, standard, axes) if is_training else dy) * gain * factor
+    sums = (convert(F.sum(term, axes), dtype_of(scale)) for term in (dy * standard, dy))
+    return convert(dx, dtype_of(x)), *sums
+
+
+@_primitive("LayerNormGrad")
+def _layer_norm(
+    x: Tensor,
+    dy: Tensor,
+    variance: Tensor,
+    mean: Tensor,
+    gamma: Tensor,
+    *,
+    begin_norm_axis: int = 1,
+    begin_params_axis: int = 1,
+) -> tuple[Tensor, ...]:
+    """It has no attribute for the forward op's epsilon, and so takes MindSpore's constant."""
+    axes = tuple(range(axis_of(begin_norm_axis, x.ndim), x.ndim))
+    mean, variance = _moving_with(x, axes, mean, variance)
+    dy, factor = widened(dy), F.rsqrt(variance + 1e-12)
+    standard = (widened(x) - mean) * factor
+    dx = _through_moments(dy * gamma, standard, axes) * factor
+    leading = tuple(range(axis_of(begin_params_axis, x.ndim)))
+    sums = (F.sum(term, leading) if leading else term for term in (dy * standard, dy))
+    return convert(dx, dtype_of(x)), *(convert(total, dtype_of(gamma)) for total in sums)
+
+
+class _Conv2DBackpropFilter(Conv2DTranspose):
+    """<conv(x, w), dy> is <x, transposed(dy, w)>, so the two have one gradient for w."""
+
+    @public("Conv2DBackpropFilter")
+    def __call__(self, dy: Tensor, x: Tensor, filter_sizes: Sequence[int]) -> Any:
+        transposed = super().__call__
+        return pulled(lambda w: transposed(dy, w, x.shape), x, stand_in(filter_sizes, dy))
+
+
+_Conv2DBackpropFilter.__name__ = "Conv2DBackpropFilter"
+_names.enter("Conv2DBackpropFilter", _Conv2DBackpropFilter)
+
+
+@_primitive("AvgPool3DGrad")
+def _avg_pool3d(
+    shape: Sizes | Tensor,
+    dy: Tensor,
+    *,
+    kernel_size: Sizes = 1,
+    strides: Sizes = 1,
+    pads: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int = 0,
+    data_format: Literal["NCDHW"] = "NCDHW",
+    pad_mode: str = "pad",
+) -> Any:
+    counting = ceil_mode, count_include_pad, divisor_override
+    pool = P.AvgPool3D(kernel_size, strides, pad_mode, pads, *counting, data_format)
+    return pulled(pool, dy, stand_in(shape, dy))
+
+
+def _enter_adaptive(rank: int) -> None:
+    @_primitive(f"AdaptiveAvgPool{rank}DGrad")
+    def average(dy: Tensor, shape: Sizes | Tensor) -> Any:
+        pool = getattr(P, f"AdaptiveAvgPool{rank}D")(dy.shape[-rank:])
+        return pulled(pool, dy, stand_in(shape, dy))
+
+    @_primitive(f"AdaptiveMaxPool{rank}DGrad")
+    def largest(dy: Tensor, x: Tensor, argmax: Tensor) -> Tensor:
+        """`argmax` counts within a channel."""
+        flat = [merged(v, v.ndim - rank, rank) for v in (F.zeros_like(x), argmax, dy)]
+        return F.reshape(F.tensor_scatter_elements(*flat, -1, "add"), x.shape)
+
+
+_enter_adaptive(2)
+_enter_adaptive(3)
+
+
+@_primitive("MirrorPadGrad")
+def _mirror_pad(dy: Tensor, paddings: Tensor, *, mode: str = "REFLECT") -> Any:
+    widths = integers(paddings.sum(1), "paddings")
+    shape = [size - width for size, width in zip(dy.shape, widths, strict=True)]
+    return pulled(lambda x: P.MirrorPad(mode)(x, paddings), dy, stand_in(shape, dy))
+
+
+@_primitive("ROIAlignGrad")
+def _roi_align(
+    dy: Tensor,
+    rois: Tensor,
+    shape: Sizes | Tensor,
+    *,
+    pooled_height: int,
+    pooled_width: int,
+    spatial_scale: float,
+    sample_num: int = 2,
+) -> Any:
+    align = P.ROIAlign(pooled_height, pooled_width, spatial_scale, sample_num)
+    return pulled(lambda x: align(x, rois), dy, stand_in(shape, dy))
+
+
+@_primitive("NLLLossGrad")
+def _nll_loss(
+    logits: Tensor,
+    dy: Tensor,
+    labels: Tensor,
+    weight: Tensor,
+    total_weight: Tensor,
+    *,
+    reduction: _Reduction = "mean",
+    ignore_index: int = -100,
+) -> Any:
+    loss = P.NLLLoss("none" if reduction == "none" else "sum", ignore_index)
+    dy = dy / total_weight if reduction == "mean" else dy
+    return pulled(lambda x: loss(x, labels, weight), dy, logits)

@@ -1,0 +1,33 @@
+"""Fills a module with primitives."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from sporec._public import public
+from sporec.ops._primitive import Primitive, primitive_class
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+class Namespace:
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._names = names
+        names["__all__"] = []
+
+    def enter(self, name: str, made: type[Primitive]) -> None:
+        assert name not in self._names, f"{name} is defined twice"
+        self._names[name] = made
+        self._names["__all__"].append(name)
+
+    def primitive(self, *names: str) -> Callable[[_F], _F]:
+        """Makes a primitive whose attributes are a function's keyword-only parameters."""
+
+        def decorate(function: _F) -> _F:
+            parameters = inspect.signature(function).parameters.values()
+            attributes = [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
+            for name in names:
+                self.enter(name, primitive_class(name, public(name)(function), attributes))
+            return function
+
+        return decorate
