@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sporec import _trees
+from sporec import _lacking, _trees
 from sporec._capture import converted
 from sporec._gradients import Watched, Weights, split_sens
 from sporec._mutable import MutableList, MutableTuple
@@ -20,6 +20,8 @@ from sporec.ops._multitype import MultitypeFuncGraph
 __all__ = ["GradOperation", "HyperMap", "Map", "MultitypeFuncGraph"]
 __all__ += ["add_flags", "clip_by_value", "hyper_add", "ones_like", "zeros_like"]
 __all__ += ["clip_by_global_norm"]
+__path__: list[str] = []  # for the deep import paths
+__getattr__ = _lacking.in_module(__name__)
 
 
 class GradOperation:

@@ -15,6 +15,8 @@ from sporec.ops import functional as F
 from sporec.ops._arguments import positive, within
 from sporec_dialects import ShapeError
 
+__all__ = ["ConstantLR", "CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR"]
+__all__ += ["LinearLR", "MultiStepLR", "PolynomialLR", "ReduceLROnPlateau", "StepLR"]
 __getattr__ = _lacking.in_module(__name__)
 
 
