@@ -146,3 +146,14 @@ def test_a_hard_gumbel_sample_has_the_soft_gradient():
 
     assert gradient(False).any()
     np.testing.assert_array_equal(gradient(True), gradient(False))
+
+
+def test_distribution_objects_sample_with_their_own_moments():
+    from sporec.nn.probability import distribution as msd
+
+    ms.set_seed(0)
+    made = msd.Normal(1.0, 2.0), msd.Uniform(-1.0, 3.0), msd.Bernoulli(0.3)
+    for one in (*made, msd.Categorical([0.2, 0.0, 0.8])):
+        drawn = one.sample((20000,)).asnumpy()
+        assert drawn.mean() == pytest.approx(one.mean().item(), abs=0.05)
+        assert drawn.var() == pytest.approx(one.var().item(), rel=0.05)

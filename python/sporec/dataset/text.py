@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +16,14 @@ from sporec.dataset._readers import lines_of
 from sporec.dataset.transforms import TypeCast
 from sporec_dialects.tensors import Array
 
-__all__ = ["Lookup", "Vocab", "WhitespaceTokenizer"]
+__all__ = [
+    "Lookup",
+    "PythonTokenizer",
+    "Truncate",
+    "UnicodeCharTokenizer",
+    "Vocab",
+    "WhitespaceTokenizer",
+]
 __getattr__ = _lacking.in_module(__name__)
 
 
@@ -110,17 +117,43 @@ class Lookup:
         return self._cast(ids).reshape(np.shape(tokens))
 
 
-class WhitespaceTokenizer:
+class Truncate:
+    def __init__(self, max_seq_len: int) -> None:
+        self.max_seq_len = max_seq_len
+
+    def __call__(self, tokens: Any) -> Array:
+        return np.asarray(tokens)[..., : self.max_seq_len]
+
+
+class PythonTokenizer:
+    def __init__(self, tokenizer: Callable[[str], Sequence[str]]) -> None:
+        self.tokenizer = tokenizer
+
+    def __call__(self, text: Any) -> Array:
+        return np.array(self.tokenizer(np.asarray(text).item()))
+
+
+class _PatternTokenizer:
     """`with_offsets` adds where each token starts and ends, in bytes of UTF-8."""
+
+    _token: str
 
     def __init__(self, with_offsets: bool = False) -> None:
         self.with_offsets = with_offsets
 
     def __call__(self, text: Any) -> Array | tuple[Array, ...]:
         line = np.asarray(text).item()
-        tokens = np.array(line.split() or [""])
+        spans = [match.span() for match in re.finditer(self._token, line)] or [(0, 0)]
+        tokens = np.array([line[start:end] for start, end in spans])
         if not self.with_offsets:
             return tokens
         offsets = np.cumsum([0, *(len(letter.encode()) for letter in line)], dtype=np.uint32)
-        spans = [match.span() for match in re.finditer(r"\S+", line)] or [(0, 0)]
         return tokens, *offsets[np.transpose(spans)]
+
+
+class WhitespaceTokenizer(_PatternTokenizer):
+    _token = r"\S+"
+
+
+class UnicodeCharTokenizer(_PatternTokenizer):
+    _token = r"(?s)."

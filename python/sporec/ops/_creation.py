@@ -5,11 +5,11 @@ from typing import Any
 
 import ml_dtypes
 
-from sporec import _tape
+from sporec import _tape, _trees
 from sporec._numbers import is_number, number_dtype, number_of
 from sporec._tape import apply
 from sporec.common.dtype import Type, _to_numpy, bool_, float32, float64, int64
-from sporec.common.tensor import Tensor
+from sporec.common.tensor import Tensor, is_tensor
 from sporec.ops._arguments import Sizes, axis_of, choice, integer, integers, positive
 from sporec.ops._logic import equal, where
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, promoted, spread
@@ -130,8 +130,9 @@ def sequence_mask(lengths: Tensor, maxlen: int | None = None) -> Tensor:
 
 
 @op("Identity", also=["deepcopy"])
-def identity(x: Tensor) -> Tensor:
-    return Tensor(x)
+def identity(x: Any) -> Any:
+    """As in a MindSpore graph, it takes any nest of values."""
+    return _trees.mapped(Tensor, x, is_tensor)
 
 
 @primitive("IdentityN")
@@ -166,7 +167,7 @@ def scalar_to_tensor(input_x: Operand, dtype: Type = float32) -> Tensor:
 @op("TupleToArray")
 def tuple_to_array(input_x: tuple[Operand, ...]) -> Tensor:
     """The first number decides between int32 and float32."""
-    if not isinstance(input_x, tuple) or not input_x:
+    if not isinstance(input_x, tuple | range) or not input_x:
         raise DTypeError("needs a tuple of at least one number")
     dtype = F32 if number_dtype(_number(input_x[0])) == F64 else I32
     return stack([convert(_number(x), dtype) for x in input_x])

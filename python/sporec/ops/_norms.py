@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
 from sporec.common.dtype import Type
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, choice, integers
+from sporec.ops._arguments import Axes, Count, Sizes, axes_of, axis_of, choice, integers
 from sporec.ops._arithmetic import maximum, sqrt
 from sporec.ops._decompositions import svd
+from sporec.ops._linear_algebra import inverse
 from sporec.ops._logic import cast, where
 from sporec.ops._operands import check_alike, common_shape, convert, dtype_of, fitted, in_floats
 from sporec.ops._reductions import amax, amin, reduce, root, sum
-from sporec.ops._regions import taken
+from sporec.ops._regions import merged, taken
 from sporec.ops._shapes import expand_dims, movedim
 from sporec.ops._spellings import op, primitive
 from sporec_dialects import DTypeError, ShapeError
@@ -90,7 +91,7 @@ def norm(
 
 @primitive("LpNorm")
 def _lp_norm(
-    input: Tensor, *, axis: Sizes, p: int = 2, keep_dims: bool = False, epsilon: float = 1e-12
+    input: Tensor, *, axis: Sizes, p: Count = 2, keep_dims: bool = False, epsilon: float = 1e-12
 ) -> Tensor:
     return maximum(_norm(input, p, axis, keep_dims), epsilon)
 
@@ -140,29 +141,25 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     return _norm(input - other, p, None)
 
 
-def _distances(a: Tensor, b: Tensor, p: float) -> Tensor:
-    if p < 0:
-        raise ShapeError(f"needs 'p' of at least 0, got {p}")
-    return _norm(a - b, p, -1)
-
-
 @op("Cdist", attributes=["p"])
 @in_floats
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
         raise ShapeError(f"needs rows of one length, got {x1._type} and {x2._type}")
-    return _distances(expand_dims(x1, -2), expand_dims(x2, -3), p)
+    if p < 0:
+        raise ShapeError(f"needs 'p' of at least 0, got {p}")
+    return _norm(expand_dims(x1, -2) - expand_dims(x2, -3), p, -1)
 
 
 @op("Pdist", attributes=["p"])
 @in_floats
-def pdist(input: Tensor, p: float = 2.0) -> Tensor:
+def pdist(input: Tensor, p: Annotated[float, "[0, inf]"] = 2.0) -> Tensor:
     """Between each two rows, in the order of the upper triangle."""
     if input.ndim < 2:
         raise ShapeError(f"needs a matrix, got {input._type}")
-    pairs = np.triu_indices(input.shape[-2], 1)
-    first, second = (taken(input, input.ndim - 2, Tensor(rows)) for rows in pairs)
-    return _distances(first, second, p)
+    # Gathering the pairs first would halve the work, but have the gradient store every pair.
+    axis, above = input.ndim - 2, np.flatnonzero(~np.tri(input.shape[-2], dtype=bool))
+    return taken(merged(cdist(input, input, p), axis, 2), axis, Tensor(above))
 
 
 @op()
@@ -171,3 +168,11 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     shape = common_shape(x1.shape, x2.shape)
     a, b = (fitted(x, dtype_of(x), shape) for x in (x1, x2))
     return sum(a * b, dim) / maximum(_norm(a, 2, dim) * _norm(b, 2, dim), eps)
+
+
+@op()
+def cond(A: Tensor, p: _Order | None = None) -> Tensor:
+    """The condition number of each matrix, by default in the spectral norm."""
+    if p in (None, 2, -2):
+        return matrix_norm(A, p or 2) / matrix_norm(A, -(p or 2))
+    return matrix_norm(A, p) * matrix_norm(inverse(A), p)

@@ -21,6 +21,21 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "scalar_floordiv": operator.floordiv,
     "scalar_uadd": operator.pos,
     "scalar_usub": operator.neg,
+    "scalar_log": math.log,
+    "scalar_max": max,
+    "scalar_min": min,
+    "bool_not": operator.not_,
+    "bool_and": operator.and_,
+    "bool_or": operator.or_,
+    **dict.fromkeys(("bool_eq", "string_eq", "tuple_equal", "list_equal"), operator.eq),
+    "string_concat": operator.concat,
+    "tuple_reversed": lambda items: items[::-1],
+    "tuple_setitem": lambda items, at, value: tuple(_with_item(list(items), at, value)),
+    "list_setitem": lambda items, at, value: _with_item(list(items), at, value),
+    "dict_setitem": lambda items, key, value: {**items, key: value},
+    "make_dict": lambda keys, values: dict(zip(keys, values, strict=True)),
+    "in_dict": lambda key, items: key in items,
+    "not_in_dict": lambda key, items: key not in items,
     "tuple_len": len,
     "list_len": len,
     "shape_mul": math.prod,
@@ -31,6 +46,11 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "is_": operator.is_,
     "is_not": operator.is_not,
 }
+
+
+def _with_item(items: list[Any], at: int, value: Any) -> list[Any]:
+    items[at] = value
+    return items
 
 
 def named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -62,17 +82,6 @@ def is_sequence_value_unknown(shape: Sequence[Any]) -> bool:
 def is_sequence_shape_unknown(shape: Sequence[Any]) -> bool:
     """Never: each length is compiled on its own."""
     return False
-
-
-@export()
-def cond(
-    pred: Any,
-    true_fn: Callable[..., Any],
-    false_fn: Callable[..., Any],
-    operands: Sequence[Any] = (),
-) -> Any:
-    on_true, on_false = converted(true_fn), converted(false_fn)
-    return choose(pred, lambda: on_true(*operands), lambda: on_false(*operands), OPERATOR)
 
 
 @primitive("Assert")

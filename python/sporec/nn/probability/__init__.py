@@ -1,0 +1,5 @@
+"""Probability distributions."""
+
+from sporec import _lacking
+
+__getattr__ = _lacking.in_module(__name__)
