@@ -15,8 +15,8 @@ class DTypeError(OpError, TypeError):
     pass
 
 
-class BoundsError(RuntimeError, IndexError):
-    """An index that is data lies outside its axis. MindSpore's programs expect the first base."""
+class BoundsError(RuntimeError, IndexError, ValueError):
+    """An index that is data lies outside its axis. MindSpore's kernels raise each base."""
 
 
 class IRError(Exception):

@@ -4,7 +4,7 @@ import inspect
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -45,12 +45,31 @@ _KINDS: dict[Any, _Kind] = {
 }
 
 
+def within(interval: str, **values: Any) -> None:
+    """Checks that each number lies in an interval such as "[0, 1)" or "(0, inf)"."""
+    low, high = map(float, interval[1:-1].split(","))
+    for name, value in values.items():
+        is_above = value >= low if interval[0] == "[" else value > low
+        if not (is_above and (value <= high if interval[-1] == "]" else value < high)):
+            raise ShapeError(f"needs '{name}' in {interval}, got {value}")
+
+
 class _Parameter:
-    def __init__(self, name: str, kinds: Sequence[_Kind], choices: Sequence[Any]) -> None:
-        self.name, self.kinds, self.choices = name, kinds, choices
+    def __init__(
+        self, name: str, kinds: Sequence[_Kind], choices: Sequence[Any], interval: str | None
+    ) -> None:
+        self.name, self.kinds, self.choices, self.interval = name, kinds, choices, interval
         self.classes = tuple(cls for kind in kinds for cls in kind.classes)
+        self.sufficient = () if interval else self.classes  # a value of these needs no check
 
     def check(self, value: Any) -> None:
+        self._check_kind(value)
+        if self.interval:
+            for number in value if isinstance(value, tuple | list) else [value]:
+                if isinstance(number, int | float):
+                    within(self.interval, **{self.name: number})
+
+    def _check_kind(self, value: Any) -> None:
         if isinstance(value, self.classes) or any(kind.also(value) for kind in self.kinds):
             return
         if any(isinstance(value, type(choice)) for choice in self.choices):
@@ -63,8 +82,12 @@ class _Parameter:
 
 def _parameter(name: str, annotation: Any) -> _Parameter | None:
     """None if the annotation allows a kind of value that is not checked."""
+    interval = None
+    if typing.get_origin(annotation) is Annotated:
+        annotation, interval = typing.get_args(annotation)
     is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
-    kinds, choices = {}, []
+    kinds: dict[_Kind, None] = {}
+    choices: list[Any] = []
     for member in typing.get_args(annotation) if is_union else [annotation]:
         origin = typing.get_origin(member) or (type(None) if member is None else member)
         if origin is Literal:
@@ -73,11 +96,12 @@ def _parameter(name: str, annotation: Any) -> _Parameter | None:
             kinds[_KINDS[origin]] = None
         else:
             return None
-    return _Parameter(name, list(kinds), choices)
+    return _Parameter(name, list(kinds), choices, interval)
 
 
 class Annotations:
-    """A wrong type is a TypeError, and a wrong choice of a `Literal` a ValueError."""
+    """A wrong type is a TypeError. A wrong choice of a `Literal` is a ValueError, and so is a
+    number outside the interval of an `Annotated[float, "[0, 1)"]`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._positional: list[_Parameter | None] = []
@@ -92,7 +116,7 @@ class Annotations:
 
     def check(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         for parameter, value in zip(self._positional, args, strict=False):
-            if parameter and not isinstance(value, parameter.classes):
+            if parameter and not isinstance(value, parameter.sufficient):
                 parameter.check(value)
         for name, value in kwargs.items():
             if name in self._named:

@@ -142,3 +142,18 @@ def test_a_determinant_has_a_second_derivative():
 
     second = ms.jit(ms.grad(ms.grad(cubic)))(Tensor(0.5, ms.float64))
     assert float(second) == pytest.approx(6 * 0.5 + 2 * np.trace(a))
+
+
+def test_a_positional_max_has_no_indices_in_graph_mode():
+    class Peaks(ms.nn.Cell):
+        def construct(self, x):
+            return x.max(1), x.min(dim=1)
+
+    x = Tensor([[1.0, 3.0], [4.0, 2.0]])
+    assert [part.tolist() for part in Peaks()(x)[0]] == [[3, 4], [1, 0]]
+    ms.set_context(mode=ms.GRAPH_MODE)
+    try:
+        highest, (_, lowest_at) = Peaks()(x)
+    finally:
+        ms.set_context(mode=ms.PYNATIVE_MODE)
+    assert (highest.tolist(), lowest_at.tolist()) == ([3, 4], [0, 1])

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from sporec import ops
 from sporec._public import public
-from sporec.ops._spellings import with_synonyms
+from sporec.ops._keywords import with_synonyms
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

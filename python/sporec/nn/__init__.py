@@ -15,9 +15,11 @@ from sporec.nn._descent_optimizers import *
 from sporec.nn._dropout import *
 from sporec.nn._embedding import *
 from sporec.nn._gradient_cells import *
+from sporec.nn._images import *
 from sporec.nn._linear import *
 from sporec.nn._loss_scale import *
 from sporec.nn._losses import *
+from sporec.nn._math import *
 from sporec.nn._normalization import *
 from sporec.nn._optimizer import *
 from sporec.nn._padding import *

@@ -68,6 +68,7 @@ class _Conv(Spatial):
             height + sizes for sizes in (window.sizes, window.strides, window.dilations)
         )
         self.pad_mode, self.padding, self.has_bias = pad_mode, padding, has_bias
+        self.weight_init, self.bias_init = weight_init, bias_init
         self.data_format = data_format or ("NCDHW" if self._rank == 3 else "NCHW")
         filters, depth = (out_channels, in_channels)[:: -1 if self._is_transposed else 1]
         shape = [filters, *self.kernel_size]

@@ -13,7 +13,7 @@ from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops import operations as P
 from sporec.ops._activations import rounded_once
-from sporec.ops._arguments import choice, within
+from sporec.ops._arguments import PositiveFloat, choice, within
 from sporec.ops._classification import picked, softmax_cross_entropy
 from sporec.ops._ctc import Lengths
 from sporec.ops._losses import (
@@ -74,7 +74,7 @@ def _ctc_loss(
 
 
 @public("DiceLoss")
-def _dice_loss(logits: Tensor, label: Tensor, smooth: float = 1e-5) -> Tensor:
+def _dice_loss(logits: Tensor, label: Tensor, smooth: PositiveFloat = 1e-5) -> Tensor:
     check_same_shape(logits, label)
     return 1 - 2 * (logits * label).sum() / ((logits * logits + label * label).sum() + smooth)
 
@@ -162,6 +162,7 @@ class TripletMarginLoss(LossBase):
 
 
 class TripletMarginWithDistanceLoss(LossBase):
+    @public("TripletMarginWithDistanceLoss")
     def __init__(
         self,
         distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,

@@ -18,10 +18,9 @@ from sporec.ops._normalization import (
     layer_norm_with_moments,
     lrn,
     moments,
-    real,
     track,
 )
-from sporec.ops._operands import convert, dtype_of
+from sporec.ops._operands import convert, dtype_of, real
 from sporec.ops._shapes import reshape
 from sporec_dialects import ShapeError
 
@@ -58,6 +57,7 @@ class _Tracking(_Affine):
         super().__init__()
         within("[0, 1]", momentum=momentum)
         self.num_features, self.eps, self.momentum = positive(size, "num_features"), eps, momentum
+        self.gamma_init, self.beta_init, self.moving_mean_init, self.moving_var_init = inits
         self.moving_mean, self.moving_variance = (
             Parameter(initializer(init, size, dtype), name, requires_grad=False)
             for name, init in zip(("mean", "variance"), inits[2:], strict=True)

@@ -125,11 +125,12 @@ class _LPPool(Spatial):
         ceil_mode: bool = False,
     ) -> None:
         super().__init__()
-        self._arguments = norm_type, kernel_size, stride, ceil_mode
+        self.norm_type, self.kernel_size = norm_type, kernel_size
+        self.stride, self.ceil_mode = stride, ceil_mode
 
     @replayed
     def construct(self, x: Tensor) -> Tensor:
-        return lp_pool(self._rank, x, *self._arguments)
+        return lp_pool(self._rank, x, self.norm_type, self.kernel_size, self.stride, self.ceil_mode)
 
 
 class _AdaptiveAvgPool(Spatial):

@@ -25,25 +25,18 @@ from sporec.ops._arithmetic import (
 )
 from sporec.ops._effects import assign, stop_gradient
 from sporec.ops._logic import cast, where
-from sporec.ops._operands import convert, dtype_of, in_floats, spread, widened
+from sporec.ops._operands import convert, dtype_of, in_floats, real, spread, widened
 from sporec.ops._random import rand_like
 from sporec.ops._reductions import reduce, restored
 from sporec.ops._spellings import op, primitive
 from sporec.ops._splits import split
-from sporec_dialects import DTypeError, ShapeError
+from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import BOOL, FLOATS, Ints
+from sporec_dialects.tensors import BOOL, Ints
 
 _F = TypeVar("_F", bound=Callable[..., Tensor])
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-
-
-def real(x: Tensor) -> Tensor:
-    """A floating-point tensor, in at least single precision."""
-    if dtype_of(x) not in FLOATS:
-        raise DTypeError(f"needs a floating-point tensor, got {x._type}")
-    return widened(x)
 
 
 def rounded_once(function: _F) -> _F:

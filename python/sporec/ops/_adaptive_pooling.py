@@ -7,10 +7,10 @@ import numpy as np
 
 from sporec._tape import apply, public
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes
+from sporec.ops._arguments import PositiveSizes, Sizes, choice
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
-from sporec.ops._operands import convert, dtype_of, spread, widened
+from sporec.ops._operands import convert, dtype_of, fitted, spread, widened
 from sporec.ops._pooling import averages, first_at, max_pool
 from sporec.ops._random import rand
 from sporec.ops._reductions import reduce
@@ -60,12 +60,17 @@ def averaged_to(x: Tensor, output_size: OutputSize, rank: int) -> Tensor:
     return convert(y, dtype_of(x))
 
 
-def _largest(values: Tensor, positions: Tensor, sizes: Ints) -> tuple[Tensor, Tensor]:
-    """The maximum of each bin of [N, C, bins, elements], and the first position that has it."""
-    largest = merged(max_pool(values, Window.of(2, (1, values.shape[3]), 1, "valid")), 2, 2)
-    first = first_at(largest, values, positions, (3,), np.iinfo(I64).max)
-    shape = values.shape[:2] + sizes
-    return reshape(largest, shape), reshape(first, shape)
+def _largest(x: Tensor, positions: Tensor, sizes: Ints) -> tuple[Tensor, Tensor]:
+    """The maximum of each bin, and the first position in its channel that has it.
+
+    `positions` is [bins, elements], or that for each sample and channel.
+    """
+    lines = merged(x, 2, len(sizes))
+    values = taken(lines, 2, positions, batch=positions.ndim - 2)
+    positions = fitted(positions, I64, values.shape)
+    first = first_at(reduce("max", values, 3), values, positions, (3,), lines.shape[2])
+    first = reshape(first, x.shape[:2] + sizes)
+    return taken(lines, 2, first, batch=2), first  # so that the gradient scatters only the winners
 
 
 def _maxima(x: Tensor, output_size: OutputSize, rank: int, return_indices: bool) -> Any:
@@ -78,8 +83,7 @@ def _maxima(x: Tensor, output_size: OutputSize, rank: int, return_indices: bool)
         positions, ends = _bins(size, count)
         both = np.add.outer(table * size, np.minimum(positions, ends - 1)).swapaxes(1, 2)
         table = both.reshape(len(table) * count, -1)
-    values = taken(merged(x, 2, rank), 2, Tensor(table))
-    largest, first = _largest(values, spread(Tensor(table), (2, 3), values.shape), sizes)
+    largest, first = _largest(x, Tensor(table), sizes)
     return (largest, convert(first, I32) if rank == 3 else first) if return_indices else largest
 
 
@@ -114,7 +118,7 @@ def _fractional_maxima(
         line = expand_dims(starts, 3) + apply(core.Iota(0, (width,), I64))
         lines.append(spread(line, axes, x.shape[:2] + sizes + kernel))
     positions = merged(merged(flat_index(lines, x.shape[2:]), 2, rank), 3, rank)
-    return _largest(taken(merged(x, 2, rank), 2, positions, batch=2), positions, sizes)
+    return _largest(x, positions, sizes)
 
 
 @public("FractionalMaxPool")
@@ -159,3 +163,21 @@ def _adaptive_max_pool2d(input: Tensor, *, output_size: OutputSize) -> Any:
 @primitive("AdaptiveMaxPool3D")
 def _adaptive_max_pool3d(x: Tensor, output_size: Sizes) -> Any:
     return adaptive_max_pool(3, x, per_axis(output_size, "output_size", 3), True)
+
+
+def _fractional_primitive(rank: int, name: str, layout: str) -> None:
+    @primitive(name)
+    def pool(
+        x: Tensor,
+        random_samples: Tensor,
+        *,
+        ksize: PositiveSizes,
+        output_shape: PositiveSizes,
+        data_format: str = layout,
+    ) -> Any:
+        choice(data_format, "data_format", [layout])
+        return fractional_max_pool(rank, x, ksize, output_shape, None, True, random_samples)
+
+
+_fractional_primitive(2, "FractionalMaxPoolWithFixedKsize", "NCHW")
+_fractional_primitive(3, "FractionalMaxPool3DWithFixedKsize", "NCDHW")

@@ -2,13 +2,21 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
+from sporec._annotations import within as within
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects.tensors import Ints
 
 Axes = int | Sequence[int] | None
 Sizes = int | Sequence[int]
+# The ranges that a primitive's or a layer's constructor checks, as a function's call does.
+Count = Annotated[int, "[0, inf)"]
+PositiveInt = Annotated[int, "[1, inf)"]
+PositiveSizes = Annotated[Sizes, "[1, inf)"]
+Widths = Annotated[Sizes, "[0, inf)"]
+Probability = Annotated[float, "[0, 1]"]
+PositiveFloat = Annotated[float, "(0, inf)"]
 
 
 def integer(value: Any, name: str) -> int:
@@ -62,12 +70,3 @@ def refuse(owner: str, **given: bool) -> None:
     for name, is_given in given.items():
         if is_given:
             raise NotImplementedError(f"{owner} does not support this value of '{name}'")
-
-
-def within(interval: str, **values: Any) -> None:
-    """Checks that each number lies in an interval such as "[0, 1)" or "(0, inf)"."""
-    low, high = map(float, interval[1:-1].split(","))
-    for name, value in values.items():
-        is_above = value >= low if interval[0] == "[" else value > low
-        if not (is_above and (value <= high if interval[-1] == "]" else value < high)):
-            raise ShapeError(f"needs '{name}' in {interval}, got {value}")

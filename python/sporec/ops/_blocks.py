@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from string import digits
+from typing import Annotated
 
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, integers, positive
+from sporec.ops._arguments import PositiveSizes, Sizes, integers, positive
 from sporec.ops._padding import pad, pairs_of
 from sporec.ops._shapes import reshape, transpose
 from sporec.ops._spellings import op, primitive
 from sporec_dialects import ShapeError
 
 _Margins = Sequence[Sequence[int]]
+_Side = Annotated[int, "[2, inf)"]
 
 
 def _regrouped(x: Tensor, source: str, target: str, **sizes: int) -> Tensor:
@@ -54,18 +56,18 @@ def _channel_shuffle(x: Tensor, *, group: int) -> Tensor:
 
 
 def _square_block(x: Tensor, size: int) -> int:
-    if x.ndim != 4 or size < 2:
-        raise ShapeError(f"needs 4 dimensions and a block of at least 2, got {x._type} and {size}")
+    if x.ndim != 4:
+        raise ShapeError(f"needs 4 dimensions, got {x._type}")
     return size
 
 
 @primitive("DepthToSpace")
-def _depth_to_space(x: Tensor, *, block_size: int) -> Tensor:
+def _depth_to_space(x: Tensor, *, block_size: _Side) -> Tensor:
     return _regrouped(x, "ijc h w", "c hi wj", i=_square_block(x, block_size), j=block_size)
 
 
 @primitive("SpaceToDepth")
-def _space_to_depth(x: Tensor, *, block_size: int) -> Tensor:
+def _space_to_depth(x: Tensor, *, block_size: _Side) -> Tensor:
     return _regrouped(x, "c hi wj", "ijc h w", i=_square_block(x, block_size), j=block_size)
 
 
@@ -91,7 +93,7 @@ def space_to_batch_nd(input_x: Tensor, block_size: Sizes, paddings: _Margins) ->
 
 
 @op("BatchToSpaceND", attributes=["block_shape", "crops"])
-def batch_to_space_nd(input_x: Tensor, block_shape: Sizes, crops: _Margins) -> Tensor:
+def batch_to_space_nd(input_x: Tensor, block_shape: PositiveSizes, crops: _Margins) -> Tensor:
     in_space, in_batch, sizes = _layouts(input_x, block_shape, crops)
     widths = [-width for pair in pairs_of(crops)[::-1] for width in pair]
     return pad(_regrouped(input_x, in_batch, in_space, **sizes), widths)
@@ -101,15 +103,17 @@ primitive("BatchToSpaceNDV2")(batch_to_space_nd)
 
 
 @primitive("SpaceToBatchND")
-def _space_to_batch_nd(input_x: Tensor, *, block_shape: Sizes, paddings: _Margins) -> Tensor:
+def _space_to_batch_nd(
+    input_x: Tensor, *, block_shape: PositiveSizes, paddings: _Margins
+) -> Tensor:
     return space_to_batch_nd(input_x, block_shape, paddings)
 
 
 @primitive("SpaceToBatch")
-def _space_to_batch(input_x: Tensor, *, block_size: int, paddings: _Margins) -> Tensor:
+def _space_to_batch(input_x: Tensor, *, block_size: _Side, paddings: _Margins) -> Tensor:
     return space_to_batch_nd(input_x, _square_block(input_x, block_size), paddings)
 
 
 @primitive("BatchToSpace")
-def _batch_to_space(input_x: Tensor, *, block_size: int, crops: _Margins) -> Tensor:
+def _batch_to_space(input_x: Tensor, *, block_size: _Side, crops: _Margins) -> Tensor:
     return batch_to_space_nd(input_x, _square_block(input_x, block_size), crops)

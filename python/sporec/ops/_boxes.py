@@ -9,8 +9,7 @@ from sporec.ops._arguments import integer
 from sporec.ops._arithmetic import exp, log, maximum, minimum
 from sporec.ops._effects import stop_gradient
 from sporec.ops._grids import columns
-from sporec.ops._normalization import real
-from sporec.ops._operands import convert, dtype_of
+from sporec.ops._operands import convert, dtype_of, real
 from sporec.ops._regions import taken
 from sporec.ops._scan import Tensors, scan
 from sporec.ops._shapes import expand_dims, stack

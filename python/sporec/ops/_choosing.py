@@ -7,7 +7,7 @@ from sporec.common.dtype import Type, _to_numpy, int32, int64
 from sporec.common.tensor import Tensor
 from sporec.ops import _sampling as sample
 from sporec.ops._activations import softmax
-from sporec.ops._arguments import axis_of, positive
+from sporec.ops._arguments import PositiveInt, axis_of, positive
 from sporec.ops._logic import where
 from sporec.ops._operands import convert, dtype_of, widened
 from sporec.ops._regions import taken
@@ -38,7 +38,9 @@ def randperm(n: int, seed: int = 0, offset: int = 0, dtype: Type = int64) -> Ten
 
 
 @primitive("Randperm")
-def _randperm(n: Tensor, *, max_length: int = 1, pad: int = -1, dtype: Type = int32) -> Tensor:
+def _randperm(
+    n: Tensor, *, max_length: PositiveInt = 1, pad: int = -1, dtype: Type = int32
+) -> Tensor:
     if not 0 <= int(n) <= max_length:
         raise ShapeError(f"needs 'n' from 0 to the 'max_length' {max_length}, got {int(n)}")
     return _padded(randperm(int(n), -1, dtype=dtype), max_length, pad)

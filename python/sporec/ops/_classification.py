@@ -4,15 +4,15 @@ from typing import Literal
 
 from sporec._tape import public
 from sporec.common.tensor import Tensor
-from sporec.ops._activations import log_softmax, logsigmoid, real, relu, rounded_once
-from sporec.ops._arguments import within
+from sporec.ops._activations import log_softmax, logsigmoid, relu, rounded_once
+from sporec.ops._arguments import Probability, within
 from sporec.ops._arithmetic import exp, log
 from sporec.ops._creation import marks, ones_like
 from sporec.ops._cumulative import cumsum
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
 from sporec.ops._losses import Reduction, check_same_shape, reduced
-from sporec.ops._operands import convert, dtype_of, fitted, spread
+from sporec.ops._operands import convert, dtype_of, fitted, real, spread
 from sporec.ops._reductions import mean, reduce
 from sporec.ops._regions import in_range, integer_indices
 from sporec.ops._spellings import op, primitive
@@ -108,7 +108,7 @@ def _nll_loss(
     reduction: Reduction = "mean",
     ignore_index: int = -100,
 ) -> tuple[Tensor, Tensor]:
-    loss, total = _likelihood(real(logits), labels, weight, ignore_index, reduction)
+    loss, total = _likelihood(real(logits), labels, stop_gradient(weight), ignore_index, reduction)
     return convert(loss, dtype_of(logits)), convert(total, dtype_of(weight))
 
 
@@ -120,7 +120,7 @@ def cross_entropy(
     weight: Tensor | None = None,
     ignore_index: int = -100,
     reduction: Reduction = "mean",
-    label_smoothing: float = 0.0,
+    label_smoothing: Probability = 0.0,
 ) -> Tensor:
     """Targets are class indices if they are integers, and probabilities otherwise."""
     axis = _class_axis(input)

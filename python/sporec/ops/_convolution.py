@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from sporec._tape import apply, public
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, integers, positive
+from sporec.ops._arguments import PositiveSizes, Sizes, Widths, integers, positive
 from sporec.ops._primitive import Primitive
 from sporec.ops._regions import merged, moved
 from sporec.ops._shapes import expand_dims, swapaxes
@@ -237,12 +237,12 @@ def _depthwise(
     weight: Tensor,
     *,
     channel_multiplier: int,
-    kernel_size: Sizes,
+    kernel_size: PositiveSizes,
     mode: Literal[3] = 3,
     pad_mode: str = "valid",
-    pad: Sizes = 0,
-    stride: Sizes = 1,
-    dilation: Sizes = 1,
+    pad: Widths = 0,
+    stride: PositiveSizes = 1,
+    dilation: PositiveSizes = 1,
     group: Literal[1] = 1,
 ) -> Tensor:
     """The weight is [multiplier, C, height, width]."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 from sporec.common.api import value_and_grad
 from sporec.common.tensor import Tensor
-from sporec.ops._activations import log_softmax, real
+from sporec.ops._activations import log_softmax
 from sporec.ops._arguments import within
 from sporec.ops._arithmetic import exp, log, maximum
 from sporec.ops._creation import full, zeros
@@ -16,7 +16,7 @@ from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
 from sporec.ops._losses import Reduction, reduced
 from sporec.ops._masks import argwhere
-from sporec.ops._operands import convert, dtype_of
+from sporec.ops._operands import convert, dtype_of, real
 from sporec.ops._ranges import arange
 from sporec.ops._recurrent import frames_within
 from sporec.ops._reductions import reduce

@@ -1,6 +1,6 @@
 """QR and singular value decompositions, and the matrix exponential, as loops in float64.
 
-Like those of `_linear_algebra`, they are unblocked and are differentiated step by step.
+They are unblocked, and a gradient records the matrix at each step, so they suit small matrices.
 """
 
 from typing import Any, Literal

@@ -8,7 +8,7 @@ import numpy as np
 from sporec._tape import full, public
 from sporec.common.dtype import Type, int32, int64
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, axis_of, integer, integers
+from sporec.ops._arguments import Count, Sizes, axis_of, integer, integers
 from sporec.ops._creation import iota
 from sporec.ops._indexing import getitem, updated
 from sporec.ops._logic import where
@@ -72,12 +72,12 @@ def triu_indices(row: int, col: int, offset: int = 0, *, dtype: Type = int64) ->
 
 
 @primitive("TrilIndices")
-def _tril_indices(*, row: int, col: int, offset: int = 0, dtype: Type = int32) -> Tensor:
+def _tril_indices(*, row: Count, col: Count, offset: int = 0, dtype: Type = int32) -> Tensor:
     return _triangle(False, row, col, offset, dtype)
 
 
 @primitive("TriuIndices")
-def _triu_indices(*, row: int, col: int, offset: int = 0, dtype: Type = int32) -> Tensor:
+def _triu_indices(*, row: Count, col: Count, offset: int = 0, dtype: Type = int32) -> Tensor:
     return _triangle(True, row, col, offset, dtype)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sporec._tape import full, public
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import integers
+from sporec.ops._arguments import Probability, integers
 from sporec.ops._logic import where
 from sporec.ops._operands import convert, dtype_of, fitted, widened
 from sporec.ops._regions import along
@@ -97,13 +97,13 @@ class Dropout(Seeded):
 
 
 @primitive("Dropout2D")
-def _dropout_2d(x: Tensor, *, keep_prob: float = 0.5) -> tuple[Tensor, Tensor]:
-    return _channels(x, probability(keep_prob, "keep_prob"), 2)
+def _dropout_2d(x: Tensor, *, keep_prob: Probability = 0.5) -> tuple[Tensor, Tensor]:
+    return _channels(x, float(keep_prob), 2)
 
 
 @primitive("Dropout3D")
-def _dropout_3d(x: Tensor, *, keep_prob: float = 0.5) -> tuple[Tensor, Tensor]:
-    return _channels(x, probability(keep_prob, "keep_prob"), 3)
+def _dropout_3d(x: Tensor, *, keep_prob: Probability = 0.5) -> tuple[Tensor, Tensor]:
+    return _channels(x, float(keep_prob), 3)
 
 
 @primitive("DropoutGenMask")

@@ -12,6 +12,12 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
+@op("Real", method=True, also=["conj", "Conj"])
+def real(input: Tensor) -> Tensor:
+    """There are no complex dtypes."""
+    return input
+
+
 @op("Inv", method=True)
 def inv(x: Tensor) -> Tensor:
     """Unlike `reciprocal`, it keeps integers."""

@@ -17,8 +17,7 @@ from sporec.ops._convolution import convolve
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
 from sporec.ops._matmul import matmul
-from sporec.ops._normalization import real
-from sporec.ops._operands import convert, dtype_of
+from sporec.ops._operands import convert, dtype_of, real
 from sporec.ops._reductions import reduce
 from sporec.ops._regions import along, flat_index, in_range, merged, moved, taken
 from sporec.ops._resizing import cubic_weights
@@ -194,7 +193,7 @@ def _roi_align(
         extent, size = (end + roi_end_mode - start) * spatial_scale, features.shape[axis + 1]
         width = (extent if roi_end_mode else maximum(extent, 1)) / positive(bins, "pooled size")
         count = sample_num if sample_num > 0 else maximum(width.ceil(), 1)
-        steps = _steps(count if isinstance(count, int) else int(count.max()), axis + 2, 5)
+        steps = _steps(count if isinstance(count, int) else int(count.amax(initial=1)), axis + 2, 5)
         point = start * spatial_scale + (_steps(bins, axis, 5) + (steps + 0.5) / count) * width
         share = convert((point >= -1) & (point <= size) & (steps < count), dtype_of(point)) / count
         taps.append([(at, weight * share) for at, weight in _taps(_clipped(point, size - 1))])

@@ -1,12 +1,15 @@
 """Inverses, determinants and Cholesky factors, as loops with a step for each column.
 
-They are unblocked, and a gradient records the matrix at each step, so they suit small matrices.
+They are unblocked. Their gradients are formulas, since that of a loop records the matrix at each
+step. Only `det` goes through its loop, which needs no inverse and so allows a singular matrix.
 """
 
 import math
 from collections.abc import Callable
 
+from sporec._backward import with_rule
 from sporec._tape import apply
+from sporec._terms import Term
 from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import log, sign, sqrt
 from sporec.ops._diagonals import tril, triu
@@ -71,15 +74,42 @@ def _eliminated(table: Tensor) -> Tensors:
     return _by_columns(_eliminate_column, table, fitted(1, dtype_of(table), (*table.shape[:-1], 1)))
 
 
+def _with_gradient(y: Tensor, inputs: Tensors, rule: Callable[[Tensor, Tensor], Tensors]) -> Tensor:
+    """`rule` takes y and its cotangent, and gives those of the inputs."""
+
+    def on_terms(_: list[Term], outputs: list[Term], seeds: list[Term]) -> list[Term]:
+        return [dx._read() for dx in rule(*map(Tensor._of, outputs + seeds))]
+
+    return Tensor._of(*with_rule([x._read() for x in inputs], [y._read()], on_terms))
+
+
+def _solved(matrix: Tensor, rhs: Tensor) -> Tensor:
+    table, pivots = _eliminated(concat([matrix, rhs], -1))
+    columns = range(matrix.shape[-1], table.shape[-1])
+    return along(table, rhs.ndim - 1, columns) / all(pivots, -2, True)
+
+
+@op("MatrixInverse", method=True, attributes=["adjoint"])
+@in_floats
+def inverse(input: Tensor, *, adjoint: bool = False) -> Tensor:
+    """A singular matrix gives infinities or NaNs."""
+    identity, matrix = identity_like(input), input.mT if adjoint else input
+    return _with_gradient(_solved(matrix, identity), [matrix], lambda y, dy: [-y.mT @ dy @ y.mT])
+
+
 @op("MatrixSolve", attributes=["adjoint"])
 @in_floats
 def matrix_solve(matrix: Tensor, rhs: Tensor, adjoint: bool = False) -> Tensor:
-    """A singular matrix gives infinities or NaNs."""
-    n = _order(matrix)
+    _order(matrix)
     if matrix.shape[:-1] != rhs.shape[:-1]:
         raise ShapeError(f"cannot solve {matrix._type} for {rhs._type}")
-    table, pivots = _eliminated(concat([swapaxes(matrix, -1, -2) if adjoint else matrix, rhs], -1))
-    return along(table, table.ndim - 1, range(n, table.shape[-1])) / all(pivots, -2, True)
+    matrix = matrix.mT if adjoint else matrix
+
+    def gradients(y: Tensor, dy: Tensor) -> Tensors:
+        of_rhs = inverse(matrix).mT @ dy
+        return -of_rhs @ y.mT, of_rhs
+
+    return _with_gradient(_solved(matrix, rhs), [matrix, rhs], gradients)
 
 
 @primitive("MatrixTriangularSolve")
@@ -89,14 +119,9 @@ def _triangular_solve(
     return matrix_solve(tril(matrix) if lower else triu(matrix), rhs, adjoint)
 
 
-@op("MatrixInverse", method=True, attributes=["adjoint"])
-def inverse(input: Tensor, *, adjoint: bool = False) -> Tensor:
-    return matrix_solve(input, identity_like(input), adjoint)
-
-
 def _pivots(x: Tensor) -> Tensor:
     _order(x)
-    return _eliminated(widened(convert(x, floating(dtype_of(x)))))[1]
+    return _eliminated(x)[1]
 
 
 @op("MatrixDeterminant", method=True, also=["matrix_determinant"])
@@ -107,8 +132,11 @@ def det(input: Tensor) -> Tensor:
 
 @op("LogMatrixDeterminant", method=True, also=["log_matrix_determinant"])
 def slogdet(input: Tensor) -> _Pair:
-    pivots, dtype = _pivots(input), floating(dtype_of(input))
+    dtype = floating(dtype_of(input))
+    x = widened(convert(input, dtype))
+    pivots = _pivots(stop_gradient(x))
     signs, logarithm = prod(sign(pivots), (-2, -1)), sum(log(abs(pivots)), (-2, -1))
+    logarithm = _with_gradient(logarithm, [x], lambda _, dy: [dy[..., None, None] * inverse(x).mT])
     return convert(signs, dtype), convert(logarithm, dtype)
 
 
@@ -134,16 +162,19 @@ def _factor_column(k: Tensor, table: Tensor) -> Tensors:
     return [where(columns == k, column, table - column * swapaxes(column, -1, -2))]
 
 
+def _factor_gradient(lower: Tensor, cotangent: Tensor) -> Tensors:
+    product, undo = lower.mT @ cotangent, inverse(lower)
+    return [undo.mT @ (tril(product) + tril(product, -1).mT) @ undo * 0.5]
+
+
 @op("Cholesky", method=True, attributes=["upper"])
 @in_floats
 def cholesky(input_x: Tensor, upper: bool = False) -> Tensor:
     """Reads one triangle, and has a symmetric gradient. An indefinite matrix gives NaNs."""
     _order(input_x)
-    mirrored = swapaxes(input_x, -1, -2)
-    symmetric = (input_x + mirrored) * 0.5
-    table = stop_gradient(mirrored if upper else input_x) + (symmetric - stop_gradient(symmetric))
-    (lower,) = _by_columns(_factor_column, table)
-    return swapaxes(lower, -1, -2) if upper else lower
+    (lower,) = _by_columns(_factor_column, input_x.mT if upper else input_x)
+    lower = _with_gradient(lower, [input_x], _factor_gradient)
+    return lower.mT if upper else lower
 
 
 @op("CholeskySolve", method=True, attributes=["upper"])

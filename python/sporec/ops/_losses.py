@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Annotated, Literal
 
 from sporec._tape import public
 from sporec.common.tensor import Tensor
-from sporec.ops._activations import real, relu, rounded_once, softplus
-from sporec.ops._arguments import within
+from sporec.ops._activations import relu, rounded_once, softplus
+from sporec.ops._arguments import PositiveFloat, within
 from sporec.ops._arithmetic import abs, exp, log, maximum, minimum, sqrt, square
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
-from sporec.ops._operands import in_floats
+from sporec.ops._operands import in_floats, real
 from sporec.ops._reductions import mean, reduce
 from sporec.ops._spellings import op, primitive
 from sporec_dialects import ShapeError
@@ -104,10 +104,9 @@ def gaussian_nll_loss(
     target: Tensor,
     var: Tensor,
     full: bool = False,
-    eps: float = 1e-6,
+    eps: PositiveFloat = 1e-6,
     reduction: Reduction = "mean",
 ) -> Tensor:
-    within("(0, inf)", eps=eps)
     var = maximum(var, eps)
     losses = (log(var) + square(x - target) / var) / 2
     return reduced(losses + math.log(2 * math.pi) / 2 if full else losses, reduction)
@@ -152,10 +151,9 @@ def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
     target: Tensor,
-    margin: float = 0.0,
+    margin: Annotated[float, "[-1, 1]"] = 0.0,
     reduction: Reduction = "mean",
 ) -> Tensor:
-    within("[-1, 1]", margin=margin)
     check_same_shape(input1, input2)
     norms = sqrt(square(input1).sum(1)) * sqrt(square(real(input2)).sum(1))
     cosine = (input1 * input2).sum(1) / norms

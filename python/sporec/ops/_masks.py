@@ -10,9 +10,10 @@ import numpy as np
 from sporec._tape import known
 from sporec.common.tensor import Tensor
 from sporec.ops import _logic
+from sporec.ops._arguments import PositiveInt
 from sporec.ops._creation import scalar
 from sporec.ops._indexing import getitem
-from sporec.ops._operands import Operand, common_shape, dtype_of, fitted
+from sporec.ops._operands import Operand, common_shape, convert, dtype_of, fitted
 from sporec.ops._regions import in_range, taken
 from sporec.ops._shapes import ravel, reshape
 from sporec.ops._spellings import method, op, primitive
@@ -76,3 +77,33 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     if input is None or other is None:
         raise DTypeError("needs both 'input' and 'other', or neither")
     return _logic.where(condition, input, other)
+
+
+@primitive("NoRepeatNGram")
+def _no_repeat_n_gram(
+    state_seq: Tensor, log_probs: Tensor, *, ngram_size: PositiveInt = 1
+) -> Tensor:
+    """Rules out each word that would complete an n-gram which its sequence has already."""
+    if (state_seq.ndim, log_probs.ndim) != (3, 3) or state_seq.shape[:2] != log_probs.shape[:2]:
+        raise ShapeError(f"cannot score the beams {state_seq._type} with {log_probs._type}")
+    if (count := state_seq.shape[2] - ngram_size + 1) < 1:
+        raise ShapeError(f"needs sequences of at least {ngram_size} words, got {state_seq._type}")
+    words = state_seq[..., ngram_size - 1 :]
+    repeats = fitted(True, BOOL, words.shape)
+    for k in range(ngram_size - 1):
+        repeats = repeats & (state_seq[..., k : k + count] == state_seq[..., count + k, None])
+    times = fitted(0, I64, log_probs.shape).scatter_add(2, words, convert(repeats, I64))
+    return masked_fill(log_probs, times > 0, float(np.finfo(dtype_of(log_probs)).min))
+
+
+@primitive("CompareAndBitpack")
+def _compare_and_bitpack(x: Tensor, threshold: Tensor) -> Tensor:
+    """Eight comparisons make a byte, the highest bit first."""
+    if not x.ndim or x.shape[-1] % 8 or threshold.ndim:
+        raise ShapeError(
+            f"needs rows of whole bytes and a scalar, got {x._type} and {threshold._type}"
+        )
+    flags = (x if dtype_of(x) == BOOL else x > threshold).reshape(
+        *x.shape[:-1], x.shape[-1] // 8, 8
+    )
+    return convert((flags * Tensor(128 >> np.arange(8))).sum(-1), np.dtype(np.uint8))

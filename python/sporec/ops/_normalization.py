@@ -5,24 +5,17 @@ from typing import Literal
 
 from sporec._tape import apply
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, axis_of, integers, positive, within
+from sporec.ops._arguments import Count, Sizes, axis_of, integers, positive, within
 from sporec.ops._arithmetic import pow, rsqrt, sqrt
 from sporec.ops._effects import assign, stop_gradient
-from sporec.ops._operands import convert, dtype_of, spread, widened
+from sporec.ops._operands import convert, dtype_of, real, spread, widened
 from sporec.ops._reductions import reduce, restored
 from sporec.ops._shapes import reshape
 from sporec.ops._spellings import op, primitive
 from sporec.ops._windows import Window
-from sporec_dialects import DTypeError, ShapeError
+from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import F32, FLOATS, Ints
-
-
-def real(x: Tensor) -> Tensor:
-    """A floating-point input, in the precision that it is computed in."""
-    if dtype_of(x) not in FLOATS:
-        raise DTypeError(f"needs a floating-point input, got {x._type}")
-    return widened(x)
+from sporec_dialects.tensors import F32, Ints
 
 
 def _mean(x: Tensor, axes: Ints) -> Tensor:
@@ -176,7 +169,7 @@ def batch_norm(
 @op("LRN", attributes=["depth_radius", "bias", "alpha", "beta", "norm_region"])
 def lrn(
     x: Tensor,
-    depth_radius: int = 5,
+    depth_radius: Count = 5,
     bias: float = 1.0,
     alpha: float = 1.0,
     beta: float = 0.5,

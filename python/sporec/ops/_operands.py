@@ -76,6 +76,13 @@ def widened(x: Tensor) -> Tensor:
     return convert(x, compute_dtype(dtype_of(x)))
 
 
+def real(x: Tensor) -> Tensor:
+    """`widened`, for an op that has no meaning for integers."""
+    if dtype_of(x) not in FLOATS:
+        raise DTypeError(f"needs a floating-point tensor, got {x._type}")
+    return widened(x)
+
+
 def in_floats(formula: Callable[_P, Tensor]) -> Callable[_P, Tensor]:
     """Gives a formula its tensors as floats of at least 32 bits, and rounds its result once."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sporec._tape import apply, full
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import integers, positive
+from sporec.ops._arguments import PositiveInt, integers
 from sporec.ops._logic import where
 from sporec.ops._operands import Operand, dtype_of, fitted
 from sporec.ops._regions import along, window
@@ -127,7 +127,7 @@ def mirror_pad(
 
 
 @op("Padding", attributes=["pad_dim_size"])
-def padding(x: Tensor, pad_dim_size: int = 8) -> Tensor:
+def padding(x: Tensor, pad_dim_size: PositiveInt = 8) -> Tensor:
     if x.ndim < 2 or x.shape[-1] != 1:
         raise ShapeError(f"needs at least 2 dimensions, the last of size 1, got {x._type}")
-    return pad(x, (0, positive(pad_dim_size, "pad_dim_size") - 1))
+    return pad(x, (0, pad_dim_size - 1))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sporec._tape import apply
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, choice
+from sporec.ops._arguments import PositiveSizes, Sizes, Widths, choice
 from sporec.ops._regions import merged, moved, window
 from sporec.ops._shapes import reshape, transpose
 from sporec.ops._spellings import op, primitive
@@ -17,7 +17,12 @@ from sporec_dialects.tensors import TensorType
 
 @primitive("Im2Col")
 def _im2col(
-    x: Tensor, *, ksizes: Sizes, strides: Sizes = 1, dilations: Sizes = 1, pads: Sizes = 0
+    x: Tensor,
+    *,
+    ksizes: PositiveSizes,
+    strides: PositiveSizes = 1,
+    dilations: PositiveSizes = 1,
+    pads: Widths = 0,
 ) -> Tensor:
     """[N, C, H, W] to [N, C, taps, positions]."""
     sliding = Window.of(2, ksizes, strides, "pad", pads, dilations)
@@ -62,10 +67,10 @@ def _col2im(
     x: Tensor,
     output_size: Sizes,
     *,
-    kernel_size: Sizes,
-    dilation: Sizes = 1,
-    padding: Sizes = 0,
-    stride: Sizes = 1,
+    kernel_size: PositiveSizes,
+    dilation: PositiveSizes = 1,
+    padding: Widths = 0,
+    stride: PositiveSizes = 1,
 ) -> Tensor:
     return col2im(x, output_size, kernel_size, dilation, padding, stride)
 
@@ -105,5 +110,7 @@ def image_patches(
 
 
 @primitive("ExtractVolumePatches")
-def _volume_patches(x: Tensor, *, kernel_size: Sizes, strides: Sizes, padding: str) -> Tensor:
+def _volume_patches(
+    x: Tensor, *, kernel_size: PositiveSizes, strides: PositiveSizes, padding: str
+) -> Tensor:
     return _patches(x, Window.of(3, kernel_size, strides, padding))

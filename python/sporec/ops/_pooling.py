@@ -2,14 +2,14 @@
 
 import functools
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from sporec._tape import apply, public
 from sporec.common.dtype import Type, int32, int64
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, choice, integers, positive
+from sporec.ops._arguments import Count, PositiveSizes, Sizes, Widths, choice, integers, positive
 from sporec.ops._arithmetic import pow
 from sporec.ops._logic import isnan, where
 from sporec.ops._operands import Operand, convert, dtype_of, spread, widened
@@ -198,10 +198,10 @@ def _indexed(x: Tensor, window: Window, argmax_type: Type) -> tuple[Tensor, Tens
 def _max_pool_with_argmax_v2(
     x: Tensor,
     *,
-    kernel_size: Sizes,
-    strides: Sizes | None = None,
-    pads: Sizes = 0,
-    dilation: Sizes = (1, 1),
+    kernel_size: PositiveSizes,
+    strides: Annotated[Sizes | None, "[1, inf)"] = None,
+    pads: Widths = 0,
+    dilation: PositiveSizes = (1, 1),
     ceil_mode: bool = False,
     argmax_type: Type = int64,
 ) -> tuple[Tensor, Tensor]:
@@ -215,10 +215,10 @@ def _max_pool_with_argmax_v2(
 def _max_pool3d_with_argmax(
     x: Tensor,
     *,
-    ksize: Sizes,
-    strides: Sizes,
-    pads: Sizes,
-    dilation: Sizes = (1, 1, 1),
+    ksize: PositiveSizes,
+    strides: PositiveSizes,
+    pads: Widths,
+    dilation: PositiveSizes = (1, 1, 1),
     ceil_mode: bool = False,
     data_format: Literal["NCDHW"] = "NCDHW",
     argmax_type: Type = int64,
@@ -230,10 +230,10 @@ def _max_pool3d_with_argmax(
 def _max_pool3d(
     x: Tensor,
     *,
-    kernel_size: Sizes = 1,
-    strides: Sizes = 1,
+    kernel_size: PositiveSizes = 1,
+    strides: PositiveSizes = 1,
     pad_mode: str = "valid",
-    pad_list: Sizes = 0,
+    pad_list: Widths = 0,
     ceil_mode: bool | None = None,
     data_format: Literal["NCDHW"] = "NCDHW",
 ) -> Tensor:
@@ -246,13 +246,13 @@ def _max_pool3d(
 def _avg_pool3d(
     x: Tensor,
     *,
-    kernel_size: Sizes = 1,
-    strides: Sizes = 1,
+    kernel_size: PositiveSizes = 1,
+    strides: PositiveSizes = 1,
     pad_mode: str = "valid",
-    pad: Sizes = 0,
+    pad: Widths = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
-    divisor_override: int = 0,
+    divisor_override: Count = 0,
     data_format: Literal["NCDHW"] = "NCDHW",
 ) -> Tensor:
     window = Window.of(3, kernel_size, strides, pad_mode, pad, 1, ceil_mode)

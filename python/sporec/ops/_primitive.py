@@ -97,6 +97,9 @@ class Plain(Primitive):
         if function:
             cls._function = function
 
+    def __init__(self) -> None:
+        """Unlike a user's primitive, it takes no name."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return type(self)._function(*args, **kwargs)
 

@@ -193,6 +193,11 @@ def _cauchy(input: Tensor, median: float = 0.0, sigma: float = 1.0) -> Tensor:
     return convert(angle.cos() / angle.sin() * sigma + median, dtype_of(input))
 
 
+@primitive("Cauchy")
+def _cauchy_of_size(*, size: Sequence[int], median: float = 0.0, sigma: float = 1.0) -> Tensor:
+    return _cauchy(fitted(0, F32, integers(size, "size")), median, sigma)
+
+
 def _uniform_real(shape: Shape, seed: Seed) -> Tensor:
     return rand(shape, seed=seed)
 

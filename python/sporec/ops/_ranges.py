@@ -6,7 +6,7 @@ import numpy as np
 
 from sporec.common.dtype import Type, _to_numpy, float32, float64
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import integer, positive
+from sporec.ops._arguments import Count, integer, positive
 from sporec.ops._creation import iota
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
@@ -51,10 +51,8 @@ def linspace(start: float | Tensor, end: float | Tensor, steps: int) -> Tensor:
 
 @op("LogSpace", attributes=["steps", "base", "dtype"])
 def logspace(
-    start: float, end: float, steps: int = 10, base: int = 10, *, dtype: Type = float32
+    start: float, end: float, steps: Count = 10, base: Count = 10, *, dtype: Type = float32
 ) -> Tensor:
-    if min(steps, base) < 0:
-        raise ShapeError(f"needs 'steps' and 'base' of at least 0, got {steps} and {base}")
     return convert(base ** _spaced(start, end, steps), _to_numpy(dtype))
 
 

@@ -1,16 +1,19 @@
 """Tensor's reductions whose signatures differ from the functions'. Some have two."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
+from sporec import context
+from sporec._state import state
 from sporec._tape import public
 from sporec.common.dtype import Type
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Axes, integers
+from sporec.ops._keywords import with_synonyms
 from sporec.ops._operands import Operand, common_shape, convert, dtype_of, floating
 from sporec.ops._reductions import amax, amin, max, min, reduce, std, sum, var
 from sporec.ops._shapes import reshape
-from sporec.ops._spellings import method, with_synonyms
+from sporec.ops._spellings import method
 from sporec_dialects import ShapeError
 
 _Method = Callable[..., Any]
@@ -36,13 +39,20 @@ def _sum(self: Tensor, *args: Any, **kwargs: Any) -> Any:
     return (sum if is_by_dim else _sum_by_axis)(self, *args, **kwargs)
 
 
+def _gives_indices(keywords: Set[str]) -> bool:
+    """As in MindSpore: max(dim=1) does, max(axis=1) does not, and max(1) does outside a graph."""
+    if keywords:
+        return keywords <= {"dim", "keepdim"}
+    is_graph_mode = context.get_context("mode") == context.GRAPH_MODE
+    return not (is_graph_mode and (state.is_tracing or state.is_eager))
+
+
 def _extreme(value_only: _Method, with_index: _Method) -> _Method:
     def extreme(self: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
         if not isinstance(args[0] if args else kwargs.get("axis", kwargs.get("dim")), int):
             return (with_index if return_indices else value_only)(self, *args, **kwargs)
         both = with_index(self, *args, **kwargs)  # also for its gradient at ties
-        # As in MindSpore, max(1) and max(dim=1) give indices too, and max(axis=1) does not.
-        return both if return_indices or kwargs.keys() <= {"dim", "keepdim"} else both[0]
+        return both if return_indices or _gives_indices(kwargs.keys()) else both[0]
 
     return extreme
 

@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sporec._state import state
 from sporec._tape import apply, full, public
+from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Sizes, axis_of, choice, integers
 from sporec.ops._arithmetic import div, neg
@@ -62,13 +64,18 @@ def _pure(kind: str) -> _Scatter:
     return tensor_scatter
 
 
+def _written(x: Tensor, value: Tensor) -> Tensor:
+    """The op's result has a gradient for the updates, which a later read of a Parameter has not."""
+    x._assign(value)
+    return value if state.scope and isinstance(x, Parameter) else x
+
+
 def _in_place(kind: str, combine: Callable[[str, Tensor, Tensor, Tensor], Tensor]) -> _Scatter:
     def scatter(
         input_x: Tensor, indices: Tensor, updates: Tensor, use_locking: bool = False
     ) -> Tensor:
         """Updates are applied in order, so `use_locking` cannot change a result."""
-        input_x._assign(combine(kind, input_x, indices, updates))
-        return input_x
+        return _written(input_x, combine(kind, input_x, indices, updates))
 
     return scatter
 
@@ -199,8 +206,7 @@ def index_add(
     if tensor(indices).ndim != 1:
         raise ShapeError(f"needs indices of one dimension, got {indices._type}")
     y = _stored(y, x, (*x.shape[:axis], indices.size, *x.shape[axis + 1 :]))
-    x._assign(put("sum", x, axis, in_range(indices, x.shape[axis]), y))
-    return x
+    return _written(x, put("sum", x, axis, in_range(indices, x.shape[axis]), y))
 
 
 @op("InplaceIndexAdd", attributes=["axis"], assigns=True)

@@ -141,8 +141,8 @@ def _transpose(self: Tensor, *axes: Any, **pair: int) -> Tensor:
 
 
 @method("permute")
-def _permute(self: Tensor, *axes: Any) -> Tensor:
-    return transpose(self, unpacked(axes))
+def _permute(self: Tensor, *axes: Any, dims: Sequence[int] = ()) -> Tensor:
+    return transpose(self, (*unpacked(axes), *dims))
 
 
 @export("ConjugateTranspose")

@@ -52,7 +52,10 @@ def _sort_method(x: Tensor, dim: int = -1, descending: bool = False, stable: boo
 
 
 @op(method=True)
-def argsort(input: Tensor, axis: int = -1, descending: bool = False) -> Tensor:
+def argsort(
+    input: Tensor, axis: int = -1, descending: bool = False, stable: bool = False
+) -> Tensor:
+    """Equal elements keep their order even where `stable` allows any."""
     return sort(input, axis, descending)[1]
 
 
@@ -65,8 +68,11 @@ def msort(input: Tensor) -> Tensor:
 def topk(
     input: Tensor, k: int, dim: int | None = None, largest: bool = True, sorted: bool = True
 ) -> Pair:
-    """The result is in order even where `sorted` allows any."""
-    return _first(input, -1 if dim is None else dim, largest, integer(k, "k"))
+    """Where `sorted` allows any order, whole lines keep their own, and others are sorted."""
+    axis, count = -1 if dim is None else dim, integer(k, "k")
+    if not sorted and input.ndim and count == input.shape[axis := axis_of(axis, input.ndim)]:
+        return input.copy(), apply(core.Iota(axis, input.shape, I32))
+    return _first(input, axis, largest, count)
 
 
 @op("TopK", method=True, attributes=["sorted"])

@@ -4,8 +4,8 @@ import math
 
 from sporec._detaching import detached
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import positive
-from sporec.ops._arithmetic import addn, clamp, erf, exp, log, log1p, pow, rsqrt, sign, sqrt
+from sporec.ops._arguments import PositiveInt
+from sporec.ops._arithmetic import addn, clamp, erf, exp, log, log1p, pow, sqrt
 from sporec.ops._logic import isinf, isnan, where
 from sporec.ops._operands import (
     Operand,
@@ -19,8 +19,6 @@ from sporec.ops._operands import (
 from sporec.ops._spellings import op
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import F64
-
-_BESSEL_SPLIT = 15  # between the power series and the asymptotic one
 
 
 @op()
@@ -115,47 +113,6 @@ def polygamma(n: int, input: Tensor) -> Tensor:
 
 @op("Mvlgamma", method=True, attributes=["p"])
 @in_floats
-def mvlgamma(input: Tensor, p: int) -> Tensor:
-    terms = [lgamma(input - k / 2) for k in range(positive(p, "p"))]
+def mvlgamma(input: Tensor, p: PositiveInt) -> Tensor:
+    terms = [lgamma(input - k / 2) for k in range(p)]
     return addn(terms) + p * (p - 1) / 4 * math.log(math.pi)
-
-
-def _bessel(order: int, x: Tensor, is_scaled: bool) -> Tensor:
-    """The modified function of the first kind, of order 0 or 1. Scaled, it is over exp(|x|)."""
-    is_near = abs(x) < _BESSEL_SPLIT
-    near, far = where(is_near, x, 0), where(is_near, _BESSEL_SPLIT, abs(x))
-    series = tail = convert(1, dtype_of(x))
-    for k in range(30, 0, -1):
-        series = 1 + series * near * near * (0.25 / (k * (k + order)))
-    for k in range(20, 0, -1):
-        tail = 1 + tail / far * (((2 * k - 1) ** 2 - 4 * order) / (8 * k))
-    tail = tail * rsqrt(far * (2 * math.pi))
-    if order:
-        series, tail = series * near * 0.5, tail * sign(x)
-    if is_scaled:
-        return where(is_near, series * exp(-abs(near)), tail)
-    return where(is_near, series, tail * exp(far * 0.5) * exp(far * 0.5))
-
-
-@op("BesselI0", method=True, also=["bessel_i0"])
-@in_floats
-def i0(input: Tensor) -> Tensor:
-    return _bessel(0, input, is_scaled=False)
-
-
-@op("BesselI0e")
-@in_floats
-def bessel_i0e(x: Tensor) -> Tensor:
-    return _bessel(0, x, is_scaled=True)
-
-
-@op("BesselI1")
-@in_floats
-def bessel_i1(x: Tensor) -> Tensor:
-    return _bessel(1, x, is_scaled=False)
-
-
-@op("BesselI1e")
-@in_floats
-def bessel_i1e(x: Tensor) -> Tensor:
-    return _bessel(1, x, is_scaled=True)

@@ -1,6 +1,5 @@
 """Makes one definition an op's function, its primitive and its Tensor method."""
 
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -9,11 +8,10 @@ from typing import Any, TypeVar
 from sporec._public import public
 from sporec.common.tensor import Tensor
 from sporec.ops import functional, operations
+from sporec.ops._keywords import as_function, as_method
 from sporec.ops._primitive import primitive_class
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-
-_SYNONYMS = [("axis", "dim"), ("keepdims", "keepdim", "keep_dims")]
 
 
 def op(
@@ -48,7 +46,7 @@ def export(
 
     def decorate(function: _F) -> _F:
         for name in (function.__name__, *filter(str.islower, also)):
-            _enter(functional, name, function)
+            _enter(functional, name, as_function(name, function))
             if method:
                 _attach(name, function)
         if primitive:
@@ -89,30 +87,9 @@ def method(*names: str) -> Callable[[_F], _F]:
     return decorate
 
 
-def with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function, taking each of MindSpore's names for the axes and for keeping them."""
-    parameters = inspect.signature(function).parameters.keys()
-    own_name = {
-        other: own
-        for group in _SYNONYMS
-        for own in parameters & group
-        for other in group
-        if other not in parameters
-    }
-    if not own_name:
-        return function
-
-    @functools.wraps(function)
-    def renaming(*args: Any, **kwargs: Any) -> Any:
-        renamed = {own_name[key]: kwargs.pop(key) for key in kwargs.keys() & own_name}
-        return function(*args, **kwargs, **renamed)
-
-    return renaming
-
-
 def _attach(name: str, function: Callable[..., Any]) -> None:
     assert name not in vars(Tensor), f"Tensor.{name} is defined twice"
-    setattr(Tensor, name, with_synonyms(function))
+    setattr(Tensor, name, as_method(name, function))
 
 
 def _enter(module: ModuleType, name: str, value: object) -> None:

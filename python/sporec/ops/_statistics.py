@@ -5,7 +5,7 @@ from typing import Literal
 from sporec._tape import full
 from sporec.common.dtype import Type, int32, int64
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Axes, axis_of, non_negative, positive
+from sporec.ops._arguments import Axes, PositiveInt, axis_of, non_negative
 from sporec.ops._arithmetic import clamp, floor
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import cast, isnan, where
@@ -161,7 +161,7 @@ def _bins(x: Tensor, low: Tensor, high: Tensor, count: int) -> Tensor:
 
 
 @op("Histogram", method=True, attributes=["bins", "min", "max"])
-def histc(input: Tensor, bins: int = 100, min: float = 0.0, max: float = 0.0) -> Tensor:
+def histc(input: Tensor, bins: PositiveInt = 100, min: float = 0.0, max: float = 0.0) -> Tensor:
     """Equal bounds stand for the range of the data."""
     if min > max:
         raise ShapeError(f"needs 'min' of at most 'max', got {min} and {max}")
@@ -174,17 +174,17 @@ def histc(input: Tensor, bins: int = 100, min: float = 0.0, max: float = 0.0) ->
     )
     low, high = where(low == high, low - 1, low), where(low == high, high + 1, high)
     is_inside = (low <= x) & (x <= high)
-    counts = _tally(_bins(x, low, high, positive(bins, "bins")), convert(is_inside, I64), bins)
+    counts = _tally(_bins(x, low, high, bins), convert(is_inside, I64), bins)
     return convert(counts, compute_dtype(dtype_of(input)))
 
 
 @primitive("HistogramFixedWidth")
 def _histogram_fixed_width(
-    x: Tensor, range: Tensor, *, nbins: int, dtype: Literal["int32"] = "int32"
+    x: Tensor, range: Tensor, *, nbins: PositiveInt, dtype: Literal["int32"] = "int32"
 ) -> Tensor:
     if range.shape != (2,):
         raise ShapeError(f"needs a range of two values, got {range._type}")
-    return _tally(_bins(x, range[0], range[1], positive(nbins, "nbins")), convert(1, I32), nbins)
+    return _tally(_bins(x, range[0], range[1], nbins), convert(1, I32), nbins)
 
 
 @op(method=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sporec._tape import apply, full, public
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, choice, integers
+from sporec.ops._arguments import PositiveSizes, Sizes, Widths, choice, integers
 from sporec.ops._operands import dtype_of
 from sporec.ops._regions import in_range, moved
 from sporec.ops._shapes import reshape
@@ -49,9 +49,9 @@ def _unpooling_primitive(rank: int, first: str, last: str) -> None:
         x: Tensor,
         argmax: Tensor,
         *,
-        ksize: Sizes,
-        strides: Sizes = 0,
-        pads: Sizes = 0,
+        ksize: PositiveSizes,
+        strides: Widths = 0,
+        pads: Widths = 0,
         output_shape: Sequence[int] = (),
         data_format: str = first,
     ) -> Tensor:
