@@ -85,6 +85,8 @@ def _parameter(name: str, annotation: Any) -> _Parameter | None:
     interval = None
     if typing.get_origin(annotation) is Annotated:
         annotation, interval = typing.get_args(annotation)
+        if not isinstance(interval, str):  # a converter, which takes other kinds too
+            return None
     is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
     kinds: dict[_Kind, None] = {}
     choices: list[Any] = []
