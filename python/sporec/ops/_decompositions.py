@@ -15,6 +15,7 @@ from sporec.ops._effects import stop_gradient
 from sporec.ops._linear_algebra import identity_like, matrix_solve
 from sporec.ops._logic import isfinite, where
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, floating
+from sporec.ops._padding import pad
 from sporec.ops._reductions import reduce, sum
 from sporec.ops._regions import taken
 from sporec.ops._scan import Tensors, scan
@@ -47,8 +48,8 @@ def _reflected(x: Tensor, normal: Tensor) -> Tensor:
     return x - normal * sum(normal * x, -2, True)
 
 
-def _householder(x: Tensor, is_full: bool) -> _Pair:
-    """Q and R, with LAPACK's signs."""
+def _triangulated(x: Tensor) -> _Pair:
+    """R, with LAPACK's signs, and the normals of the reflections that made it, stacked."""
     height, width = x.shape[-2:]
     rows, count = iota(0, (height, 1)), min(height, width)
 
@@ -63,12 +64,32 @@ def _householder(x: Tensor, is_full: bool) -> _Pair:
         normal = where(is_empty | (k == height - 1), 0, normal)
         return [_reflected(table, normal)], [normal]
 
-    size = height if is_full else count
+    if not count:
+        return x, fitted(0, F64, (0, *x.shape[:-1], 1))
+    (x,), (normals,) = scan(clear_column, [x], [iota(0, (count,))], count)
+    return triu(x), normals
+
+
+def _householder(x: Tensor, is_full: bool) -> _Pair:
+    """Q and R."""
+    (r, normals), height = _triangulated(x), x.shape[-2]
+    size = height if is_full else len(normals)
     q = _eye(x, height, size)
-    if count:
-        (x,), normals = scan(clear_column, [x], [iota(0, (count,))], count)
-        (q,), _ = scan(lambda y, v: ([_reflected(*y, *v)], ()), [q], normals, count, backward=True)
-    return q, triu(x[..., :size, :])
+    if count := len(normals):
+        (q,), _ = scan(
+            lambda y, v: ([_reflected(*y, *v)], ()), [q], [normals], count, backward=True
+        )
+    return q, r[..., :size, :]
+
+
+@op("Geqrf", method=True)
+def geqrf(input: Tensor) -> tuple[Tensor, ...]:
+    """R with the normals below its diagonal, each scaled to start with 1, and their factors."""
+    r, stacked = _triangulated(_matrices(input))
+    normals = stacked[..., 0].movedim(0, -1)
+    heads = diagonal(normals, 0, -2, -1)
+    below = tril(normals / where(heads == 0, 1, heads)[..., None, :], -1)
+    return _rounded(input, r + pad(below, (0, r.shape[-1] - len(stacked))), heads * heads)
 
 
 @op()
