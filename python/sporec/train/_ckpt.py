@@ -1,11 +1,9 @@
 """MindSpore's `.ckpt` format: a protobuf message whose field 1 repeats an entry.
 
-Entries are parsed one by one, as protobuf stops at 2 GB. A large tensor is several entries of one
-name. After the message may come "crc_num" and a CRC-32 of the message, in ten bytes.
+A large tensor is several entries of one name. After the message may come "crc_num" and a CRC-32 of
+the message, in ten bytes.
 """
 
-import functools
-import io
 import itertools
 import math
 import mmap
@@ -16,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from sporec import _protobuf
 from sporec.common.dtype import _BY_NUMPY, _from_numpy
 from sporec_dialects.tensors import Array
 
@@ -28,42 +27,23 @@ message_type {
   field { number: 2 name: "tensor" type: TYPE_MESSAGE type_name: "Tensor" label: LABEL_REQUIRED }
   field { number: 1000 name: "continues" type: TYPE_BOOL }
 }
-message_type {
-  name: "Tensor"
-  field { number: 1 name: "shape" type: TYPE_INT64 label: LABEL_REPEATED }
-  field { number: 2 name: "dtype" type: TYPE_STRING label: LABEL_REQUIRED }
-  field { number: 3 name: "data" type: TYPE_BYTES label: LABEL_REQUIRED }
-}
 """
-_ENTRY_TAG = b"\x0a"
 _SLICE_BYTES = 32 << 20
 _CHECKSUM_MARK, _CHECKSUM_BYTES = b"crc_num", 10
 _DTYPES = {str(type_): dtype for dtype, type_ in _BY_NUMPY.items()}
 
 
-@functools.cache
-def _entry_class() -> Any:
-    from google.protobuf import descriptor_pb2, message_factory, text_format
-
-    schema = text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto())
-    return message_factory.GetMessages([schema])["Entry"]
-
-
 def write(path: Path, values: Mapping[str, Array | str], with_checksum: bool) -> None:
-    from google.protobuf import proto
-
     slices = [fields for item in values.items() for fields in _slices(*item)]
     checksum = 0
     with path.open("wb") as file:
         for count, (name, shape, dtype, data) in enumerate(slices, 1):
             tensor = {"shape": shape, "dtype": dtype, "data": data.tobytes()}
-            entry = _entry_class()(name=name, tensor=tensor, continues=count < len(slices) or None)
-            field = io.BytesIO()
-            field.write(_ENTRY_TAG)
-            proto.serialize_length_prefixed(entry, field)
-            file.write(field.getbuffer())
+            continues = count < len(slices) or None
+            entry = _protobuf.encoded(_SCHEMA, name=name, tensor=tensor, continues=continues)
+            file.write(entry)
             if with_checksum:
-                checksum = zlib.crc32(field.getbuffer(), checksum)
+                checksum = zlib.crc32(entry, checksum)
         if with_checksum:
             file.write(_CHECKSUM_MARK + checksum.to_bytes(_CHECKSUM_BYTES))
 
@@ -92,17 +72,10 @@ def read(path: Path) -> tuple[dict[str, Array | str], bool]:
 
 
 def _entries(data: Any, end: int) -> Iterator[Any]:
-    from google.protobuf import message, proto
-
     entry = None
-    while (start := data.tell()) < end:
-        try:
-            is_entry = data.read(1) == _ENTRY_TAG
-            entry = proto.parse_length_prefixed(_entry_class(), data) if is_entry else None
-        except (message.DecodeError, ValueError, OverflowError):
-            entry = None
-        if entry is None or not entry.IsInitialized() or not isinstance(entry.name, str):
-            raise ValueError(f"no whole tensor at byte {start}: it is cut short, or no checkpoint")
+    for entry in _protobuf.entries(_SCHEMA, data, end):
+        if not isinstance(entry.name, str):  # protobuf gives the bytes of what is not UTF-8
+            raise ValueError(f"it is damaged at the name {entry.name!r}")
         yield entry
     if entry and entry.continues:
         raise ValueError(f"it is cut short after {entry.name!r}")
