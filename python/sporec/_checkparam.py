@@ -5,6 +5,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from sporec import _lacking
 
 EQ, NE, LT, LE, GT, GE, INC_NEITHER, INC_LEFT, INC_RIGHT, INC_BOTH, IN, NOT_IN = range(1, 13)
@@ -51,33 +53,52 @@ def check(
 ) -> Any:
     words, holds = _RELATIONS[rel]
     if not holds(arg_value, value):
-        wanted = words.format(value)
+        wanted = words.format(value) + (f" ({value_name})" if value_name else "")
         raise excp_cls(f"{_subject(arg_name, prim_name)} must be {wanted}, got {arg_value!r}")
     return arg_value
 
 
-def _number_check(kind: type, *fixed: Any) -> Callable[..., Any]:
-    """Takes a number, a bound (or two) and a relation unless they are `fixed`, and two names."""
+class _NumberChecks:
+    """Those of ints or of floats. Only a range may hold an infinity or a numpy scalar."""
 
-    def checked(value: Any, *args: Any, arg_name: _Name = None, prim_name: _Name = None) -> Any:
-        given = [*fixed, *args]
-        count = next((n for n, x in enumerate(given) if isinstance(x, str | None)), len(given))
-        arg_name, prim_name = (*given[count:], *(arg_name, prim_name)[len(given) - count :])
-        check_value_type(arg_name, value, kind, prim_name)
-        check(arg_name, value, "", (-math.inf, math.inf), INC_NEITHER, prim_name)
-        if not count:
-            return value
-        *bounds, rel = given[:count]
-        return check(arg_name, value, "", bounds if count == 3 else bounds[0], rel, prim_name)
+    def __init__(self, kind: type, numpy_kind: type) -> None:
+        self._kind, self._numpy_kind = kind, numpy_kind
 
-    return checked
+    def is_one(self, arg_value: Any, arg_name: _Name = None, prim_name: _Name = None) -> Any:
+        check_value_type(arg_name, arg_value, self._kind, prim_name)
+        return check_number(arg_name, arg_value, (-math.inf, math.inf), INC_NEITHER, prim_name)
+
+    def compared(
+        self, arg_value: Any, value: Any, rel: int, arg_name: _Name = None, prim_name: _Name = None
+    ) -> Any:
+        self.is_one(arg_value, arg_name, prim_name)
+        return check_number(arg_name, arg_value, value, rel, prim_name)
+
+    def positive(self, arg_value: Any, arg_name: _Name = None, prim_name: _Name = None) -> Any:
+        return self.compared(arg_value, 0, GT, arg_name, prim_name)
+
+    def non_negative(self, arg_value: Any, arg_name: _Name = None, prim_name: _Name = None) -> Any:
+        return self.compared(arg_value, 0, GE, arg_name, prim_name)
+
+    def in_range(
+        self,
+        arg_value: Any,
+        lower_limit: Any,
+        upper_limit: Any,
+        rel: int,
+        arg_name: _Name = None,
+        prim_name: _Name = None,
+    ) -> Any:
+        check_value_type(arg_name, arg_value, (self._kind, self._numpy_kind), prim_name)
+        return check_number(arg_name, arg_value, (lower_limit, upper_limit), rel, prim_name)
 
 
-check_is_int = check_int = check_int_range = _number_check(int)
-check_is_float = check_float = check_float_range = _number_check(float)
-check_positive_int, check_positive_float = _number_check(int, 0, GT), _number_check(float, 0, GT)
-check_non_negative_int = _number_check(int, 0, GE)
-check_non_negative_float = _number_check(float, 0, GE)
+_INTS, _FLOATS = _NumberChecks(int, np.integer), _NumberChecks(float, np.floating)
+check_is_int, check_is_float = _INTS.is_one, _FLOATS.is_one
+check_int, check_float = _INTS.compared, _FLOATS.compared
+check_positive_int, check_positive_float = _INTS.positive, _FLOATS.positive
+check_non_negative_int, check_non_negative_float = _INTS.non_negative, _FLOATS.non_negative
+check_int_range, check_float_range = _INTS.in_range, _FLOATS.in_range
 
 
 def check_equal_int(
