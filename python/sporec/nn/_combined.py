@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sporec._capture import converted
 from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.nn._convolution import Conv2d
@@ -27,7 +28,7 @@ class _Combined(Cell):
 
     def _finish(self, x: Tensor) -> Tensor:
         x = x if self.batchnorm is None else self.batchnorm(x)
-        return x if self.activation is None else self.activation(x)
+        return x if self.activation is None else converted(self.activation)(x)
 
 
 class Conv2dBnAct(_Combined):

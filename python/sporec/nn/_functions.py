@@ -16,10 +16,12 @@ def layer_class(
     settings: str = "",
     base: type[Cell] = Cell,
     inputs: str = "",
+    module: str = "sporec.nn",
 ) -> type[Cell]:
     """The constructor takes the function's parameters that `settings` lists, as attributes.
 
-    A call gives the others. `inputs` are more names for the first of them.
+    A call gives the others. `inputs` are more names for the first of them. `module` is where
+    `pickle` finds the class.
     """
     keys = settings.split()
     configured: Any = primitive_class(name, function, keys)
@@ -35,7 +37,7 @@ def layer_class(
         args += tuple(kwargs.pop(key) for key in inputs.split()[len(args) :] if key in kwargs)
         return function(*args, **{key: getattr(self, key) for key in keys} | kwargs)
 
-    members = {"__module__": "sporec.nn", "__doc__": function.__doc__, "__init__": initialize}
+    members = {"__module__": module, "__doc__": function.__doc__, "__init__": initialize}
     return type(name, (base,), members | {"construct": replayed(construct)})
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from sporec._capture import converted
 from sporec._tape import public
 from sporec.common.dtype import float32
 from sporec.common.initializer import Uniform, initializer
@@ -75,7 +76,7 @@ class Dense(_Connected):
     @replayed
     def construct(self, x: Tensor) -> Tensor:
         y = F.dense(x, self.weight, self.bias)
-        return y if self.activation is None else self.activation(y)
+        return y if self.activation is None else converted(self.activation)(y)
 
     def extend_repr(self) -> str:
         sizes = f"input_channels={self.in_channels}, output_channels={self.out_channels}"

@@ -204,7 +204,7 @@ class MultiClassDiceLoss(LossBase):
         self.weights, self.ignore_indiex, self.activation = weights, ignore_indiex, activation
 
     def construct(self, logits: Tensor, label: Tensor) -> Tensor:
-        logits = logits if self.activation is None else self.activation(logits)
+        logits = logits if self.activation is None else converted(self.activation)(logits)
         return _class_dice_loss(logits, label, self.weights, self.ignore_indiex)
 
 

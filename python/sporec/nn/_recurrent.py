@@ -3,6 +3,7 @@
 import math
 from typing import Any, Literal
 
+from sporec._capture import converted
 from sporec._tape import public
 from sporec.common.dtype import Type, float32
 from sporec.common.initializer import Uniform, initializer
@@ -173,16 +174,16 @@ class TimeDistributed(Cell):
         self.layer, self.time_axis, self.reshape_with_axis = layer, time_axis, reshape_with_axis
 
     def construct(self, inputs: Tensor) -> Tensor:
-        time = axis_of(self.time_axis, inputs.ndim)
+        layer, time = converted(self.layer), axis_of(self.time_axis, inputs.ndim)
         if self.reshape_with_axis is None:
             # The layer may be the user's and may keep statistics, so each step calls it.
-            return F.stack([self.layer(frame) for frame in F.unstack(inputs, time)], time)
+            return F.stack([layer(frame) for frame in F.unstack(inputs, time)], time)
         other = axis_of(self.reshape_with_axis, inputs.ndim)
         if other == time:
             raise ShapeError(f"TimeDistributed cannot merge the axis {time} with itself")
         at = other - (time < other)
         x = moved(inputs, time, at + 1)
-        y = self.layer(merged(x, at, 2))
+        y = layer(merged(x, at, 2))
         return moved(
             y.reshape(*y.shape[:at], *x.shape[at : at + 2], *y.shape[at + 1 :]), at + 1, time
         )

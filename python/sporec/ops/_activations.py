@@ -193,7 +193,7 @@ def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return where(abs(input) <= lambd, 0, input)
 
 
-@op("SoftShrink", method=True, also=["softshrink"], attributes=["lambd"])
+@op("SoftShrink", method=True, classic=["softshrink"], attributes=["lambd"])
 @rounded_once
 def soft_shrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     within("[0, inf)", lambd=lambd)

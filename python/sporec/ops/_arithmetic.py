@@ -42,37 +42,37 @@ def scaled(x: Any, factor: Operand) -> Any:
     return x if isinstance(factor, int) and factor == 1 else x * factor
 
 
-@op("Add", method=True, also=["tensor_add", "TensorAdd"])
+@op("Add", method=True, also=["TensorAdd"], classic=["tensor_add"])
 def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     other = scaled(other, alpha)
     return elementwise(core.Or() if promoted(input, other) == BOOL else core.Add(), input, other)
 
 
-@op("Mul", method=True, also=["multiply", "tensor_mul", "tensor_muls"])
+@op("Mul", method=True, also=["multiply"], classic=["tensor_mul", "tensor_muls"])
 def mul(input: Operand, other: Operand) -> Tensor:
     op = core.And() if promoted(input, other) == BOOL else core.Mul()
     return convert(elementwise(op, input, other), _scaled_dtype(input, other))
 
 
-@op("Sub", method=True, also=["subtract", "tensor_sub"])
+@op("Sub", method=True, also=["subtract"], classic=["tensor_sub"])
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     other = scaled(other, alpha)
     return elementwise(core.Xor() if promoted(input, other) == BOOL else core.Sub(), input, other)
 
 
-@op("FloorDiv", method=True, also=["floor_div", "floordiv", "tensor_floordiv"])
+@op("FloorDiv", method=True, classic=["floor_div", "floordiv", "tensor_floordiv"])
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     if promoted(input, other) == BOOL:
         return convert(elementwise(core.FloorDiv(), input, other, dtype=I32), BOOL)
     return elementwise(core.FloorDiv(), input, other)
 
 
-@op("FloorMod", method=True, also=["floor_mod", "floormod", "tensor_mod"])
+@op("FloorMod", method=True, classic=["floor_mod", "floormod", "tensor_mod"])
 def remainder(input: Operand, other: Operand) -> Tensor:
     return elementwise(core.Mod(), input, other)
 
 
-@op("Mod", method=True, also=["truncate_mod", "TruncateMod"])
+@op("Mod", method=True, also=["TruncateMod"], classic=["truncate_mod"])
 def fmod(input: Operand, other: Operand) -> Tensor:
     """The remainder with the sign of `input`, where `remainder` has that of `other`."""
     dtype = promoted(input, other)
@@ -131,7 +131,7 @@ def truncate_div(x: Operand, y: Operand) -> Tensor:
     return div(x, y, rounding_mode="trunc")
 
 
-@op("Pow", method=True, also=["pows", "tensor_pow"])
+@op("Pow", method=True, classic=["pows", "tensor_pow"])
 def pow(input: Operand, exponent: Operand) -> Tensor:
     if isinstance(exponent, int | float) and exponent in (2, 3):
         # Products cost a hundredth of the general power.
@@ -155,12 +155,12 @@ def sqrt(input: Tensor) -> Tensor:
     return _function(core.Sqrt(), input)
 
 
-@op("Exp", method=True, also=["tensor_exp"])
+@op("Exp", method=True, classic=["tensor_exp"])
 def exp(input: Tensor) -> Tensor:
     return _function(core.Exp(), input)
 
 
-@op("Expm1", method=True, also=["tensor_expm1"])
+@op("Expm1", method=True, classic=["tensor_expm1"])
 def expm1(input: Tensor) -> Tensor:
     return _function(core.Expm1(), input)
 

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from sporec._tape import apply, public
 from sporec.common.tensor import Tensor
+from sporec.ops import operations
 from sporec.ops._arguments import PositiveSizes, Sizes, Widths, integers, positive
-from sporec.ops._primitive import Primitive
+from sporec.ops._primitive import Prepared
 from sporec.ops._regions import merged, moved
 from sporec.ops._shapes import expand_dims, swapaxes
 from sporec.ops._spellings import op, primitive
@@ -133,7 +134,7 @@ def conv3d_transpose(
 def _primitive(rank: int, usual_format: str) -> None:
     name = f"Conv{rank}D"
 
-    class Convolution(Primitive):
+    class Convolution(Prepared):
         @public(name)
         def __init__(
             self,
@@ -158,7 +159,8 @@ def _primitive(rank: int, usual_format: str) -> None:
                 raise ShapeError(f"needs {self.out_channel} filters, got {weight._type}")
             return convolve(x, weight, None, self._window, self.group)
 
-    Convolution.__name__ = name
+    Convolution.__name__ = Convolution.__qualname__ = name
+    Convolution.__module__ = operations.__name__  # for `pickle`
     primitive(name)(Convolution)
 
 
@@ -167,7 +169,7 @@ _primitive(3, "NCDHW")
 
 
 @primitive("Conv2DTranspose", "Conv2DBackpropInput")
-class Conv2DTranspose(Primitive):
+class Conv2DTranspose(Prepared):
     """`pad_list` is the widths of the padding, whatever the mode."""
 
     @public("Conv2DTranspose")
@@ -203,7 +205,7 @@ class Conv2DTranspose(Primitive):
 
 
 @primitive("Conv3DTranspose")
-class Conv3DTranspose(Primitive):
+class Conv3DTranspose(Prepared):
     @public("Conv3DTranspose")
     def __init__(
         self,

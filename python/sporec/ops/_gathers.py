@@ -131,7 +131,7 @@ def reached(x: Tensor, axis: int, index: Tensor) -> list[range]:
     return whole(sizes)
 
 
-@op("GatherD", method=True, also=["gather_d"])
+@op("GatherD", method=True, classic=["gather_d"])
 def gather_elements(input: Tensor, dim: int, index: Tensor) -> Tensor:
     if input.ndim == index.ndim == 0:
         return reshape(gather_elements(ravel(input), dim, ravel(index)), ())

@@ -44,22 +44,22 @@ def not_equal(input: Operand, other: Operand) -> Tensor:
     return _compare("ne", input, other)
 
 
-@op("Less", method=True, also=["lt", "tensor_lt"])
+@op("Less", method=True, also=["lt"], classic=["tensor_lt"])
 def less(input: Operand, other: Operand) -> Tensor:
     return _compare("lt", input, other)
 
 
-@op("LessEqual", method=True, also=["le", "tensor_le"])
+@op("LessEqual", method=True, also=["le"], classic=["tensor_le"])
 def less_equal(input: Operand, other: Operand) -> Tensor:
     return _compare("le", input, other)
 
 
-@op("Greater", method=True, also=["gt", "tensor_gt"])
+@op("Greater", method=True, also=["gt"], classic=["tensor_gt"])
 def greater(input: Operand, other: Operand) -> Tensor:
     return _compare("lt", other, input)
 
 
-@op("GreaterEqual", method=True, also=["ge", "tensor_ge"])
+@op("GreaterEqual", method=True, also=["ge"], classic=["tensor_ge"])
 def greater_equal(input: Operand, other: Operand) -> Tensor:
     return _compare("le", other, input)
 

@@ -13,7 +13,7 @@ from sporec.ops._arguments import Count, PositiveSizes, Sizes, Widths, choice, i
 from sporec.ops._arithmetic import pow
 from sporec.ops._logic import isnan, where
 from sporec.ops._operands import Operand, convert, dtype_of, spread, widened
-from sporec.ops._primitive import Primitive
+from sporec.ops._primitive import Prepared
 from sporec.ops._reductions import reduce, restored
 from sporec.ops._shapes import reshape
 from sporec.ops._spellings import op, primitive
@@ -150,7 +150,7 @@ export_ranks(avg_pool, 1, 2, 3)
 export_ranks(lp_pool, 1, 2)
 
 
-class _Pool(Primitive):
+class _Pool(Prepared):
     @public("Pool")
     def __init__(
         self,

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any, ClassVar, Self
 
 from sporec import context
@@ -102,6 +103,31 @@ class Plain(Primitive):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return type(self)._function(*args, **kwargs)
+
+
+class Prepared(Primitive):
+    """One whose constructor digests its arguments, and so runs again when one is set."""
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        self._arguments = args, kwargs
+        return self
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        initialize, (args, kwargs) = MethodType(type(self).__init__, self), self._arguments
+        if name in (signature := inspect.signature(initialize)).parameters:
+            given = signature.bind(*args, **kwargs)
+            given.arguments[name] = value
+            initialize(*given.args, **given.kwargs)
+            self._arguments = given.args, given.kwargs
+        return super().add_prim_attr(name, value)
+
+
+def keyword_only(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
 
 
 def primitive_class(

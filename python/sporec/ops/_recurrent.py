@@ -15,7 +15,7 @@ from sporec.ops._dropout import dropout
 from sporec.ops._logic import where
 from sporec.ops._matmul import dense
 from sporec.ops._operands import convert, dtype_of
-from sporec.ops._primitive import Primitive
+from sporec.ops._primitive import Prepared
 from sporec.ops._ranges import arange
 from sporec.ops._regions import integer_indices
 from sporec.ops._scan import Tensors, scan
@@ -151,7 +151,7 @@ def weight_shapes(
 
 
 @primitive("LSTM")
-class LSTM(Primitive):
+class LSTM(Prepared):
     """`w` holds all input weights, all hidden weights, and then one or both sets of biases.
 
     The last two results stand for MindSpore's work space, and hold nothing.

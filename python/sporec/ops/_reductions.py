@@ -74,7 +74,7 @@ def prod(
     return reduce("prod", _accumulated(input, dtype), axis, keep_dims)
 
 
-@op("ReduceMean", method=True, also=["reduce_mean"], attributes=["keep_dims"])
+@op("ReduceMean", method=True, classic=["reduce_mean"], attributes=["keep_dims"])
 def mean(
     x: Tensor, axis: Axes = None, keep_dims: bool = False, *, dtype: Type | None = None
 ) -> Tensor:
@@ -97,7 +97,7 @@ def _candidates(
     return x if mask is None else where(fitted(mask, BOOL, x.shape), x, bound)
 
 
-@op(method=True, also=["reduce_max"])
+@op(method=True, classic=["reduce_max"])
 def amax(
     input: Tensor,
     axis: Axes = None,
@@ -109,7 +109,7 @@ def amax(
     return reduce("max", _candidates("max", input, initial, where), axis, keepdims)
 
 
-@op(method=True, also=["reduce_min"])
+@op(method=True, classic=["reduce_min"])
 def amin(
     input: Tensor,
     axis: Axes = None,

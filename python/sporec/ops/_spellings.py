@@ -1,6 +1,5 @@
 """Makes one definition an op's function, its primitive and its Tensor method."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, TypeVar
@@ -9,7 +8,7 @@ from sporec._public import public
 from sporec.common.tensor import Tensor
 from sporec.ops import functional, operations
 from sporec.ops._keywords import as_function, as_method
-from sporec.ops._primitive import primitive_class
+from sporec.ops._primitive import keyword_only, primitive_class
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -19,6 +18,7 @@ def op(
     *,
     method: bool = False,
     also: Sequence[str] = (),
+    classic: Sequence[str] = (),
     attributes: Sequence[str] = (),
     assigns: bool = False,
 ) -> Callable[[_F], _F]:
@@ -26,7 +26,8 @@ def op(
 
     def decorate(function: Any) -> Any:
         named = public(primitive or function.__name__, assigns)(function)
-        return export(primitive, method=method, also=also, attributes=attributes)(named)
+        enter = export(primitive, method=method, also=also, classic=classic, attributes=attributes)
+        return enter(named)
 
     return decorate
 
@@ -36,18 +37,19 @@ def export(
     *,
     method: bool = False,
     also: Sequence[str] = (),
+    classic: Sequence[str] = (),
     attributes: Sequence[str] = (),
 ) -> Callable[[_F], _F]:
     """Puts a function in `ops` as it is, under its own name and those in `also`.
 
     A capitalized name in `also` is another name of the primitive, whose constructor takes the
-    parameters in `attributes`.
+    parameters in `attributes`. The names in `classic` are functions, but never methods.
     """
 
     def decorate(function: _F) -> _F:
-        for name in (function.__name__, *filter(str.islower, also)):
+        for name in (function.__name__, *filter(str.islower, also), *classic):
             _enter(functional, name, as_function(name, function))
-            if method:
+            if method and name not in classic:
                 _attach(name, function)
         if primitive:
             made = primitive_class(primitive, function, attributes)
@@ -65,10 +67,8 @@ def primitive(name: str, *also: str, assigns: bool = False) -> Callable[[_F], _F
     def decorate(definition: Any) -> Any:
         made = definition
         if not isinstance(definition, type):
-            parameters = inspect.signature(definition).parameters.values()
-            attributes = [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
             definition = public(name, assigns)(definition)
-            made = primitive_class(name, definition, attributes)
+            made = primitive_class(name, definition, keyword_only(definition))
         for spelling in (name, *also):
             _enter(operations, spelling, made)
         return definition

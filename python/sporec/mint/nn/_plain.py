@@ -65,7 +65,7 @@ _CALLS = {
     "SmoothL1Loss": (F.smooth_l1_loss, "reduction beta"),
     "SoftMarginLoss": (F.soft_margin_loss, "reduction"),
 }
-globals().update({name: layer_class(name, *call) for name, call in _CALLS.items()})
+globals().update({name: layer_class(name, *call, module=__name__) for name, call in _CALLS.items()})
 
 
 class _Dropout(Cell):

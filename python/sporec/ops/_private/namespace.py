@@ -1,11 +1,11 @@
 """Fills a module with primitives."""
 
-import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from sporec._public import public
-from sporec.ops._primitive import Primitive, primitive_class
+from sporec.ops._primitive import Primitive, keyword_only, primitive_class
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -17,6 +17,8 @@ class Namespace:
 
     def enter(self, name: str, made: type[Primitive]) -> None:
         assert name not in self._names, f"{name} is defined twice"
+        if vars(sys.modules[made.__module__]).get(made.__qualname__) is not made:
+            made.__module__, made.__qualname__ = self._names["__name__"], name  # for `pickle`
         self._names[name] = made
         self._names["__all__"].append(name)
 
@@ -24,8 +26,7 @@ class Namespace:
         """Makes a primitive whose attributes are a function's keyword-only parameters."""
 
         def decorate(function: _F) -> _F:
-            parameters = inspect.signature(function).parameters.values()
-            attributes = [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
+            attributes = keyword_only(function)
             for name in names:
                 self.enter(name, primitive_class(name, public(name)(function), attributes))
             return function
