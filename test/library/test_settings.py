@@ -1,4 +1,4 @@
-"""Layers and primitives follow a setting that changes after a call, and can be copied."""
+"""Layers and primitives follow a changed setting, can be copied, and name a mistake's line."""
 
 import copy
 import pickle
@@ -57,3 +57,19 @@ def test_a_classic_name_is_no_method():
     assert ops.tensor_mul is ops.mul
     assert hasattr(Tensor, "multiply")
     assert not hasattr(Tensor, "tensor_mul")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: ops.Add(IMAGES, IMAGES),
+        lambda: nn.ReLU(IMAGES),
+        lambda: nn.SequentialCell([ops.ReLU()]),
+        lambda: nn.BatchNorm3d(4)(IMAGES),
+        lambda: nn.Moments(5)(IMAGES),
+        lambda: nn.TimeDistributed(nn.ReLU(), 1, 1)(IMAGES),
+    ],
+)
+def test_a_mistake_names_its_line(mistake):
+    with pytest.raises((TypeError, ValueError), match=f"py:{mistake.__code__.co_firstlineno}"):
+        mistake()

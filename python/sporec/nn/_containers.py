@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from sporec._capture import will_write
+from sporec._sites import current_site
 from sporec.nn.cell import Cell
 
 __all__ = ["CellList", "SequentialCell"]
@@ -19,9 +20,13 @@ class _Sequence(Cell):
             return parameter.name.removesuffix(path) if parameter.name.endswith(f".{path}") else ""
         return ""
 
-    def _add(self, name: str, cell: Cell, prefix: str | None = None) -> None:
+    def _check_child(self, cell: object) -> None:
         if not isinstance(cell, Cell):
-            raise TypeError(f"{type(self).__name__} holds only Cells, got {type(cell).__name__}")
+            site = current_site(type(self).__name__)
+            raise TypeError(f"{site} holds only Cells, got {type(cell).__name__}")
+
+    def _add(self, name: str, cell: Cell, prefix: str | None = None) -> None:
+        self._check_child(cell)
         if self._auto_prefix:
             cell.update_parameters_name(f"{self._prefix() if prefix is None else prefix}{name}.")
         self.insert_child_to_cell(name, cell)
@@ -44,8 +49,7 @@ class _Sequence(Cell):
     def insert(self, index: int, cell: Cell) -> None:
         if not -len(self) <= index <= len(self):
             raise IndexError(f"cannot insert at {index} among {len(self)} cells")
-        if not isinstance(cell, Cell):
-            raise TypeError(f"{type(self).__name__} holds only Cells, got {type(cell).__name__}")
+        self._check_child(cell)
         children = list(self._cells.items())
         children.insert(index, ("0", cell))
         self._replace_all(children)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from sporec._sites import current_site
 from sporec.common.tensor import Tensor
 from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
@@ -27,8 +26,6 @@ def layer_class(
     configured: Any = primitive_class(name, function, keys)
 
     def initialize(self: Cell, *args: Any, **kwargs: Any) -> None:
-        if not keys and (args or kwargs):
-            raise TypeError(f"{current_site(name)} takes no settings")
         base.__init__(self)
         for key, value in configured(*args, **kwargs).attrs.items():
             setattr(self, key, value)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
+from sporec._sites import current_site
 from sporec._tape import public
 from sporec.common.dtype import float32
 from sporec.common.initializer import initializer
@@ -143,7 +144,7 @@ class BatchNorm3d(Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         if x.ndim != 5:
-            raise ShapeError(f"BatchNorm3d needs an input of 5 dimensions, got {x._type}")
+            raise ShapeError(f"{current_site('BatchNorm3d')} needs 5 dimensions, got {x._type}")
         batch, channels, depth, height, width = x.shape
         return reshape(self.bn2d(reshape(x, (batch, channels, depth * height, width))), x.shape)
 
@@ -270,6 +271,7 @@ class Moments(Cell):
         self.axis, self.keep_dims = axis, bool(keep_dims)
 
     @replayed
+    @public("Moments")
     def construct(self, x: Tensor) -> tuple[Tensor, ...]:
         wide, axes = real(x), axes_of(self.axis, x.ndim)
         kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]

@@ -4,6 +4,7 @@ import math
 from typing import Any, Literal
 
 from sporec._capture import converted
+from sporec._sites import current_site
 from sporec._tape import public
 from sporec.common.dtype import Type, float32
 from sporec.common.initializer import Uniform, initializer
@@ -180,7 +181,9 @@ class TimeDistributed(Cell):
             return F.stack([layer(frame) for frame in F.unstack(inputs, time)], time)
         other = axis_of(self.reshape_with_axis, inputs.ndim)
         if other == time:
-            raise ShapeError(f"TimeDistributed cannot merge the axis {time} with itself")
+            raise ShapeError(
+                f"{current_site('TimeDistributed')} cannot merge axis {time} with itself"
+            )
         at = other - (time < other)
         x = moved(inputs, time, at + 1)
         y = layer(merged(x, at, 2))

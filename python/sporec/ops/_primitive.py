@@ -98,8 +98,9 @@ class Plain(Primitive):
         if function:
             cls._function = function
 
-    def __init__(self) -> None:
-        """Unlike a user's primitive, it takes no name."""
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if args or kwargs:
+            raise TypeError(f"{current_site(self.name)} takes no settings: call it with its inputs")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return type(self)._function(*args, **kwargs)
