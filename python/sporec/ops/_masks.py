@@ -107,3 +107,11 @@ def _compare_and_bitpack(x: Tensor, threshold: Tensor) -> Tensor:
         *x.shape[:-1], x.shape[-1] // 8, 8
     )
     return convert((flags * Tensor(128 >> np.arange(8))).sum(-1), np.dtype(np.uint8))
+
+
+@primitive("SubAndFilter")
+def _sub_and_filter(input_x: Tensor, max_num: int, offset: int) -> tuple[Tensor, Tensor]:
+    """The differences that lie in [0, max_num), and their positions."""
+    shifted = (input_x - offset).ravel()
+    is_kept = (shifted >= 0) & (shifted < max_num)
+    return masked_select(shifted, is_kept), convert(argwhere(is_kept).ravel(), dtype_of(input_x))

@@ -96,6 +96,11 @@ def _lp_norm(
     return maximum(_norm(input, p, axis, keep_dims), epsilon)
 
 
+@primitive("NuclearNorm")
+def _nuclear_norm(x: Tensor, *, dim: Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    return matrix_norm(x, "nuc", tuple(range(x.ndim)) if dim is None else dim, keepdim)
+
+
 @primitive("EuclideanNorm")
 def _euclidean_norm(x: Tensor, axes: Sizes, *, keep_dims: bool = False) -> Tensor:
     return convert(_norm(x, 2, integers(axes, "axes"), keep_dims), dtype_of(x))

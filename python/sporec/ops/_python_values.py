@@ -11,6 +11,7 @@ from sporec._flow.branches import choose
 from sporec._flow.merging import OPERATOR
 from sporec.common.dtype import int32
 from sporec.common.tensor import Tensor
+from sporec.ops._operands import real
 from sporec.ops._spellings import export, primitive
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
@@ -95,3 +96,14 @@ def _assert(condition: Tensor | bool, input_data: Sequence[Any], *, summarize: i
 
     choose(condition, lambda: None, fail, OPERATOR)
     return Tensor([0], int32)
+
+
+@primitive("CheckNumerics")
+def _check_numerics(x: Tensor) -> Tensor:
+    def fail() -> None:
+        _effects.perform(
+            "raise", ["CheckNumerics found a NaN or an infinity"], error="RuntimeError"
+        )
+
+    choose(real(x).isfinite().all(), lambda: None, fail, OPERATOR)
+    return x

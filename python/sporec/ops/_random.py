@@ -226,6 +226,11 @@ class RandomPoisson(Seeded):
         return random_poisson(shape, rate, self._stream, self.dtype)
 
 
+@primitive("NonDeterministicInts")
+def _any_integers(shape: Tensor, *, dtype: Type = int64) -> Tensor:
+    return convert(sample.bits(next_key(), integers(shape, "shape")), _dtype(dtype, I64, INTEGERS))
+
+
 @primitive("TruncatedNormal")
 class TruncatedNormal(Seeded):
     @public("TruncatedNormal")

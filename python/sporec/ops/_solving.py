@@ -15,7 +15,7 @@ from sporec.ops._regions import moved
 from sporec.ops._scan import Tensors, scan
 from sporec.ops._spellings import op, primitive
 from sporec_dialects import ShapeError
-from sporec_dialects.tensors import I64
+from sporec_dialects.tensors import F64, I64
 
 _Factors = tuple[Tensor, Tensor, Tensor]
 
@@ -38,6 +38,21 @@ def _lstsq(
     l2_regularizer: Annotated[float, "[0, 0]"] = 0.0,
 ) -> Tensor:
     return lstsq(x, a)
+
+
+@primitive("MatrixSolveLs")
+def _ridge(matrix: Tensor, rhs: Tensor, l2_regularizer: Tensor, *, fast: bool = True) -> Tensor:
+    """As in MindSpore, only the fast method is regularized."""
+    if matrix.ndim < 2 or matrix.shape[:-1] != rhs.shape[:-1]:
+        raise ShapeError(f"cannot solve {matrix._type} for {rhs._type}")
+    a, b = convert(matrix, F64), convert(rhs, F64)
+    if not fast:
+        return convert(pinv(a) @ b, dtype_of(matrix))
+    is_tall = a.shape[-2] >= a.shape[-1]
+    gram = a.mT @ a if is_tall else a @ a.mT
+    gram = gram + _eye(gram) * l2_regularizer
+    solution = matrix_solve(gram, a.mT @ b) if is_tall else a.mT @ matrix_solve(gram, b)
+    return convert(solution, dtype_of(matrix))
 
 
 def _check_packed(table: Tensor, numbers: Tensor) -> None:
