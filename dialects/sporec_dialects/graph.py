@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from sporec_dialects import ops
 from sporec_dialects.mlir import ir
-from sporec_dialects.tensors import DType, Ints, Literal, TensorType
+from sporec_dialects.tensors import F64, INTEGERS, DType, Ints, Literal, TensorType
 
 if TYPE_CHECKING:
     from sporec_dialects.op import Op
@@ -103,6 +103,8 @@ class Value:
         return ops.Mul()(self, self.like(other))
 
     def __truediv__(self, other: Value | float) -> Value:
+        if self.dtype in INTEGERS:  # unlike `FloorDiv`, this has an adjoint
+            return (self.cast(F64) / self.like(other).cast(F64)).cast(self.dtype)
         return ops.Div()(self, self.like(other))
 
 

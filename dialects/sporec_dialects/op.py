@@ -72,7 +72,7 @@ class Op:
         raise NotImplementedError(f"{self.name} is not linear")
 
     def varies_with(self, position: int) -> bool:
-        """False if no derivative passes through that operand, even though it is a float."""
+        """False if no derivative passes through that operand: an index, a count or bits, say."""
         return True
 
     def push(

@@ -25,6 +25,9 @@ class Caller(Region):
         """The position from which the bodies' arguments are always the operands themselves."""
         return 0
 
+    def varies_with(self, position: int) -> bool:
+        return position >= self.controls
+
     def sources(self, of_body: Callable[[Function], Sources]) -> Sources:
         """Which operands each result depends on, given the same about a body."""
         return [

@@ -9,7 +9,7 @@ from sporec_dialects.mlir import ir
 from sporec_dialects.ops.presence import flag_of, flag_of_any, only_if, unflagged
 from sporec_dialects.ops.scan import added, is_dynamic
 from sporec_dialects.rules import Changes
-from sporec_dialects.tensors import FLOATS
+from sporec_dialects.tensors import NUMBERS
 from sporec_passes.flow import DerivativeFlow, nodes_between
 from sporec_passes.superseding import superseded
 
@@ -31,7 +31,7 @@ class Sweeps(DerivativeFlow):
         self, outputs: Sequence[Value], variables: Sequence[Value], seeds: Sequence[Value]
     ) -> list[Value]:
         nodes = nodes_between(variables, outputs)
-        needed = self.needed(nodes, (y for y in outputs if y.dtype in FLOATS))
+        needed = self.needed(nodes, (y for y in outputs if y.dtype in NUMBERS))
         found: dict[Value, Value] = {}
         for variable, seed in zip(variables, seeds, strict=True):
             if variable in needed:
@@ -54,7 +54,7 @@ class Sweeps(DerivativeFlow):
         self, outputs: Sequence[Value], seeds: Sequence[Value], variables: Sequence[Value]
     ) -> list[Value]:
         nodes = nodes_between(variables, outputs)
-        moving = self.reached(nodes, (x for x in variables if x.dtype in FLOATS))
+        moving = self.reached(nodes, (x for x in variables if x.dtype in NUMBERS))
         found: dict[Value, Value] = {}
         for output, seed in zip(outputs, seeds, strict=True):
             if output in moving:

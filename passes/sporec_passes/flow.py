@@ -6,7 +6,9 @@ from sporec_dialects import Function, Node, Op, Value
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.regions import Caller
 from sporec_dialects.rules import Sources
-from sporec_dialects.tensors import FLOATS
+from sporec_dialects.tensors import FLOATS, INTEGERS, NUMBERS
+
+_FOLLOWERS = dict.fromkeys(FLOATS, FLOATS) | dict.fromkeys(INTEGERS, NUMBERS)
 
 
 def nodes_between(starts: Iterable[Value], ends: Iterable[Value]) -> list[Node]:
@@ -60,13 +62,19 @@ class Flow:
 
 
 class DerivativeFlow(Flow):
-    """Counts only the paths along which a derivative passes."""
+    """Counts only the paths along which a derivative passes.
+
+    It passes from an integer to any number, but from a float only to a float. So integers get
+    derivatives only where a variable is one.
+    """
 
     def sources(self, node: Node) -> Sources:
-        moves = [
-            x.dtype in FLOATS and node.op.varies_with(at) for at, x in enumerate(node.operands)
-        ]
+        moves = {
+            at: _FOLLOWERS.get(x.dtype, ())
+            for at, x in enumerate(node.operands)
+            if node.op.varies_with(at)
+        }
         return [
-            [at for at in sources if moves[at]] if result.dtype in FLOATS else ()
+            [at for at in sources if result.dtype in moves.get(at, ())]
             for result, sources in zip(node.results, super().sources(node), strict=True)
         ]

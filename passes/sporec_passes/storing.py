@@ -13,6 +13,7 @@ from sporec_dialects.tensors import Ints
 from sporec_passes.overwriting import Survey
 
 _CHEAP = 8  # instructions that cost less than storing and loading an element
+_HUGE, _CHEAP_IF_HUGE = 1 << 25, 64  # bytes of an outer product, and the same for its elements
 _DEEPEST = 48  # ops in a chain, to bound compile time
 _TANGLES = 3  # ops in a chain that multiply the size of index expressions
 _SMALL = 1024  # bytes that take no time to copy
@@ -123,6 +124,11 @@ def _tangles(node: Node) -> bool:
     return isinstance(node.op, ops.Concat) and len(set(node.operands)) < len(node.operands)
 
 
+def _repeats(node: Node) -> bool:
+    """Whether the op is a view that shows some element more than once."""
+    return isinstance(node.op, View) and node.op.notation(node.operands[0].type).rereads(0)
+
+
 def stored_values(function: Function, nodes: list[Node], overwritten: set[Value]) -> set[Value]:
     stored = _required(function, nodes) | _excerpts(nodes, overwritten)
     _add_costly(nodes, stored)
@@ -172,22 +178,24 @@ def _add_costly(nodes: list[Node], stored: set[Value]) -> None:
     for node in nodes:
         if not isinstance(node.op, Inlinable) or (value := node.result) in stored:
             continue
-        parts = [recipes.get(x, (0, frozenset({x}))) for x in set(node.operands)]
+        inlined = {} if _repeats(node) else recipes  # what a view repeats is stored, below
+        parts = [inlined.get(x, (0, frozenset({x}))) for x in set(node.operands)]
         cost = node.op.cost + sum(part[0] for part in parts)
         reads = frozenset(x for part in parts for x in part[1] if 4 * x.type.size > value.type.size)
         depth[value] = 1 + max((depth[x] for x in node.operands), default=0)
         tangles[value] = _tangles(node) + max((tangles[x] for x in node.operands), default=0)
+        budget = _CHEAP_IF_HUGE if not reads and value.type.nbytes > _HUGE else _CHEAP
         if depth[value] > _DEEPEST or tangles[value] >= _TANGLES:
             stored.add(value)
             depth[value] = tangles[value] = 0
-        elif isinstance(node.op, View) or (cost <= _CHEAP and len(reads) <= 1):
+        elif isinstance(node.op, View) or (cost <= budget and len(reads) <= 1):
             cheap.add(value)
             recipes[value] = cost, reads
         elif uses[value] == 1:
             recipes[value] = cost, reads
 
     readers: dict[Value, set[object]] = {}  # each distinct way in which a kernel reads the value
-    repeated = set()
+    repeated: set[Value] = set()
     for node in reversed(nodes):
         if is_task(node.op):
             continue
@@ -198,15 +206,10 @@ def _add_costly(nodes: list[Node], stored: set[Value]) -> None:
         ):
             stored.add(value)
         ways: set[object] = {value} if value in stored else readers.get(value, set())
-        if isinstance(node.op, Elementwise):
-            again = [False] * len(node.operands)
-        else:
+        if not isinstance(node.op, Elementwise):
             ways = {(way, node) for way in list(ways)[:2]}
-            notation = node.op.notation(*(operand.type for operand in node.operands))
-            inherited = value in repeated and value not in stored
-            is_view = isinstance(node.op, View)
-            again = [is_view and (inherited or notation.rereads(0))] * len(node.operands)
-        for operand, is_repeated in zip(node.operands, again, strict=True):
+        is_inherited = isinstance(node.op, View) and value in repeated and value not in stored
+        if is_inherited or _repeats(node):
+            repeated.update(node.operands)
+        for operand in node.operands:
             readers.setdefault(operand, set()).update(ways)
-            if is_repeated:
-                repeated.add(operand)

@@ -47,7 +47,7 @@ class Advice:
             return
         before, self._arguments = self._arguments, _by_name(function, structure, types)
         for name, value in self._arguments.items():
-            is_expected = self.expects_new_shapes and isinstance(value, _Input)
+            is_expected = self.expects_new_shapes and _are_tensors(value)
             if name in before and not is_expected and _differ(before[name], value):
                 change = f"changed from {_short(before[name])} to {_short(value)}"
                 self.retraced(function, f"the argument {name!r} {change}")
@@ -75,6 +75,11 @@ def _by_name(
         return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
     except (TypeError, ValueError):  # the call itself will say what is wrong
         return {}
+
+
+def _are_tensors(value: object) -> bool:
+    tensors, structure = _trees.flatten(value, lambda x: isinstance(x, _Input))
+    return bool(tensors) and not list(_trees.constants(structure))
 
 
 def _differ(a: object, b: object) -> bool:

@@ -1,11 +1,13 @@
 """A graph's way into the compiler, or, if it is small and eager, to the ops' numpy meanings."""
 
+import itertools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import sporec_passes
 import sporec_runtime
-from sporec import _host
+from sporec import _host, context
 from sporec._graph import Graph, Nested, graphs_in
 from sporec._sites import Site
 from sporec_dialects import Function, IRError, Node, Op, Value, new_context, ops, write_function
@@ -18,6 +20,8 @@ from sporec_passes.autodiff import autodiff
 from sporec_runtime.plan import Plan
 
 SMALL = 1024  # elements, up to which numpy takes less time than recording the op did
+
+_saved = itertools.count()
 
 
 def compile_graph(graph: Graph) -> sporec_passes.Compiled:
@@ -32,9 +36,19 @@ def compile_graph(graph: Graph) -> sporec_passes.Compiled:
         with ir.InsertionPoint(module.body):
             write_function(_function(graph))
         try:
-            return sporec_passes.compile_module(module, target)
+            compiled = sporec_passes.compile_module(module, target)
         except IRError as error:
             raise RuntimeError(str(error)) from None
+    if context.get_context("save_graphs"):
+        _save_stages(compiled, Path(context.get_context("save_graphs_path")))
+    return compiled
+
+
+def _save_stages(compiled: sporec_passes.Compiled, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    number = next(_saved)
+    for at, stage in enumerate(compiled.stages):
+        (folder / f"{number:04}_{at}_{stage}.mlir").write_text(compiled.ir(stage))
 
 
 def load(plan: Plan) -> sporec_runtime.Program:

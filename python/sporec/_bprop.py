@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from sporec import _callbacks, _effects, _lazy, _trees
+from sporec import _callbacks, _effects, _lazy, _trees, context
 from sporec._backward import LINK, with_rule
 from sporec._capture import Guards, converted
 from sporec._flow import capturing
@@ -17,7 +17,7 @@ from sporec._tape import apply, full
 from sporec._terms import Term
 from sporec.common.tensor import Tensor, is_tensor
 from sporec_dialects import TensorType, ops
-from sporec_dialects.tensors import FLOATS
+from sporec_dialects.tensors import NUMBERS
 
 _ORDERS = 4  # of derivatives, through a bprop that uses its own op
 
@@ -55,7 +55,7 @@ class Bprop:
         tensors, self._result = _trees.flatten(result, is_tensor)
         inputs, outputs = self._inputs, [y._read() for y in tensors]
         self._inputs = []  # a call at run time keeps this object, and must not keep the tape
-        if not any(y.type.dtype in FLOATS for y in outputs):
+        if not any(y.type.dtype in NUMBERS for y in outputs):
             return result
         code = getattr(self._bprop, "__code__", self._bprop)
         outer, _tracing.rules = _tracing.rules, (*_tracing.rules, code)
@@ -98,6 +98,11 @@ class Bprop:
         out, dout = (_trees.unflatten(self._result, iter(terms)) for terms in (outputs, seeds))
         counts = [len(_trees.flatten(arg, is_tensor)[0]) for arg in args]
         found = self._leaves(converted(self._bprop)(*args, out, dout), counts)
+        if context.get_context("check_bprop"):
+            for dx, x in zip(found, self._types, strict=True):
+                if isinstance(dx, Tensor) and dx._type != x:
+                    kind = TypeError if dx.shape == x.shape else ValueError
+                    raise kind(f"{self._site} must give a gradient like {x}, got {dx._type}")
         return [fitted(dx, x, self._site) for dx, x in zip(found, self._types, strict=True)]
 
     def _leaves(self, returned: Any, counts: list[int]) -> list[Any]:
@@ -108,9 +113,10 @@ class Bprop:
                 returned, by_parameter = first, {id(p): dp for p, dp in second.items()}
         if by_parameter.keys() - map(id, self._parameters):
             raise ValueError(f"{self._site} gives a gradient for a parameter of another Cell")
-        returned = returned if isinstance(returned, tuple | list) else [returned]
+        is_sequence = isinstance(returned, tuple | list)
+        returned = returned if is_sequence else [returned]
         if len(returned) != len(counts):
-            raise ValueError(
+            raise (RuntimeError if is_sequence else TypeError)(
                 f"{self._site} must give {len(counts)} gradient(s), one for each input, "
                 f"got {len(returned)}"
             )
@@ -162,7 +168,7 @@ def _as_they_were(values: dict[Tensor, Term]) -> Iterator[None]:
 def fitted(gradient: Any, like: TensorType, site: Site) -> Tensor:
     """A user's gradient for a tensor of that type, summed over any axes that were broadcast."""
     shape, dtype = like
-    if gradient is None or dtype not in FLOATS:
+    if gradient is None or dtype not in NUMBERS:
         return full(0, dtype, shape)
     if isinstance(gradient, int | float):
         return full(gradient, dtype, shape)

@@ -15,7 +15,7 @@ from sporec._sites import Site
 from sporec._terms import Term, record
 from sporec.common.tensor import Tensor
 from sporec_dialects import TensorType, ops
-from sporec_dialects.tensors import FLOATS, I64, Array
+from sporec_dialects.tensors import I64, NUMBERS, Array
 
 Function = Callable[..., Sequence[Tensor]]
 
@@ -59,4 +59,4 @@ def call_for_effect(function: Callable[..., object], operands: Sequence[Term], s
 
 
 def stopped(terms: Sequence[Term]) -> list[Term]:
-    return [record(ops.StopGradient(), [x])[0] if x.type.dtype in FLOATS else x for x in terms]
+    return [record(ops.StopGradient(), [x])[0] if x.type.dtype in NUMBERS else x for x in terms]

@@ -14,7 +14,7 @@ from sporec_dialects import TensorType
 from sporec_dialects.tensors import DType
 
 _ANY_SIZE = -1
-_ANY_RANK = (-2,)
+ANY_RANK = (-2,)
 
 
 class _Declarations(Scope):
@@ -29,7 +29,9 @@ _DECLARATIONS = _Declarations()
 
 
 def is_open_shape(shape: Sequence[int | None] | None) -> bool:
-    return shape is None or (isinstance(shape, tuple | list) and None in shape)
+    return shape is None or (
+        isinstance(shape, tuple | list) and any(n in (None, _ANY_SIZE, *ANY_RANK) for n in shape)
+    )
 
 
 def is_open(term: Term) -> bool:
@@ -37,8 +39,8 @@ def is_open(term: Term) -> bool:
 
 
 def placeholder(shape: Sequence[int | None] | None, dtype: DType) -> Term:
-    sizes = _ANY_RANK if shape is None else tuple(_ANY_SIZE if n is None else n for n in shape)
-    if not all(n is None or (isinstance(n, int) and n >= 0) for n in shape or ()):
+    sizes = ANY_RANK if shape is None else tuple(_ANY_SIZE if n is None else n for n in shape)
+    if sizes != ANY_RANK and not all(isinstance(n, int) and n >= _ANY_SIZE for n in sizes):
         raise ValueError(f"{current_site('Tensor')} needs sizes and None as a shape, got {shape}")
     return Term(TensorType(sizes, dtype), scope=_DECLARATIONS)
 
@@ -49,7 +51,8 @@ def _check(declared: Any, given: Any, name: str) -> None:
     if (parts := _trees.parts(declared)) and _tensors(declared):
         found = _trees.parts(given)
         if not found or len(found[2]) != len(parts[2]) or set(found[1]) != set(parts[1]):
-            raise TypeError(f"{site} needs {name} to hold the {len(parts[2])} declared item(s)")
+            kind = ValueError if found else TypeError
+            raise kind(f"{site} needs {name} to hold the {len(parts[2])} declared item(s)")
         items = dict(zip(found[1] or range(len(found[2])), found[2], strict=True))
         for key, item in zip(parts[1] or range(len(parts[2])), parts[2], strict=True):
             _check(item, items[key], f"{name}[{key!r}]")
@@ -71,8 +74,12 @@ def _tensors(tree: object) -> list[Any]:
     return _trees.flatten(tree, _is_tensor)[0]
 
 
+def has_open(tree: object) -> bool:
+    return any(is_open(x._term) for x in _tensors(tree))
+
+
 def _fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
-    if declared == _ANY_RANK:
+    if declared == ANY_RANK:
         return True
     pairs = zip(shape, declared, strict=False)
     return len(shape) == len(declared) and all(d in (n, _ANY_SIZE) for n, d in pairs)
@@ -80,7 +87,7 @@ def _fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
 
 def _shown(type_: TensorType) -> str:
     sizes = [None if n == _ANY_SIZE else n for n in type_.shape]
-    return f"{type_.dtype}{'[...]' if type_.shape == _ANY_RANK else sizes}"
+    return f"{type_.dtype}{'[...]' if type_.shape == ANY_RANK else sizes}"
 
 
 def check_call(

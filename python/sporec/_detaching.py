@@ -13,7 +13,7 @@ from sporec._tape import apply
 from sporec._terms import Term, record
 from sporec.common.tensor import Tensor, is_tensor
 from sporec_dialects import ops
-from sporec_dialects.tensors import FLOATS
+from sporec_dialects.tensors import NUMBERS
 
 
 def detached(tree: Any) -> Any:
@@ -38,7 +38,7 @@ class _Detached(Scope):
 
     def read_outer(self, tensor: Tensor) -> Term:
         term = super().read_outer(tensor)
-        if term.type.dtype in FLOATS and term not in self._stopped:
+        if term.type.dtype in NUMBERS and term not in self._stopped:
             (self._stopped[term],) = record(ops.StopGradient(), [term])
         return self._stopped.get(term, term)
 
@@ -56,7 +56,7 @@ def _then_stopped(select: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tens
 
 def _unnoticed(tensor: Tensor, new: Term) -> Term:
     """A write that leaves the tensor's own gradient as it was."""
-    return record(ops.Reassigned(), [tensor._read(), new])[0] if new.type.dtype in FLOATS else new
+    return record(ops.Reassigned(), [tensor._read(), new])[0] if new.type.dtype in NUMBERS else new
 
 
 class NoGrad:

@@ -3,21 +3,23 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from sporec import _effects, _lazy, _trees
+from sporec import _effects, _lazy, _trees, context
 from sporec._backward import LINK, settle
-from sporec._capture import converted
+from sporec._capture import converted, depend_on
 from sporec._detaching import detached
 from sporec._graph import data_behind
 from sporec._hooks import as_variable
+from sporec._numbers import MutableFloat, MutableInt, Number, number_dtype, scalar_term
 from sporec._scopes import NeedsValues, Scope
-from sporec._sites import current_site
+from sporec._sites import MisuseError, current_site
 from sporec._state import state
 from sporec._tape import apply, full
 from sporec._terms import Term, record
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor, is_tensor
 from sporec_dialects import ops
-from sporec_dialects.tensors import FLOATS
+from sporec_dialects.errors import BoundsError
+from sporec_dialects.tensors import NUMBERS
 
 Positions = int | Sequence[int] | None
 Weights = Parameter | Iterable[Parameter] | None
@@ -30,6 +32,8 @@ class Watched:
 
     `result` is what it returned. With `has_aux`, all but its first item carry no gradient.
     """
+
+    result: Any
 
     def __init__(
         self,
@@ -45,13 +49,15 @@ class Watched:
         self._grad_position, self._weights = grad_position, weights
         positions = _positions(grad_position, len(args))
         parameters = _parameters(weights)
-        inputs, self._inputs = _trees.flatten([args[at] for at in positions], is_tensor)
+        inputs, self._inputs = _trees.flatten([args[at] for at in positions], is_variable)
+        inputs = list(map(_as_tensor, inputs))
+        self._are_numbers = [x._is_number for x in inputs]
         for value in _trees.constants(self._inputs):
             raise TypeError(f"{current_site('grad')} needs tensors at grad_position, got {value!r}")
 
         # A Parameter is passed as itself, and every read of it counts, under any name.
         variables = [*inputs, *parameters]
-        parameters = [x for x in dict.fromkeys(variables) if isinstance(x, Parameter)]
+        parameters = list(dict.fromkeys(x for x in variables if isinstance(x, Parameter)))
         plain = [x for x in inputs if not isinstance(x, Parameter)]
         if state.is_tracing and any(parameter._current_twins() for parameter in parameters):
             raise NeedsValues("a condition on a tensor decides which weight is used")
@@ -70,7 +76,7 @@ class Watched:
                 scope.written.update(watched)
                 watched[LINK] = self._link
                 starts = list(map(as_variable, plain, starts))
-                copies = list(map(Tensor._of, starts))
+                copies = list(map(_of_kind, plain, starts))
                 passed = _in_order(inputs, {p: p for p in parameters}, copies)
                 given = dict(
                     zip(positions, _trees.unflatten(self._inputs, iter(passed)), strict=True)
@@ -82,16 +88,16 @@ class Watched:
                 {t: new for t, new in scope.written.items() if new is not watched.get(t)}
             )
         self._calls_back = scope.calls_back
+        if any(self._are_numbers):
+            self.result = _trees.mapped(_as_python, self.result, is_tensor)
         for original, copy, start in zip(plain, copies, starts, strict=True):
             if copy._term is not start:
                 original._assign(copy)
 
     def _keep(self, result: Any, has_aux: bool) -> None:
         if has_aux and not (isinstance(result, tuple | list) and len(result) > 1):
-            raise ValueError(f"{current_site('grad')} with has_aux needs more than one output")
+            raise MisuseError(f"{current_site('grad')} with has_aux needs more than one output")
         outputs, self.outputs = _trees.flatten(result[0] if has_aux else result, is_tensor)
-        if not outputs:
-            raise TypeError(f"{current_site('grad')} needs a function that returns a tensor")
         self._outputs = [output._read() for output in outputs]
         self.result = (result[0], *detached(result[1:])) if has_aux else result
 
@@ -107,28 +113,37 @@ class Watched:
         if cotangents is None:
             seeds = [full(1, y.type.dtype, y.type.shape)._read() for y in outputs]
         else:
-            seeds = _like(cotangents, outputs, "cotangent")
-        moving = [at for at, y in enumerate(outputs) if y.type.dtype in FLOATS]
-        floats = list(dict.fromkeys(x for x in self._variables if x.type.dtype in FLOATS))
+            seeds = _like(self._of_tensors(cotangents), outputs, "cotangent")
+        moving = [at for at, y in enumerate(outputs) if y.type.dtype in NUMBERS]
+        variables = list(dict.fromkeys(x for x in self._variables if x.type.dtype in NUMBERS))
         found = {}
-        if moving and floats:
-            floats += [self._link] * self._calls_back
-            operands = [*(outputs[at] for at in moving), *(seeds[at] for at in moving), *floats]
-            found = dict(
-                zip(floats, record(ops.Grad(len(moving)), operands, self._since), strict=True)
-            )
+        if moving and variables:
+            variables += [self._link] * self._calls_back
+            operands = [*(outputs[at] for at in moving), *(seeds[at] for at in moving), *variables]
+            terms = record(ops.Grad(len(moving)), operands, self._since)
+            found = dict(zip(variables, terms, strict=True))
         gradients = iter([_or_zeros(found.get(x), x) for x in self._variables])
         if self._link in found:
             settle(found[self._link])
 
         groups = []
         if self._grad_position is not None:
-            of_inputs = _trees.unflatten(self._inputs, gradients)
+            pairs = zip(self._are_numbers, gradients, strict=False)
+            leaves = (_as_python(Number._of(dx._term)) if flag else dx for flag, dx in pairs)
+            of_inputs = _trees.unflatten(self._inputs, leaves)
             groups.append(of_inputs[0] if len(of_inputs) == 1 else tuple(of_inputs))
         if self._weights is not None:
             is_single = isinstance(self._weights, Parameter)
             groups.append(next(gradients) if is_single else tuple(gradients))
         return groups[0] if len(groups) == 1 else tuple(groups)
+
+    def _of_tensors(self, cotangents: Any) -> Any:
+        """Leaves out the cotangents that were given for the outputs that are Python values."""
+        outputs = _trees.unflatten(self.outputs, iter(self._outputs))
+        own, given = (_trees.flatten(x, _is_item)[0] for x in (outputs, cotangents))
+        if len(own) != len(given):
+            return cotangents
+        return [seed for y, seed in zip(own, given, strict=True) if isinstance(y, Term)]
 
     def push(self, tangents: Any) -> Any:
         """The outputs' tangents, nested as the outputs are, from one for each variable."""
@@ -137,14 +152,45 @@ class Watched:
         for x, tangent in pairs:
             if x in moved:  # a Parameter that is given twice
                 (moved[x],) = record(ops.Add(), [moved[x], tangent])
-            elif x.type.dtype in FLOATS:
+            elif x.type.dtype in NUMBERS:
                 moved[x] = tangent
-        floats = list(dict.fromkeys(y for y in self._outputs if y.type.dtype in FLOATS))
+        outputs = list(dict.fromkeys(y for y in self._outputs if y.type.dtype in NUMBERS))
         found = {}
-        if moved and floats:
-            terms = record(ops.Jvp(len(floats)), [*floats, *moved, *moved.values()], self._since)
-            found = dict(zip(floats, terms, strict=True))
+        if moved and outputs:
+            terms = record(ops.Jvp(len(outputs)), [*outputs, *moved, *moved.values()], self._since)
+            found = dict(zip(outputs, terms, strict=True))
         return _trees.unflatten(self.outputs, (_or_zeros(found.get(y), y) for y in self._outputs))
+
+
+def is_variable(value: object) -> bool:
+    """Whether a gradient can be taken for it."""
+    if type(value) in (int, float):
+        depend_on(context, "_grad_for_scalar")
+        return context._grad_for_scalar
+    return isinstance(value, Tensor | MutableInt | MutableFloat)
+
+
+def variable_positions(grad_position: Positions, args: Sequence[Any]) -> list[int]:
+    """As in MindSpore, an argument that is a constant is passed over."""
+    positions = _positions(grad_position, len(args))
+    return [at for at in positions if _trees.flatten(args[at], is_variable)[0]]
+
+
+def _as_tensor(x: Any) -> Tensor:
+    return x if isinstance(x, Tensor) else Number._of(scalar_term(x, number_dtype(x)))
+
+
+def _of_kind(x: Tensor, term: Term) -> Tensor:
+    return (Number if x._is_number else Tensor)._of(term)
+
+
+def _as_python(x: Tensor) -> Any:
+    """An outer transform still needs a number's place on the tape."""
+    return x._item() if x._is_number and not state.scope else x
+
+
+def _is_item(value: object) -> bool:
+    return not _trees.parts(value)
 
 
 def split_sens(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], Any]:
@@ -172,7 +218,8 @@ def _like(given: Any, expected: Sequence[Term], noun: str) -> list[Term]:
     site = current_site("a derivative")
     values, _ = _trees.flatten(given, lambda x: isinstance(x, Tensor | int | float))
     if len(values) != len(expected):
-        raise ValueError(f"{site} needs {len(expected)} {noun}(s), got {len(values)}")
+        kind = ValueError if noun == "tangent" else TypeError
+        raise kind(f"{site} needs {len(expected)} {noun}(s), got {len(values)}")
     terms = []
     for value, (shape, dtype) in zip(values, (term.type for term in expected), strict=True):
         if not isinstance(value, Tensor):
@@ -191,8 +238,9 @@ def _positions(grad_position: Positions, count: int) -> list[int]:
     if grad_position is None:
         return []
     positions = [grad_position] if isinstance(grad_position, int) else list(grad_position)
-    if len(set(positions)) < len(positions) or not all(0 <= at < count for at in positions):
-        raise ValueError(
+    is_malformed = len(set(positions)) < len(positions) or any(at < 0 for at in positions)
+    if is_malformed or any(at >= count for at in positions):
+        raise (ValueError if is_malformed else BoundsError)(
             f"{current_site('grad')} needs distinct positions among the {count} argument(s), "
             f"got the grad_position {grad_position}"
         )

@@ -8,7 +8,7 @@ from sporec._capture import converted
 from sporec._flow import capturing
 from sporec._jit import eagerly
 from sporec._scopes import Scope, tracing_scope
-from sporec._sites import current_site
+from sporec._sites import MisuseError, current_site
 from sporec._tape import apply, public
 from sporec._terms import record
 from sporec.common.generator import Key
@@ -24,7 +24,7 @@ def _axes(axes: Any, structure: _trees.Structure, what: str) -> list[int | None]
         return [axes] * _trees.count(structure)
     given = _trees.parts(axes)
     if not given:
-        raise TypeError(f"{current_site('vmap')} needs ints and None in {what}, got {axes!r}")
+        raise MisuseError(f"{current_site('vmap')} needs ints and None in {what}, got {axes!r}")
     if not isinstance(structure, _trees.Container):
         items: Sequence[_trees.Structure] = [structure]
     else:
@@ -32,7 +32,7 @@ def _axes(axes: Any, structure: _trees.Structure, what: str) -> list[int | None]
         if isinstance(axes, dict) and set(axes) == set(structure.keys):
             given = dict, structure.keys, [axes[key] for key in structure.keys]
     if len(given[2]) != len(items):
-        raise ValueError(
+        raise MisuseError(
             f"{current_site('vmap')} needs {len(items)} item(s) in {what}, got {axes!r}"
         )
     return [
@@ -42,7 +42,7 @@ def _axes(axes: Any, structure: _trees.Structure, what: str) -> list[int | None]
 
 def _checked(axis: int, shape: Ints, what: str) -> int:
     if not -len(shape) <= axis < len(shape):
-        raise ValueError(
+        raise MisuseError(
             f"{current_site('vmap')} got {axis} in {what}, for the shape {list(shape)}"
         )
     return axis % len(shape)
@@ -69,13 +69,20 @@ class Mapped:
         sizes = list(dict.fromkeys(self._leaves[at].shape[axis] for at, axis in self._axes.items()))
         if len(sizes) != 1:
             got = f"the sizes {sizes}" if sizes else "none"
-            raise ValueError(f"{current_site('vmap')} needs mapped axes of one size, got {got}")
+            raise MisuseError(f"{current_site('vmap')} needs mapped axes of one size, got {got}")
         self._size = sizes[0]
         self._batches = {at: _moved(self._leaves[at], axis, 0) for at, axis in self._axes.items()}
 
     def _arguments(self, examples: dict[int, Tensor]) -> Any:
         leaves = (examples.get(at, leaf) for at, leaf in enumerate(self._leaves))
         return _trees.unflatten(self._structure, leaves)
+
+    def _outputs(self, result: Any) -> tuple[list[Tensor], _trees.Structure]:
+        """A Python number is repeated for each example, unless its axis is None."""
+        leaves, structure = _trees.flatten(result, lambda x: isinstance(x, Tensor | int | float))
+        pairs = zip(leaves, _axes(self._out_axes, structure, "out_axes"), strict=True)
+        leaves = [x if is_tensor(x) or axis is None else Tensor(x) for x, axis in pairs]
+        return _trees.flatten(_trees.unflatten(structure, iter(leaves)), is_tensor)
 
     def at_once(self, fn: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
         numbers = record(ops.Iota(0, (self._size,), U64), [])
@@ -87,7 +94,7 @@ class Mapped:
             examples = {at: Tensor._of(term) for at, term in terms.items()}
             with capturing():
                 result = converted(fn)(*self._arguments(examples), **kwargs)
-                outputs, structure = _trees.flatten(result, is_tensor)
+                outputs, structure = self._outputs(result)
                 for tensor in [*outputs, *examples.values()]:
                     tensor._read().check_usable()
             axes = _axes(self._out_axes, structure, "out_axes")
@@ -100,12 +107,12 @@ class Mapped:
             shared += [_effects.TOKEN] * (_effects.TOKEN in writes)
             for tensor, term in writes.items():
                 if term.scope is scope and tensor not in set(shared):
-                    raise ValueError(
+                    raise MisuseError(
                         f"{current_site('vmap')} cannot store a value for each example in the one "
                         f"{getattr(tensor, 'name', 'tensor')}: pass it as a mapped argument"
                     )
             if any(a is None and v.scope is scope for v, a in zip(values, axes, strict=True)):
-                raise ValueError(f"{current_site('vmap')} got None in out_axes for a mapped output")
+                raise MisuseError(f"{current_site('vmap')} has None in out_axes for a mapped value")
             wanted = [*values, *changed.values(), *(writes[x] for x in shared)]
             mapped = [*terms.values(), *[scope.example_number] * bool(keys)]
             op = ops.Vmap(len(wanted), self._size)
@@ -135,14 +142,14 @@ class Mapped:
             examples = {at: _row(batch, number) for at, batch in self._batches.items()}
             with Scope().entered() as scope, eagerly():
                 result = fn(*self._arguments(examples), **kwargs)
-                outputs, structure = _trees.flatten(result, is_tensor)
+                outputs, structure = self._outputs(result)
                 rows.append([Tensor(output) for output in outputs])
             _effects.pass_on(scope.written)
             written |= {at for at, example in examples.items() if example in scope.written}
             for at, example in examples.items():
                 taken[at].append(example)
         if not rows:
-            raise ValueError(f"{current_site('vmap')} cannot run eagerly on no examples")
+            raise MisuseError(f"{current_site('vmap')} cannot run eagerly on no examples")
         columns = zip(*rows, strict=True)
         results = [
             column[0] if axis is None else self._placed(_stacked(column), axis)

@@ -22,6 +22,12 @@ class Number(Tensor):
     def _read(self) -> Term:
         return self._term
 
+    def _hold(self, term: Term) -> None:
+        self._term = term  # the eager tape hashes what it holds, which would need the value
+
+    def _item(self) -> Any:
+        return Tensor._of(self._term)._item()
+
     def __getattr__(self, name: str) -> Any:
         """Those of int and float, such as `is_integer`, need the value."""
         if name.startswith("_"):
@@ -81,7 +87,7 @@ def scalar_term(value: Any, dtype: DType) -> Term:
 def number_of(tensor: Tensor, dtype: DType | None = None) -> Number:
     """What `item` would give. As for any Python number, no gradient passes through it."""
     scalar = Tensor._of(scalar_term(tensor, number_dtype(tensor) if dtype is None else dtype))
-    if scalar._type.dtype in FLOATS:
+    if scalar._type.dtype != BOOL:
         scalar = apply(ops.StopGradient(), scalar)
     return Number._of(scalar._term)
 

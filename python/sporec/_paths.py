@@ -10,6 +10,7 @@ from sporec import _lacking
 
 # The module that has the names, and the paths that show them too. `a.{b c}` is a, a.b and a.c.
 _SHOWN_AT = {
+    "_internals": "_c_expression.{} _extends.{} common._utils.{} ops._primitive_cache.{}",
     "amp": "train.amp.{} train.loss_scale_manager.{}",
     "ops": """
         ops.function.{array_func clip_func debug_func image_func linalg_func math_func nn_func
@@ -26,6 +27,7 @@ _SHOWN_AT = {
     "dataset": "dataset.engine.{datasets samplers}",
     "dataset.transforms": "dataset.transforms.{c_transforms transforms}",
     "dataset.vision": "dataset.vision.{c_transforms transforms utils}",
+    "numpy": "numpy.{array_creations array_ops dtypes logic_ops math_ops}",
     "ops.composite": "ops.composite.{base}",
     "train": "train.{serialization model dataset_helper}",
     "train.callback": "train.callback.{_callback _checkpoint _loss_monitor _time_monitor}",

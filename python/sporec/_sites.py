@@ -16,6 +16,10 @@ _NOT_THE_USERS = (_PACKAGE, contextlib.__file__)
 _LOCATED = re.compile(r".+:\d+: ")
 
 
+class MisuseError(RuntimeError, ValueError):
+    """MindSpore raises one or the other for such a mistake, by mode and by transform."""
+
+
 class Site(NamedTuple):
     file: str
     line: int

@@ -32,20 +32,27 @@ def _one_of(*values: Any) -> _Setting:
     return _Setting(values[0], values.__contains__, " or ".join(map(repr, values)))
 
 
+def _is_jit_config(config: dict[str, Any]) -> bool:
+    known = config.keys() <= {"jit_level", "infer_boost"}
+    return known and all(_SETTINGS[key].accepts(value) for key, value in config.items())
+
+
 def _any(default: Any) -> _Setting:
     return _Setting(default, lambda value: True, "")
 
 
-_SETTINGS = {
+_SETTINGS: dict[str, _Setting] = {
     "mode": _one_of(PYNATIVE_MODE, GRAPH_MODE),
     "device_target": _one_of("CPU"),
     "device_id": _one_of(0),
     "print_file_path": _any(""),
+    "check_bprop": _one_of(False, True),
+    "grad_for_scalar": _one_of(False, True),
+    "save_graphs": _one_of(False, True, 2, 3),
+    "save_graphs_path": _any("."),
     # The rest steer MindSpore's own compiler and allocator, and can change no result here.
-    "save_graphs": _one_of(False),
     "jit_syntax_level": _one_of(LAX, STRICT, COMPATIBLE),
     "deterministic": _one_of("OFF", "ON"),
-    "check_bprop": _any(False),
     "debug_level": _any(0),
     "graph_kernel_flags": _any(""),
     "runtime_num_threads": _any(30),
@@ -54,9 +61,16 @@ _SETTINGS = {
     "variable_memory_max_size": _any("0GB"),
     "enable_reduce_precision": _any(True),
     "disable_format_transform": _any(False),
-    "save_graphs_path": _any("."),
     "max_call_depth": _Setting(1000, lambda n: isinstance(n, int) and n > 0, "a positive int"),
-    "jit_config": _any({}),
+    "jit_config": _Setting({}, _is_jit_config, "a dict of jit_level and infer_boost"),
+    "jit_level": _one_of("O0", "O1", "O2"),
+    "exec_order": _one_of("bfs", "dfs"),
+    "infer_boost": _one_of("off", "on"),
+    "enable_sparse": _one_of(False, True),
+    "support_binary": _one_of(False, True),
+    "auto_tune_mode": _any("NO_TUNE"),
+    "ascend_config": _any({}),
+    "gpu_config": _any({}),
     "enable_graph_kernel": _one_of(False, True),
     "enable_compile_cache": _one_of(False, True),
     "compile_cache_path": _any(""),
@@ -67,12 +81,13 @@ _SETTINGS = {
     "reserve_class_name_in_scope": _one_of(True, False),
 }
 _print_file = ""  # the absolute `print_file_path`, apart so that a graph can be guarded on it
+_grad_for_scalar = False  # apart for the same reason
 _settings = {key: copy.copy(setting.default) for key, setting in _SETTINGS.items()}
 
 
 def set_context(**settings: Any) -> None:
-    """Changes all of the settings, or none. Only `mode` and `print_file_path` have an effect."""
-    global _print_file  # noqa: PLW0603
+    """Changes all of the settings, or none."""
+    global _print_file, _grad_for_scalar  # noqa: PLW0603
     for key, value in settings.items():
         _check_key(key)
         kind = type(_SETTINGS[key].default)
@@ -86,6 +101,7 @@ def set_context(**settings: Any) -> None:
             raise ValueError(f"print_file_path must be a file in an existing folder, got {path!r}")
         _print_file = path and str(Path(path).absolute())
     _settings.update(settings)
+    _grad_for_scalar = _settings["grad_for_scalar"]
 
 
 def get_context(attr_key: str) -> Any:

@@ -17,7 +17,12 @@ from sporec import _lacking, _paths
 PAGE = Path(__file__).parents[2] / "docs/compatibility.md"
 _NAMED = re.compile(r"\b(?:ops|nn|mint|mnp|ms|Tensor|amp|optim)(?:\.\w+)+|(?<=\))\.\w+")
 # The namespaces whose every name needs a case, and how a case spells each.
-COMPARED = {"ops.functional": "ops", "ops.operations": "ops", "nn": "nn", "Tensor": r"(?:Tensor|[])]|\bx)"}
+COMPARED = {
+    "ops.functional": "ops",
+    "ops.operations": "ops",
+    "nn": "nn",
+    "Tensor": r"(?:Tensor|[])]|\bx)",
+}
 COMPARED |= {
     "numpy": "mnp",
     "mint": "mint",

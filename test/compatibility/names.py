@@ -24,6 +24,9 @@ OTHER_MODULES = """
     nn.wrap.grad_reducer nn.probability ops.operations._inner_ops ops.operations._grad_ops
     ops.operations._sequence_ops ops.operations._scalar_ops ops.operations.comm_ops
     ops.operations.sparse_ops ops.operations.spectral_ops mint.optim mint.linalg mint.special
+    ops.signature ops.op_info_register ops.composite.multitype_ops ops._utils ops._constants
+    ops.composite.multitype_ops._constexpr_utils ops.composite.multitype_ops.zeros_like_impl
+    common._stub_tensor common._decorator common._register_for_tensor
 """.split()
 
 

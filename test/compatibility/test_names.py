@@ -22,6 +22,7 @@ def test_each_op_and_layer_has_a_case(path):
     text = " ".join(case.ours for family in lines.families() for case in lines.read(family))
     text += " ".join(source.read_text() for source in lines.FOLDER.glob("*.py"))
     used = set(re.findall(document.COMPARED[path] + r"\.(\w+)", text))
+    used |= set(re.findall(r'written\(.*?"(\w+)"', text)) if path == "Tensor" else set()
     assert sorted(set(document.having(path)) - used - document.not_compared()) == []
 
 

@@ -83,6 +83,8 @@ def square(batch, size, inputs, outputs, taps, stride, padding, groups=1):
 @example(case=square(2, 14, 128, 128, taps=3, stride=1, padding=1))
 @example(case=square(2, 14, 96, 160, taps=1, stride=2, padding=0))
 @example(case=square(2, 9, 24, 24, taps=3, stride=1, padding=1, groups=24))  # depthwise
+@example(case=square(2, 10, 3, 8, taps=9, stride=1, padding=0))  # fewer windows than taps
+@example(case=(((2,), (3,), (1,), (0,), 1), (2, 22, 3), (7, 3, 8)))  # those, far apart
 def test_convolution(target, case):
     geometry, image, filter_ = case
     conv = ops.Conv(*geometry)

@@ -161,7 +161,7 @@ def test_initializers_follow_the_seed_and_have_their_spread(initial, deviation):
         (lambda: nn.Conv2d(3, 8, 3)(Tensor(IMAGES)), ValueError, "Conv2D.*3 input channels, got 4"),
         (lambda: nn.Conv2d(4, 8, 3, padding=1), ValueError, "'padding'"),
         (lambda: nn.BatchNorm2d(3)(Tensor(IMAGES)), ValueError, "BatchNorm.*3 channels"),
-        (lambda: nn.Dense(4, 2)(Tensor(LOGITS)), ValueError, r"dense.*float32\[4, 3\]"),
+        (lambda: nn.Dense(4, 2)(Tensor(LOGITS)), ValueError, r"Dense.*float32\[4, 3\]"),
         (lambda: nn.Adam([ms.Parameter(1.0)], -0.1), ValueError, "learning_rate"),
     ],
 )

@@ -159,7 +159,7 @@ def test_bad_inputs_get_a_short_error_at_the_callers_line(mode, call, message):
 def test_settings_that_change_no_result_are_kept():
     ms.set_context(save_graphs=False, max_call_depth=2000, jit_config={"jit_level": "O2"})
     assert ms.get_context("max_call_depth") == 2000
-    for refused in [{"save_graphs": True}, {"max_call_depth": 0}, {"jit_config": {"level": 1}}]:
+    for refused in [{"save_graphs": 4}, {"max_call_depth": 0}, {"jit_config": {"level": 1}}]:
         with pytest.raises(ValueError, match=next(iter(refused))):
             ms.set_context(**refused)
 

@@ -198,7 +198,7 @@ def test_vmap_writes_to_mapped_parameters_and_once_to_others(wrap):
     assert wrap(ms.vmap(add, (1, 0)))(rows, ms.Tensor([1.0, 2.0, 3.0])).tolist() == [2, 6, 8]
     assert (rows.tolist(), calls.item()) == ([[1, 3, 4]] * 2, 1)
     with pytest.raises(ValueError, match=r"test_side_effects.py:\d+: vmap .* mapped argument"):
-        wrap(ms.vmap(lambda x: ops.assign(calls, x)))(ms.Tensor([1, 2]))
+        wrap(ms.vmap(lambda x: ops.assign(calls, x)))(ms.Tensor([1, 2], ms.int32))
 
 
 def test_a_bad_index_loses_no_parameter(wrap):

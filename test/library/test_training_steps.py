@@ -72,6 +72,15 @@ def test_a_compiled_function_steps_a_scheduler():
     assert (weight.item(), len(traces)) == (-3.25, 1)
 
 
+def test_a_scheduler_takes_over_a_rate_that_was_set_as_a_number():
+    weight = Parameter(Tensor(0.0), "weight")
+    optimizer = optim.SGD([weight], 1.0)
+    optimizer.param_groups[0]["lr"] = 4.0
+    optim.lr_scheduler.ExponentialLR(optimizer, 0.5).step()
+    optimizer((Tensor(1.0),))
+    assert weight.item() == -2
+
+
 class Noisy(nn.Cell):
     def __init__(self):
         super().__init__()

@@ -9,7 +9,7 @@ from sporec_dialects.graph import Value
 from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import arith, math
 from sporec_dialects.op import Elementwise, Monoid
-from sporec_dialects.tensors import BOOL, DTYPES, FLOATS, Array, DType
+from sporec_dialects.tensors import BOOL, DTYPES, F64, FLOATS, Array, DType
 
 
 class Add(Monoid, name="add"):
@@ -170,7 +170,10 @@ class Pow(Elementwise, name="pow"):
     def jvp(self, position: int, tangent: Value, result: Value) -> Value:
         base, exponent = result.operands
         if position:
-            return tangent * (result * ops.Log()(base.equals(0).where(base.like(1), base)))
+            base = base.equals(0).where(base.like(1), base)
+            if base.dtype in FLOATS:
+                return tangent * (result * ops.Log()(base))
+            return tangent * (result.cast(F64) * ops.Log()(base.cast(F64))).cast(base.dtype)
         lowered = exponent.equals(0).where(exponent, exponent - 1)
         return tangent * (exponent * self(base, lowered))
 

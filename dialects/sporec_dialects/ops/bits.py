@@ -14,6 +14,9 @@ class _Shift(Elementwise):
 
     accepts = INTEGERS
 
+    def varies_with(self, position: int) -> bool:
+        return False
+
     @staticmethod
     def _fits(count: Lanes) -> Lanes:
         return count.bitcast(np.dtype(f"u{count.dtype.itemsize}")) < 8 * count.dtype.itemsize

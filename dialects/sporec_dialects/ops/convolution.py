@@ -4,6 +4,7 @@ Images are [N, *space, C] and filters [*taps, C / groups, output channels]. The 
 trilinear form, so each one's adjoints are the other two.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,8 @@ from sporec_dialects.ops.matmul import MatMul
 from sporec_dialects.ops.views import Slice, flip
 from sporec_dialects.ops.windows import OverlapAdd, Padded
 from sporec_dialects.tensors import NUMBERS, Array, Ints, TensorType
+
+_SPARSEST = 4  # pixels for each output, up to which padding the outputs to an image is worth it
 
 
 class _Convolution(Padded):
@@ -149,7 +152,8 @@ class ConvInputGrad(_Convolution, name="conv_input_grad"):
         sizes, rank = w.shape[:-2], w.type.rank - 2
         reach = [(size - 1) * d for size, d in zip(sizes, self.dilations, strict=True)]
         low, high = (tuple(map(int.__sub__, reach, side)) for side in (self.low, self.high))
-        if max(self.strides) == 1 and min(low + high) >= 0:
+        is_dense = math.prod(self.shape[1:-1]) <= _SPARSEST * math.prod(dy.shape[1:-1])
+        if max(self.strides) == 1 and min(low + high) >= 0 and is_dense:
             # A convolution with the filter flipped, and its channels swapped.
             flipped = self._split(flip(w, list(range(rank))))
             flipped = flipped.transpose(*range(rank + 1), rank + 2, rank + 1)
@@ -157,7 +161,7 @@ class ConvInputGrad(_Convolution, name="conv_input_grad"):
             return self._product(
                 self._split(self.windows(sizes)(full.padded(dy))), flipped, rank + 1
             )
-        # With a stride, that would mostly multiply zeros: scatter each output's window instead.
+        # With a stride or few outputs, that would mostly multiply zeros: scatter their windows.
         swapped = self._split(w).transpose(0, rank + 2, *range(1, rank + 2))
         windows = self._product(self._split(dy), swapped, 1)
         padded = self.padded_type(self.infer(dy.type, w.type)).shape

@@ -8,7 +8,7 @@ from sporec_dialects.mlir import ir
 from sporec_dialects.op import Op
 from sporec_dialects.ops.calls import Places, Types
 from sporec_dialects.rules import Changes, Derivatives
-from sporec_dialects.tensors import TensorType
+from sporec_dialects.tensors import FLOATS, TensorType
 
 
 class HostCall(Op, name="host_call"):
@@ -27,6 +27,10 @@ class HostCall(Op, name="host_call"):
 
     def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
         return self.types
+
+    def varies_with(self, position: int) -> bool:
+        """A token has no derivative."""
+        return any(type_.dtype in FLOATS for type_ in self.types)
 
     def _no_gradient(self, node: Node) -> IRError:
         place = node.location

@@ -95,6 +95,9 @@ class Gather(Inlinable, name="gather"):
         inside = read(x, (*index[: self.batch], Index.of(chosen), *index[rank:]))
         return Lookup(x.dtype, read(indices, index[:rank]), chosen, inside)
 
+    def varies_with(self, position: int) -> bool:
+        return position == 0
+
     def adjoint(self, position: int, cotangent: Value, x: Value, indices: Value) -> Value:
         wide = cotangent.cast(compute_dtype(x.dtype))  # a row may be read thousands of times
         zeros = Constant(Literal.splat(0, wide.dtype, x.shape))()
@@ -150,6 +153,9 @@ class Scatter(InPlace, name="scatter"):
     def notation(self, x: TensorType, indices: TensorType, updates: TensorType) -> Notation:
         (table, at), rows = _notation(self.batch, x, indices, Kind.UNSPLITTABLE)
         return Notation((table, at, rows), table)
+
+    def varies_with(self, position: int) -> bool:
+        return position != 1
 
     def jvp(self, position: int, tangent: Value, result: Value) -> Value:
         x, indices, updates = result.operands
@@ -244,6 +250,9 @@ class InRange(Composite, name="in_range"):
         check_dtypes(frozenset({I64}), indices)
         require(0 <= self.size < 2**62, f"needs the size of an axis, got {self.size}")
         return indices
+
+    def varies_with(self, position: int) -> bool:
+        return False
 
     def _message(self) -> tuple[str, str]:
         """What stands before and after the index."""

@@ -63,6 +63,9 @@ class Select(Elementwise, name="select"):
 class _Bitwise(Elementwise):
     accepts = INTEGERS | {BOOL}
 
+    def varies_with(self, position: int) -> bool:
+        return False
+
 
 class And(_Bitwise, name="and"):
     def evaluate(self, a: Array, b: Array) -> Array:

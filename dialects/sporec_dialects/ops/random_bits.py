@@ -21,6 +21,9 @@ class RandomBits(Elementwise, name="random_bits"):
         bits: Array = _threefry(key, counter, lambda x, dtype: x.astype(dtype))
         return bits
 
+    def varies_with(self, position: int) -> bool:
+        return False
+
     def lower(self, key: Lanes, counter: Lanes) -> Lanes:
         bits: Lanes = _threefry(key, counter, Lanes.cast)
         return bits

@@ -13,7 +13,7 @@ from sporec_dialects.ops.indexing import Gather
 from sporec_dialects.ops.reductions import UFUNCS, Reduce
 from sporec_dialects.ops.sources import Iota
 from sporec_dialects.ops.views import Slice, pad
-from sporec_dialects.tensors import FLOATS, I64, Array, DType, TensorType
+from sporec_dialects.tensors import F64, FLOATS, I64, Array, DType, TensorType
 
 
 class Running(AlongAxis):
@@ -65,7 +65,8 @@ class Cumulative(Running, name="cumulative"):
         if self.kind == "sum":
             return self(tangent)
         if self.kind == "prod":  # with no division, so that zeros are exact
-            return Recurrence(self.axis, self.reverse)(x, tangent * self._previous(result, 1))
+            wide, term = x.dtype if x.dtype in FLOATS else F64, tangent * self._previous(result, 1)
+            return Recurrence(self.axis, self.reverse)(x.cast(wide), term.cast(wide)).cast(x.dtype)
         latest = replace(self, kind="min" if self.reverse else "max")
         winners = latest(
             x.equals(result).where(Iota(self.axis, x.shape, I64)(), latest.initial(I64))

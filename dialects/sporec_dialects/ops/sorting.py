@@ -28,6 +28,9 @@ class ArgSort(AlongAxis, name="arg_sort"):
             order = np.argsort(x, self.axis, kind="stable")
         return order.take(np.arange(self.count), self.axis)
 
+    def varies_with(self, position: int) -> bool:
+        return False
+
     def key(self, x: Lanes) -> Lanes:
         """Unsigned integers that increase in the order wanted."""
         unsigned = np.dtype(f"u{x.dtype.itemsize}")

@@ -11,7 +11,7 @@ from sporec_dialects.op import Region, Steering, Transform
 from sporec_dialects.ops.markers import Afresh, Watch
 from sporec_dialects.regions import Caller
 from sporec_dialects.rules import Batching, Changes, Derivatives
-from sporec_dialects.tensors import FLOATS, Array, TensorType
+from sporec_dialects.tensors import NUMBERS, Array, TensorType
 
 
 class Jvp(Transform, name="jvp"):
@@ -92,7 +92,7 @@ class CustomGradient(Region, Steering, name="custom_gradient"):
 
     The operands are `inputs` values, `outputs` values, and what `backward` captures. It takes the
     inputs, the outputs, the outputs' cotangents and the captured values, and gives a cotangent
-    for each input. Of values that are not floats, the cotangents are zeros and are ignored.
+    for each input. Of bools, the cotangents are zeros and are ignored.
     """
 
     backward: Function
@@ -150,7 +150,7 @@ class CustomGradient(Region, Steering, name="custom_gradient"):
 
         def build(arguments: list[Value]) -> list[Value]:
             return [
-                dx if flag else dx.sum([0]) if x.dtype in FLOATS else x.like(0)
+                dx if flag else dx.sum([0]) if x.dtype in NUMBERS else x.like(0)
                 for x, dx, flag in zip(inputs, each.inline(arguments), of_inputs, strict=True)
             ]
 

@@ -110,14 +110,21 @@ class OverlapAdd(Reduction, name="overlap_add"):
         return Notation((operand,), result)
 
     def extents(self, x: TensorType) -> Ints:
-        """Without dilation, only every stride-th tap can reach a given element."""
-        axes = zip(self.sizes, self.strides, self.dilations, strict=True)
-        return tuple(-(-size // stride) if d == 1 else size for size, stride, d in axes)
+        """Along each axis, the taps that can reach an element, or the windows if they are fewer.
+
+        Without dilation, only every stride-th tap can.
+        """
+        axes = zip(self.sizes, self.strides, self.dilations, x.shape[1:], strict=False)
+        return tuple(min(-(-size // s) if d == 1 else size, count) for size, s, d, count in axes)
 
     def term(self, read: Read, index: Indices, inner: Indices, x: Value) -> Element:
-        positions, taps, conditions = [], [], []
+        positions, taps, conditions, extents = [], [], [], self.extents(x.type)
         for axis, (stride, dilation) in enumerate(zip(self.strides, self.dilations, strict=True)):
-            if dilation == 1:
+            if extents[axis] == x.shape[1 + axis]:
+                position = inner[axis]
+                tap, phase = divmod(index[1 + axis] - position * stride, dilation)
+                conditions.append(Within(phase, 1))
+            elif dilation == 1:
                 position, phase = divmod(index[1 + axis], stride)
                 position, tap = position - inner[axis], phase + inner[axis] * stride
             else:
@@ -187,7 +194,7 @@ class MaxPool(Padded, name="max_pool"):
         return self._reduce("max")(self._seen(x, Maximum().identity(x.dtype)))
 
     def jvp(self, position: int, tangent: Value, result: Value) -> Value:
-        seen = self._seen(result.operands[0], -np.inf)
+        seen = self._seen(result.operands[0], Maximum().identity(result.dtype))
         tap_axes = self.windows(self.sizes).tap_axes
         kept = [axis for axis in range(seen.type.rank) if axis not in tap_axes]
         tap = Iota(0, (math.prod(self.sizes),), I32)().reshape(*self.sizes)

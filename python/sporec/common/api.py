@@ -9,7 +9,8 @@ from sporec._advice import warn
 from sporec._capture import depend_on
 from sporec._compiling import jit, jit_class, ms_function
 from sporec._detaching import NoGrad
-from sporec._gradients import Positions, Watched, Weights, split_sens
+from sporec._executors import EagerExecutor, GraphExecutor
+from sporec._gradients import Positions, Watched, Weights, split_sens, variable_positions
 from sporec._mapping import Mapped
 from sporec._scopes import NeedsValues
 from sporec._sites import current_site
@@ -24,6 +25,7 @@ __all__ += ["enable_dynamic", "lazy_inline", "ms_memory_recycle", "no_inline", "
 __getattr__ = _lacking.in_module(__name__)
 
 _no_grad = NoGrad
+_pynative_executor, _cell_graph_executor = EagerExecutor(), GraphExecutor()
 ms_class = jit_class  # its earlier name
 
 
@@ -60,16 +62,21 @@ def value_and_grad(
     """
     if grad_position is None and weights is None:
         raise ValueError("a gradient needs grad_position or weights, but both are None")
+    site = current_site("grad")
+    if grad_position == ():
+        raise RuntimeError(f"{site} needs at least one grad_position")
+    for flag in (has_aux, return_ids, sens_param):
+        if not isinstance(flag, bool):
+            raise TypeError(f"{site} needs bools as has_aux, return_ids and sens_param: {flag!r}")
     if weights is not None and not isinstance(weights, Tensor):
         weights = tuple(weights)  # a generator would serve only the first call
 
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         args, sens = split_sens(args, kwargs) if sens_param else (args, None)
-        call = Watched(fn, args, kwargs, grad_position, weights, has_aux)
+        positions = None if grad_position is None else variable_positions(grad_position, args)
+        call = Watched(fn, args, kwargs, positions, weights, has_aux)
         gradients = call.pull(sens)
-        return call.result, _with_ids(
-            gradients, grad_position, weights
-        ) if return_ids else gradients
+        return call.result, _with_ids(gradients, positions, weights) if return_ids else gradients
 
     return differentiated
 
@@ -135,6 +142,8 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
 
     if isinstance(fn, CellList):
         return _ensemble(fn, in_axes, out_axes)
+    if not callable(fn):
+        raise RuntimeError(f"{current_site('vmap')} needs a function or a Cell, got {fn!r}")
     has_warned = False
 
     def mapped(*args: Any, **kwargs: Any) -> Any:

@@ -9,9 +9,10 @@ from sporec._capture import depend_on, will_write
 from sporec._sites import current_site
 from sporec._state import state
 from sporec._terms import Term, record
+from sporec.common.dtype import int32
 from sporec.common.tensor import Tensor
 from sporec_dialects import ops
-from sporec_dialects.tensors import FLOATS
+from sporec_dialects.tensors import NUMBERS
 
 __all__ = ["Parameter", "ParameterTuple"]
 
@@ -40,7 +41,8 @@ class Parameter(Tensor):
                 layerwise_parallel,
                 parallel_optimizer,
             )
-        self._term = Term.of(Tensor(default_input).asnumpy(), is_weight=True)
+        dtype = int32 if type(default_input) is int else None  # a Tensor would take int64
+        self._term = Term.of(Tensor(default_input, dtype).asnumpy(), is_weight=True)
         self.name = name or _UNNAMED
         self._requires_grad = _checked_flag(requires_grad)
         self._note_new()
@@ -67,6 +69,8 @@ class Parameter(Tensor):
         """
         if isinstance(data, int | float):
             data = Tensor(shape=self.shape, dtype=self.dtype, init=data)
+        elif isinstance(data, Tensor) and data._is_number:
+            data = Tensor(data, self.dtype).broadcast_to(self.shape)
         elif isinstance(data, Tensor) and data.dtype != self.dtype and not state.scope:
             data = data.asnumpy()  # loading weights should not compile a cast for each
         self._assign(Tensor(data, self.dtype))
@@ -94,7 +98,7 @@ class Parameter(Tensor):
 
     def _as_assigned(self, term: Term) -> Term:
         """As in MindSpore, the gradient of every later read is the parameter's own."""
-        if state.scope and term.type.dtype in FLOATS:
+        if state.scope and term.type.dtype in NUMBERS:
             (term,) = record(ops.Reassigned(), [self._read(), term])
         return term
 

@@ -199,10 +199,6 @@ class Tensor:
         """A tensor with a copy of the array."""
         return Tensor(array)
 
-    @property
-    def data(self) -> Self:
-        return self
-
     def init_data(self, *layout: Any, **options: Any) -> Self:
         """Gives the tensor back, whose data exists from the start."""
         return self

@@ -31,7 +31,7 @@ class Members:
         if "_cells" not in self.__dict__:
             if isinstance(value, Members | Parameter | ParameterTuple):
                 raise AttributeError(f"call super().__init__() before setting {name!r} on a Cell")
-        elif name in self._params and name in vars(self) and type(value) is Tensor:
+        elif name in self._params and name in vars(self) and _is_data(value):
             self._params[name].set_data(value)  # as in MindSpore, it stays a Parameter
             return
         elif name != "training" and self.__dict__.get(name, self) is not value:
@@ -223,3 +223,7 @@ def _undotted(name: str) -> str:
 
 def _joined(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
+
+
+def _is_data(value: object) -> bool:
+    return isinstance(value, Tensor | int | float) and not isinstance(value, Parameter)

@@ -57,7 +57,7 @@ class Cell(Members):
             self.add_flags(**flags)
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} must define construct")
+        raise AttributeError(f"{type(self).__name__} must define construct")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         scope = state.scope
@@ -111,12 +111,17 @@ class Cell(Members):
         return Bprop(bprop, args, site, list(self.get_parameters()), [self])
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
-        """Compiles `construct` for such inputs, without running it."""
+        """Compiles `construct` for such inputs, without running it.
+
+        Inputs with None in their shapes leave that to the first call with each real shape.
+        """
         if state.scope:
             raise RuntimeError(f"{current_site('compile')} cannot be called under grad or jit")
         if self._declared:
             _declared.check_call(self.construct, self._declared, args, kwargs)
-        if variant := self._graphs._found(self.construct, args, kwargs)[1]:
+        if _declared.has_open((args, kwargs)):
+            self._graphs.advice.expects_new_shapes = True
+        elif variant := self._graphs._found(self.construct, args, kwargs)[1]:
             _ = variant.program  # made on first use
 
     def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:

@@ -9,6 +9,7 @@ from sporec import context
 from sporec._state import state
 from sporec._tape import apply, public
 from sporec._terms import Term
+from sporec._views import linked
 from sporec.common import dtype as dtypes
 from sporec.common.dtype import Type, _from_numpy, _to_numpy
 from sporec.common.tensor import Tensor
@@ -67,6 +68,14 @@ for _name in (*_CASTS, "bool", "short", "half", "bfloat16", "double"):
     method(_name)(_cast_to(getattr(dtypes, _CASTS.get(_name, _name))))
 method("cpu")(lambda self: _to(self, "CPU"))
 method("detach")(stop_gradient)
+
+
+def _data(self: Tensor) -> Tensor:
+    """The same elements, with no gradient. Outside a transform, a Parameter stays one."""
+    return linked(stop_gradient(self), self, stop_gradient, lambda: True) if state.scope else self
+
+
+setattr(Tensor, "data", property(_data, lambda self, x: self.assign_value(x)))  # noqa: B010
 
 
 @method("set_dtype")

@@ -193,7 +193,8 @@ def _roi_align(
         extent, size = (end + roi_end_mode - start) * spatial_scale, features.shape[axis + 1]
         width = (extent if roi_end_mode else maximum(extent, 1)) / positive(bins, "pooled size")
         count = sample_num if sample_num > 0 else maximum(width.ceil(), 1)
-        steps = _steps(count if isinstance(count, int) else int(count.amax(initial=1)), axis + 2, 5)
+        most = count if isinstance(count, int) else int(count.asnumpy().max(initial=1))
+        steps = _steps(most, axis + 2, 5)
         point = start * spatial_scale + (_steps(bins, axis, 5) + (steps + 0.5) / count) * width
         share = convert((point >= -1) & (point <= size) & (steps < count), dtype_of(point)) / count
         taps.append([(at, weight * share) for at, weight in _taps(_clipped(point, size - 1))])

@@ -40,10 +40,14 @@ def _positions(x: Tensor) -> _Pair:
     return apply(core.Iota(0, (rows, 1), I64)), apply(core.Iota(1, (1, columns), I64))
 
 
-def identity_like(x: Tensor) -> Tensor:
-    _order(x)
+def eye_like(x: Tensor) -> Tensor:
     rows, columns = _positions(x)
     return fitted(rows == columns, dtype_of(x), x.shape)
+
+
+def identity_like(x: Tensor) -> Tensor:
+    _order(x)
+    return eye_like(x)
 
 
 def _picked(x: Tensor, is_chosen: Tensor, axis: int) -> Tensor:
@@ -124,13 +128,13 @@ def _pivots(x: Tensor) -> Tensor:
     return _eliminated(x)[1]
 
 
-@op("MatrixDeterminant", method=True, also=["matrix_determinant"])
+@op("MatrixDeterminant", method=True, classic=["matrix_determinant"])
 @in_floats
 def det(input: Tensor) -> Tensor:
     return prod(_pivots(input), (-2, -1))
 
 
-@op("LogMatrixDeterminant", method=True, also=["log_matrix_determinant"])
+@op("LogMatrixDeterminant", method=True, classic=["log_matrix_determinant"])
 def slogdet(input: Tensor) -> _Pair:
     dtype = floating(dtype_of(input))
     x = widened(convert(input, dtype))

@@ -179,5 +179,6 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 def cond(A: Tensor, p: _Order | None = None) -> Tensor:
     """The condition number of each matrix, by default in the spectral norm."""
     if p in (None, 2, -2):
-        return matrix_norm(A, p or 2) / matrix_norm(A, -(p or 2))
+        order = -2 if p == -2 else 2
+        return matrix_norm(A, order) / matrix_norm(A, -order)
     return matrix_norm(A, p) * matrix_norm(inverse(A), p)

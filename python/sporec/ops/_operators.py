@@ -1,23 +1,32 @@
 """Gives Tensor its operators, which it cannot import: they are built on it."""
 
+import dis
+import functools
+import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from sporec._numbers import Number
+from sporec._numbers import Number, kind_of
+from sporec._state import state
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
 from sporec.ops._number_methods import number_methods
+from sporec.ops._operands import convert, dtype_of, promoted
 
 _Method = Callable[..., Any]
 
 
+def _operand(value: Any) -> Any:
+    return Tensor(value) if isinstance(value, np.ndarray | list | tuple) else value
+
+
 def _operator(function: _Method, reflected: bool = False) -> _Method:
     def method(self: Tensor, other: Any) -> Any:
-        if isinstance(other, np.ndarray | list | tuple):
-            other = Tensor(other)
+        other = _operand(other)
         if not isinstance(other, Tensor | int | float | np.number | np.bool_):
             return NotImplemented
         return function(other, self) if reflected else function(self, other)
@@ -26,7 +35,27 @@ def _operator(function: _Method, reflected: bool = False) -> _Method:
 
 
 def _assigning(function: _Method) -> _Method:
-    return lambda self, other: F.assign(self, function(self, other))
+    """As in MindSpore, a gradient passes through `name += x`, but not through `self.name += x`."""
+
+    def method(self: Parameter, other: Any) -> Parameter:
+        result, caller = function(self, other), sys._getframe(1)
+        # Only an operand of a higher kind is left for `assign` to refuse.
+        if kind_of(promoted(_operand(other))) <= kind_of(dtype_of(self)):
+            result = convert(result, dtype_of(self))
+        F.assign(self, result)
+        if state.scope and _stores_a_local(caller.f_code, caller.f_lasti):
+            self._write(F.reshape(result, self.shape)._read())
+        return self
+
+    return method
+
+
+@functools.lru_cache(1024)
+def _stores_a_local(code: CodeType, after: int) -> bool:
+    steps = dis.get_instructions(code)
+    step = next(x for x in steps if x.offset > after and x.opname != "EXTENDED_ARG")
+    is_stored = step.opname.startswith(("STORE_FAST", "STORE_DEREF"))
+    return is_stored and step.argval not in code.co_freevars
 
 
 _REFLECTED: dict[str, _Method] = {

@@ -13,7 +13,7 @@ from sporec.ops._operands import spread
 from sporec.ops._regions import merged, taken
 from sporec.ops._shapes import ravel, several, stack, tile, unpacked
 from sporec.ops._spellings import method, op, primitive
-from sporec_dialects import ShapeError
+from sporec_dialects import ShapeError, TensorType
 from sporec_dialects.tensors import I64
 
 
@@ -25,6 +25,7 @@ def repeat_interleave(input: Tensor, repeats: Sizes | Tensor, axis: int | None =
     if len(counts) not in (1, x.shape[axis]) or min(counts, default=0) < 0:
         raise ShapeError(f"needs 1 or {x.shape[axis]} counts of at least 0, got {list(counts)}")
     if len(counts) != 1:
+        TensorType((sum(counts),), I64).checked()  # numpy crashes if its own sum overflows
         return taken(x, axis, Tensor(np.repeat(np.arange(len(counts)), counts)))
     shape = (*x.shape[: axis + 1], *counts, *x.shape[axis + 1 :])
     return merged(spread(x, [a + (a > axis) for a in range(x.ndim)], shape), axis, 2)

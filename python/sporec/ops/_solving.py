@@ -6,7 +6,7 @@ from sporec.common.tensor import Tensor
 from sporec.ops._creation import iota
 from sporec.ops._decompositions import pinv
 from sporec.ops._diagonals import tril, triu
-from sporec.ops._linear_algebra import matrix_solve
+from sporec.ops._linear_algebra import eye_like, matrix_solve
 from sporec.ops._logic import where
 from sporec.ops._operands import check_alike, common_shape, convert, dtype_of, fitted, in_floats
 from sporec.ops._padding import pad
@@ -50,7 +50,7 @@ def _ridge(matrix: Tensor, rhs: Tensor, l2_regularizer: Tensor, *, fast: bool = 
         return convert(pinv(a) @ b, dtype_of(matrix))
     is_tall = a.shape[-2] >= a.shape[-1]
     gram = a.mT @ a if is_tall else a @ a.mT
-    gram = gram + _eye(gram) * l2_regularizer
+    gram = gram + eye_like(gram) * l2_regularizer
     solution = matrix_solve(gram, a.mT @ b) if is_tall else a.mT @ matrix_solve(gram, b)
     return convert(solution, dtype_of(matrix))
 
@@ -64,11 +64,6 @@ def _check_packed(table: Tensor, numbers: Tensor) -> None:
         or numbers.shape[-1] > min(table.shape[-2:])
     ):
         raise ShapeError(f"cannot unpack {table._type} with {numbers._type}")
-
-
-def _eye(like: Tensor) -> Tensor:
-    rows, columns = like.shape[-2:]
-    return fitted(iota(0, (rows, 1)) == iota(1, (1, columns)), dtype_of(like), like.shape)
 
 
 def _permutation(pivots: Tensor, size: int) -> Tensor:
@@ -88,7 +83,7 @@ def _permutation(pivots: Tensor, size: int) -> Tensor:
 def _unpacked(table: Tensor, pivots: Tensor) -> _Factors:
     _check_packed(table, pivots)
     count = min(table.shape[-2:])
-    lower = (tril(table, -1) + _eye(table))[..., :count]
+    lower = (tril(table, -1) + eye_like(table))[..., :count]
     exchanges = convert(_permutation(pivots, table.shape[-2]), dtype_of(table))
     return exchanges, lower, triu(table)[..., :count, :]
 
@@ -134,9 +129,9 @@ def orgqr(input: Tensor, input2: Tensor) -> Tensor:
         return [q - scale * normal * sum(normal * q, -2, True)], ()
 
     count = input2.shape[-1]
-    normals = (tril(input, -1) + _eye(input))[..., :count]
+    normals = (tril(input, -1) + eye_like(input))[..., :count]
     steps = [moved(x, x.ndim - 1, 0) for x in (normals, input2)]
-    return scan(reflect, [_eye(input)], steps, count, backward=True)[0][0]
+    return scan(reflect, [eye_like(input)], steps, count, backward=True)[0][0]
 
 
 @primitive("TridiagonalMatMul")

@@ -6,11 +6,11 @@ from typing import Any
 
 from sporec import _lacking, _trees
 from sporec._capture import converted
-from sporec._gradients import Watched, Weights, split_sens
+from sporec._gradients import Watched, Weights, is_variable, split_sens
 from sporec._mutable import MutableList, MutableTuple
 from sporec._repeating import repeating
 from sporec._sites import current_site
-from sporec.common.tensor import Tensor, is_tensor
+from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import clip_by_value
 from sporec.ops._clipping import clip_by_global_norm
 from sporec.ops._creation import ones_like, zeros_like
@@ -19,6 +19,7 @@ from sporec.ops._multitype import MultitypeFuncGraph
 
 __all__ = ["GradOperation", "HyperMap", "Map", "MultitypeFuncGraph"]
 __all__ += ["add_flags", "clip_by_value", "hyper_add", "ones_like", "zeros_like"]
+__all__ += ["core", "tail", "zip_operation"]
 __all__ += ["clip_by_global_norm"]
 __path__: list[str] = []  # for the deep import paths
 __getattr__ = _lacking.in_module(__name__)
@@ -78,11 +79,10 @@ class GradOperation:
 
 
 def _is_variable(value: object) -> bool:
-    if not isinstance(value, Tensor | MutableTuple | MutableList | dict):
-        return False
-    tensors, structure = _trees.flatten(value, is_tensor)
-    has_others = any(x._is_number for x in tensors) or list(_trees.constants(structure))
-    return bool(tensors) and not has_others
+    if not isinstance(value, MutableTuple | MutableList | dict):
+        return is_variable(value)
+    variables, structure = _trees.flatten(value, is_variable)
+    return bool(variables) and not list(_trees.constants(structure))
 
 
 class Map:
@@ -132,3 +132,12 @@ class HyperMap(Map):
 
 
 hyper_add = HyperMap(operator.add)
+core = add_flags
+
+
+def tail(sequence: Sequence[Any]) -> Sequence[Any]:
+    return sequence[1:]
+
+
+def zip_operation(*sequences: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(zip(*sequences, strict=False))

@@ -19,3 +19,15 @@ REFERENCES = [
     [["there", "is", "a", "cat", "on", "the", "mat"], ["a", "cat", "is", "on", "the", "mat"]],
     [["a", "dog", "sat", "down", "here"]],
 ]
+
+
+class Difference(ms.nn.Metric):
+    def clear(self):
+        self.total = 0.0
+
+    @ms.nn.rearrange_inputs
+    def update(self, a, b):
+        self.total += a - b
+
+    def eval(self):
+        return self.total

@@ -25,6 +25,10 @@ class _Scheduler:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"a scheduler needs an optim.Optimizer, got {type(optimizer).__name__}")
         self.optimizer, self._last_lr = optimizer, list(optimizer.lrs)
+        for group, rate in zip(optimizer.param_groups, self._last_lr, strict=True):
+            if group["lr"] is not rate:  # a number took its place, which no step would change
+                F.assign(rate, group["lr"])
+                group["lr"] = rate
         self.last_epoch = scalar(f"last_epoch_{type(self).__name__}", last_epoch)
 
     def get_last_lr(self) -> list[Tensor]:

@@ -1,0 +1,25 @@
+"""The two objects through which programs drive MindSpore's modes by hand."""
+
+from typing import Any
+
+from sporec import _lazy
+from sporec._state import state
+
+
+class EagerExecutor:
+    def sync(self) -> None:
+        """Runs the ops that are waiting, so that their errors come now."""
+        if not state.scope:
+            _lazy.flush()
+
+
+class GraphExecutor:
+    def compile(self, obj: Any, *args: Any, phase: str = "predict", **kwargs: Any) -> Any:
+        """Compiles a Cell without running it. `phase` only names the graph."""
+        obj.compile(*args, **kwargs)
+        return phase, True
+
+    def run(self, obj: Any, *args: Any, phase: str = "predict") -> Any:
+        return obj.compile_and_run(*args)
+
+    __call__ = run
