@@ -115,6 +115,7 @@ class Model:
             validated = ()
         else:
             self._need_metrics()
+            _size_of(valid_dataset)  # now, and not after an epoch of training
         for callback in (listed := _listed(callbacks)):
             if not _is_built_in(callback) and (hooks := _SHARED_HOOKS & {*vars(type(callback))}):
                 raise ValueError(
@@ -302,10 +303,16 @@ def _plan(
     """The epochs' numbers, and the `batch_num` that callbacks see."""
     if not 0 <= initial_epoch < positive(epoch, "epoch"):
         raise ValueError(f"'initial_epoch' must be in [0, {epoch}), got {initial_epoch}")
+    size, sink_size = _size_of(dataset), sink_size_of(dataset, sink_size)
+    return range(initial_epoch + 1, epoch + 1), sink_size if dataset_sink_mode else size
+
+
+def _size_of(dataset: Any) -> int:
+    if not hasattr(dataset, "create_tuple_iterator"):
+        raise TypeError(f"expected a Dataset, got a {type(dataset).__name__}")
     if not (size := dataset.get_dataset_size()):
         raise ValueError("the dataset has no batch")
-    sink_size = sink_size_of(dataset, sink_size)
-    return range(initial_epoch + 1, epoch + 1), sink_size if dataset_sink_mode else size
+    return size
 
 
 @public("Model")
@@ -339,7 +346,7 @@ def _listed(callbacks: Callbacks) -> list[Callback]:
     listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
     for callback in listed:
         if not isinstance(callback, Callback):
-            raise TypeError(f"'callbacks' must be Callbacks, got a {type(callback).__name__}")
+            raise TypeError(f"'callbacks' must be instances of Callback, got {callback!r}")
     return listed
 
 
