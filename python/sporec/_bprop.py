@@ -100,9 +100,9 @@ class Bprop:
         found = self._leaves(converted(self._bprop)(*args, out, dout), counts)
         if context.get_context("check_bprop"):
             for dx, x in zip(found, self._types, strict=True):
-                if isinstance(dx, Tensor) and dx._type != x:
-                    kind = TypeError if dx.shape == x.shape else ValueError
-                    raise kind(f"{self._site} must give a gradient like {x}, got {dx._type}")
+                if (got := dx._type if isinstance(dx, Tensor) else dx) not in (x, None):
+                    kind = TypeError if getattr(got, "shape", x.shape) == x.shape else ValueError
+                    raise kind(f"{self._site} must give a gradient like {x}, got {got}")
         return [fitted(dx, x, self._site) for dx, x in zip(found, self._types, strict=True)]
 
     def _leaves(self, returned: Any, counts: list[int]) -> list[Any]:

@@ -22,6 +22,8 @@ def exact_key(value: Any) -> Hashable:
         return kind, value.real.hex(), value.imag.hex()
     if isinstance(value, slice):
         return kind, repr(value)
+    if getattr(kind, "_guarded_by_identity", False):  # a tensor's `==` compares its elements
+        return kind, id(value)
     is_by_value = isinstance(value, Hashable) and not isinstance(value, dict | list | tuple)
     return kind, value if is_by_value else id(value)
 

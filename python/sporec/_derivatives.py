@@ -82,8 +82,10 @@ def _jacobian(
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         call = Watched(fn, args, kwargs, positions, None, has_aux)
         call.outlive_updates()
-        chosen = tuple(args[at] for at in positions)
+        chosen = tuple([*args, *kwargs.values()][at] for at in positions)
         inputs, nesting = _trees.flatten(chosen[0] if len(chosen) == 1 else chosen, is_tensor)
+        for value in _trees.constants(nesting):
+            raise TypeError(f"{current_site('a Jacobian')} needs tensors, got {value!r}")
         outputs, _ = _trees.flatten(call.result[0] if has_aux else call.result, is_tensor)
         rows = (_trees.unflatten(nesting, iter(row)) for row in method(call, inputs, outputs))
         result = _trees.unflatten(call.outputs, rows)

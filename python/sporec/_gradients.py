@@ -47,9 +47,11 @@ class Watched:
         if state.assigned and not state.scope:
             _lazy.flush()  # the last training step ends here, so that every step is the same graph
         self._grad_position, self._weights = grad_position, weights
-        positions = _positions(grad_position, len(args))
+        values = [*args, *kwargs.values()]
+        positions = _positions(grad_position, len(values))
         parameters = _parameters(weights)
-        inputs, self._inputs = _trees.flatten([args[at] for at in positions], is_variable)
+        frozen = [] if follows_graph_rules() else [p for p in parameters if not p.requires_grad]
+        inputs, self._inputs = _trees.flatten([values[at] for at in positions], is_variable)
         inputs = list(map(_as_tensor, inputs))
         self._are_numbers = [x._is_number for x in inputs]
         for value in _trees.constants(self._inputs):
@@ -70,6 +72,7 @@ class Watched:
                 watched = {p: record(_WATCH, [p._read()], site=site)[0] for p in parameters}
                 starts = [record(_WATCH, [x._read()], site=site)[0] for x in plain]
                 self._variables = _in_order(variables, watched, starts)
+                self._frozen = {watched[p] for p in frozen}
                 (self._link,) = record(_WATCH, [scope.read(LINK)], site=site)
                 scope.written[LINK] = self._link
                 watched = {p: as_variable(p, term) for p, term in watched.items()}
@@ -81,8 +84,9 @@ class Watched:
                 given = dict(
                     zip(positions, _trees.unflatten(self._inputs, iter(passed)), strict=True)
                 )
-                args = [given.get(at, arg) for at, arg in enumerate(args)]
-                self._keep(converted(fn)(*args, **kwargs), has_aux)
+                values = [given.get(at, value) for at, value in enumerate(values)]
+                named = dict(zip(kwargs, values[len(args) :], strict=True))
+                self._keep(converted(fn)(*values[: len(args)], **named), has_aux)
         finally:
             _effects.pass_on(
                 {t: new for t, new in scope.written.items() if new is not watched.get(t)}
@@ -115,7 +119,8 @@ class Watched:
         else:
             seeds = _like(self._of_tensors(cotangents), outputs, "cotangent")
         moving = [at for at, y in enumerate(outputs) if y.type.dtype in NUMBERS]
-        variables = list(dict.fromkeys(x for x in self._variables if x.type.dtype in NUMBERS))
+        variables = [x for x in dict.fromkeys(self._variables) if x not in self._frozen]
+        variables = [x for x in variables if x.type.dtype in NUMBERS]
         found = {}
         if moving and variables:
             variables += [self._link] * self._calls_back
@@ -162,17 +167,24 @@ class Watched:
         return _trees.unflatten(self.outputs, (_or_zeros(found.get(y), y) for y in self._outputs))
 
 
+def follows_graph_rules() -> bool:
+    """MindSpore's modes differ in what they differentiate, and `GRAPH_MODE` compiles any `grad`."""
+    return state.is_in_graph or context.get_context("mode") == context.GRAPH_MODE
+
+
 def is_variable(value: object) -> bool:
     """Whether a gradient can be taken for it."""
     if type(value) in (int, float):
         depend_on(context, "_grad_for_scalar")
         return context._grad_for_scalar
+    if isinstance(value, Tensor) and value.const_arg:
+        return not follows_graph_rules()
     return isinstance(value, Tensor | MutableInt | MutableFloat)
 
 
 def variable_positions(grad_position: Positions, args: Sequence[Any]) -> list[int]:
     """As in MindSpore, an argument that is a constant is passed over."""
-    positions = _positions(grad_position, len(args))
+    positions = _positions(grad_position, len(args)) if args or follows_graph_rules() else []
     return [at for at in positions if _trees.flatten(args[at], is_variable)[0]]
 
 

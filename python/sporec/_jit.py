@@ -133,7 +133,7 @@ class Graphs:
         self, function: Callable[..., Any], args: Any, kwargs: Any, is_asked_for: bool = True
     ) -> tuple[list[Any], _Variant | None]:
         _lazy.flush_if_long()
-        if not kwargs and all(type(x) is Tensor for x in args):
+        if not kwargs and all(type(x) is Tensor and not x.const_arg for x in args):
             inputs, structure = list(args), _positional(len(args))
         else:
             inputs, structure = _trees.flatten((args, kwargs), is_input)

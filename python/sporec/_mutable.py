@@ -37,6 +37,8 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
 
 
 def _marked(value: Any, holders: tuple[int, ...]) -> Any:
+    if isinstance(value, Tensor) and value.const_arg:
+        return Tensor(value)
     if isinstance(value, Tensor | bool):  # a bool costs two graphs at most
         return value
     if isinstance(value, int | float):

@@ -58,6 +58,11 @@ class _State(threading.local):
         """Whether some tensors are stand-ins, which have no values."""
         return self.scope is not None and self.scope.is_tracing
 
+    @property
+    def is_in_graph(self) -> bool:
+        """Whether this is the Python of a compiled function, even of one that runs eagerly."""
+        return self.is_eager or self.is_tracing
+
 
 state = _State()
 serials = itertools.count()

@@ -57,11 +57,13 @@ class Trace(Scope):
 
 
 def is_input(value: object) -> bool:
-    """A Parameter is not one: it is passed as itself, and read like any other."""
-    return isinstance(value, _INPUTS) and not isinstance(value, Parameter)
+    """A Parameter or a `const_arg` is not one: it is passed as itself, and read like any other."""
+    if isinstance(value, Tensor):
+        return not (value.const_arg or isinstance(value, Parameter))
+    return isinstance(value, _OTHER_INPUTS)
 
 
-_INPUTS = (Tensor, np.ndarray, MutableInt, MutableFloat)
+_OTHER_INPUTS = (np.ndarray, MutableInt, MutableFloat)
 InputType = TensorType | np.dtype[Any]
 """A number's is just its dtype."""
 
@@ -129,6 +131,9 @@ class Recording:
         self, function: Callable[..., Any], inputs: _trees.Structure, stand_ins: list[Tensor]
     ) -> list[Term]:
         args, kwargs = given = _trees.unflatten(inputs, iter(stand_ins))
+        sequences = [x for x in (*args, *kwargs.values()) if type(x) in (tuple, list)]
+        for item in _trees.flatten(sequences, is_input)[0]:
+            item._is_listed = True
         for value in _trees.constants(inputs):
             self.guards.admit(value, "self" if args and value is args[0] else "an argument")
         if (owner := getattr(function, "__self__", None)) is not None:

@@ -104,7 +104,7 @@ def test_a_parameter_at_grad_position_is_watched_as_a_weight(wrap):
     def fn(a):
         assert a is p and a.name == "p"
         result = a * p
-        a += 1
+        ops.assign_add(a, 1)
         return result
 
     of_input, (of_weight,) = wrap(ms.grad(fn, 0, [p]))(p)

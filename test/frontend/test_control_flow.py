@@ -357,19 +357,26 @@ def dtypes_differ(x):
 @pytest.mark.parametrize(
     ("program", "kind", "texts"),
     [
-        (passes_its_input_on, ValueError, ["as it is", ":1"]),
-        (returns_its_input, ValueError, ["as it is", ":1"]),
-        (shapes_differ, ValueError, ["* 2", "+ 1"]),
+        (passes_its_input_on, RuntimeError, ["as it is", ":1"]),
+        (returns_its_input, RuntimeError, ["as it is", ":1"]),
+        (shapes_differ, RuntimeError, ["* 2", "+ 1"]),
         (dtypes_differ, TypeError, ["* 2", "astype"]),
     ],
 )
 def test_branches_that_disagree_name_both_lines(program, kind, texts):
     with pytest.raises(kind) as caught:
-        ms.jit(program)(ms.Tensor([1.0, 2.0]))
+        ms.jit(program, fullgraph=True)(ms.Tensor([1.0, 2.0]))
     message = str(caught.value)
     assert len(message.splitlines()) <= 5 and "float32[2]" in message
     for line in lines_of(program, *texts):
         assert f"test_control_flow.py:{line}" in message
+
+
+def test_branches_of_two_shapes_run_eagerly():
+    compiled = ms.jit(ms.value_and_grad(returns_its_input))
+    with pytest.warns(UserWarning, match=r"float32\[1\] from .* or float32\[2\] from"):
+        found = [[y.tolist() for y in compiled(ms.Tensor([x, 2.0]))] for x in (1.0, -3.0)]
+    assert found == [[[1, 2], [1, 1]], [[-3], [1, 0]]]
 
 
 def grows(x):

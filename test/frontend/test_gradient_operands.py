@@ -82,7 +82,8 @@ def test_a_gradient_passes_through_a_local_name_of_a_parameter(wrap):
 
     net = Net()
     of_x, of_p = wrap(ms.grad(net, 0, net.p))(Y)
-    assert (of_x.tolist(), of_p.tolist(), net.p.tolist()) == ([-3, -3], [9, 12], [6, 12])
+    assert (of_x.tolist(), of_p.tolist(), net.q.tolist()) == ([-3, -3], [9, 12], [4, 5])
+    assert net.p.tolist() == ([6, 12] if wrap is ms.jit else [5, 7])
 
 
 @both_modes
@@ -122,6 +123,8 @@ def test_vmap_repeats_a_python_number_unless_its_axis_is_none():
         (lambda: ms.vmap(ops.mul, None)(X, Y), RuntimeError),
         (lambda: ms.vmap(ops.mul, "a")(X, Y), RuntimeError),
         (lambda: ms.vmap(1), RuntimeError),
+        (lambda: ms.jacrev(ops.mul, (0, 1))(X, ms.mutable(2.0)), TypeError),
+        (lambda: Tensor(1.0, const_arg=1), TypeError),
     ],
 )
 def test_misuse_raises_what_mindspore_does(call, error):
@@ -164,7 +167,8 @@ def test_a_parameter_keeps_its_dtype_under_numbers_and_wider_integers(wrap):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "error"), [(lambda d: d.half(), TypeError), (lambda d: d[None], ValueError)]
+    ("spoil", "error"),
+    [(lambda d: d.half(), TypeError), (lambda d: d[None], ValueError), (lambda d: 1, TypeError)],
 )
 def test_check_bprop_refuses_what_would_be_fitted(spoil, error):
     class Net(nn.Identity):

@@ -167,10 +167,9 @@ def _wider(a: Slot, b: Slot) -> Slot:
     wide, narrow = sorted((a, b), key=lambda s: (s.is_number, -kind_of(s.type.dtype)))
     fits = narrow.is_number and kind_of(narrow.type.dtype) <= kind_of(wide.type.dtype)
     if not fits and wide.type != narrow.type:
-        kind = TypeError if narrow.is_number or a.type.shape == b.type.shape else ValueError
-        # MindSpore's programs mix the shapes () and (1,) freely, so those run eagerly.
-        are_single = kind is ValueError and a.type.size == b.type.size == 1
-        raise Disagreement(a, b, None if are_single else kind)
+        # MindSpore takes two shapes for one that is dynamic, so those run eagerly.
+        is_of_dtypes = narrow.is_number or a.type.shape == b.type.shape
+        raise Disagreement(a, b, TypeError if is_of_dtypes else None)
     return Slot(wide.type, wide.is_number, a.sources + b.sources, a.site or b.site)
 
 

@@ -119,7 +119,7 @@ class Merger:
         if found.kind and is_branch:
             return found.kind(
                 f"{self.site.file}:{self.site.line}: the branches of a condition on a tensor must "
-                f"agree on the shape and dtype of {name}:\n  {sides[0]}\n  {sides[1]}"
+                f"agree on the dtype of {name}:\n  {sides[0]}\n  {sides[1]}"
             )
         return NeedsValues(f"{name} is {' or '.join(sides)}, depending on a tensor", self.site)
 

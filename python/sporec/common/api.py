@@ -73,7 +73,8 @@ def value_and_grad(
 
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         args, sens = split_sens(args, kwargs) if sens_param else (args, None)
-        positions = None if grad_position is None else variable_positions(grad_position, args)
+        values = [*args, *kwargs.values()]  # positions count on through the keywords
+        positions = None if grad_position is None else variable_positions(grad_position, values)
         call = Watched(fn, args, kwargs, positions, weights, has_aux)
         gradients = call.pull(sens)
         return call.result, _with_ids(gradients, positions, weights) if return_ids else gradients

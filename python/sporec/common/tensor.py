@@ -35,6 +35,7 @@ class Tensor:
 
     _guarded_by_identity = True
     _is_number = False
+    _is_listed = False  # a stand-in for an item of an argument that is a plain tuple or list
     _any_changed_dtype = False  # until then, graphs need not check the tensors that they hold
 
     const_arg = False
@@ -59,9 +60,9 @@ class Tensor:
         const_arg: bool = False,
         device: str | None = None,
     ) -> None:
-        """`const_arg` is kept, but no compiled graph takes a tensor's values for constants."""
+        """With `const_arg`, a graph is traced for this very tensor, and gives it no gradient."""
         if const_arg or device:
-            self.const_arg = const_arg
+            self.set_const_arg(const_arg)
             context._check_device(device or "CPU")
         if input_data is None and init is None and dtype and _declared.is_open_shape(shape):
             self._term = _declared.placeholder(shape, _to_numpy(dtype))

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, cast
 
 from sporec._capture import depend_on, will_write
+from sporec._state import state
 from sporec.common.parameter import _UNNAMED, Parameter, ParameterTuple
 from sporec.common.tensor import Tensor
 
@@ -31,7 +32,7 @@ class Members:
         if "_cells" not in self.__dict__:
             if isinstance(value, Members | Parameter | ParameterTuple):
                 raise AttributeError(f"call super().__init__() before setting {name!r} on a Cell")
-        elif name in self._params and name in vars(self) and _is_data(value):
+        elif name in self._params and name in vars(self) and _is_data(value, vars(self)[name]):
             self._params[name].set_data(value)  # as in MindSpore, it stays a Parameter
             return
         elif name != "training" and self.__dict__.get(name, self) is not value:
@@ -225,5 +226,8 @@ def _joined(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
 
 
-def _is_data(value: object) -> bool:
-    return isinstance(value, Tensor | int | float) and not isinstance(value, Parameter)
+def _is_data(value: object, held: Parameter) -> bool:
+    """Outside a graph, another Parameter takes the place of the one that is held."""
+    if isinstance(value, Parameter):
+        return state.is_in_graph and value is not held and value.shape == held.shape
+    return isinstance(value, Tensor | int | float)

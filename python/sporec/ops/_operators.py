@@ -35,15 +35,22 @@ def _operator(function: _Method, reflected: bool = False) -> _Method:
 
 
 def _assigning(function: _Method) -> _Method:
-    """As in MindSpore, a gradient passes through `name += x`, but not through `self.name += x`."""
+    """As in MindSpore, `self.name += x` assigns the Parameter and passes no gradient to `x`.
 
-    def method(self: Parameter, other: Any) -> Parameter:
+    On a local variable it passes one, and assigns only in a graph. Python tells a method nothing
+    of its target, so the caller's next instruction does.
+    """
+
+    def method(self: Parameter, other: Any) -> Any:
         result, caller = function(self, other), sys._getframe(1)
+        is_local = _stores_a_local(caller.f_code, caller.f_lasti)
+        if is_local and not state.is_in_graph:
+            return result
         # Only an operand of a higher kind is left for `assign` to refuse.
         if kind_of(promoted(_operand(other))) <= kind_of(dtype_of(self)):
             result = convert(result, dtype_of(self))
         F.assign(self, result)
-        if state.scope and _stores_a_local(caller.f_code, caller.f_lasti):
+        if state.scope and is_local:
             self._write(F.reshape(result, self.shape)._read())
         return self
 

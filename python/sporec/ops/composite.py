@@ -6,10 +6,12 @@ from typing import Any
 
 from sporec import _lacking, _trees
 from sporec._capture import converted
-from sporec._gradients import Watched, Weights, is_variable, split_sens
+from sporec._gradients import Watched, Weights, follows_graph_rules, is_variable, split_sens
 from sporec._mutable import MutableList, MutableTuple
 from sporec._repeating import repeating
 from sporec._sites import current_site
+from sporec._state import state
+from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import clip_by_value
 from sporec.ops._clipping import clip_by_global_norm
@@ -73,16 +75,26 @@ class GradOperation:
         return differentiated
 
     def _weights(self, fn: Any, given: Weights) -> Weights:
-        if not self.get_by_list:
+        if not self.get_by_list or (given is None and follows_graph_rules()):
             return ()
         return getattr(fn, "trainable_params", tuple)() if given is None else given
 
 
 def _is_variable(value: object) -> bool:
-    if not isinstance(value, MutableTuple | MutableList | dict):
+    """A plain sequence is one only in a graph, and only if it is no constant there."""
+    if not isinstance(value, tuple | list | dict):
         return is_variable(value)
     variables, structure = _trees.flatten(value, is_variable)
+    if not isinstance(value, MutableTuple | MutableList | dict):
+        variables = list(filter(_varies_in_graph, variables))
     return bool(variables) and not list(_trees.constants(structure))
+
+
+def _varies_in_graph(item: object) -> bool:
+    if not (isinstance(item, Tensor) and state.is_in_graph) or item._is_listed:
+        return False
+    is_older = state.is_tracing and item._born < 0
+    return isinstance(item, Parameter) or not is_older
 
 
 class Map:
