@@ -1,6 +1,7 @@
-"""`Model` names what is wrong with its arguments before it trains."""
+"""`Model` and checkpoints name what went wrong, and leave the older state."""
 
 import pytest
+import safetensors.numpy
 
 import sporec as ms
 from compatibility.cases.training import data, model, weights
@@ -21,3 +22,15 @@ def test_a_wrong_argument_is_named_and_nothing_is_trained(call, error, cause):
     with pytest.raises(error, match=cause):
         call(trainer)
     assert str(weights(trainer.train_network)) == before
+
+
+def test_a_failed_safetensors_save_names_the_file_and_keeps_it(tmp_path, monkeypatch):
+    def fail(*args):
+        raise safetensors.SafetensorError("no space left")
+
+    path = tmp_path / "net.safetensors"
+    path.write_bytes(b"older")
+    monkeypatch.setattr(safetensors.numpy, "save_file", fail)
+    with pytest.raises(OSError, match=r"cannot save .*net.safetensors: no space left"):
+        ms.save_checkpoint({"step": 1}, path, format="safetensors")
+    assert path.read_bytes() == b"older"

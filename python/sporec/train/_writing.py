@@ -21,7 +21,9 @@ def replace(path: Path, write: Callable[[Path], None]) -> None:
                 os.fsync(file.fileno())
             partial.replace(path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+        if error.errno is None:
+            raise OSError(f"cannot save {path}: {error}") from None
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def run_in_order(job: Callable[[], None], in_background: bool) -> None:
