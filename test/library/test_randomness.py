@@ -144,3 +144,14 @@ def test_a_state_can_be_saved_and_restored():
 def test_eager_threads_draw_different_values():
     with ThreadPoolExecutor(3) as pool:
         assert are_distinct(list(pool.map(lambda _: ops.rand(4).asnumpy(), range(200))))
+
+
+def test_distinct_candidates_appear_as_often_as_they_are_expected_to():
+    sampler, true = ops.LogUniformCandidateSampler(6, 3, True, 6), ms.Tensor([list(range(6))])
+    samples = [sampler(true) for _ in range(300)]
+    classes = np.array([sample[0].asnumpy() for sample in samples])
+    expected = np.mean([sample[1].asnumpy()[0] for sample in samples], 0)
+    assert all(len(set(row)) == 3 for row in classes)
+    seen = np.bincount(classes.ravel(), minlength=6) / len(samples)
+    np.testing.assert_allclose(seen[1:], expected[1:], atol=0.15)
+    assert seen[0] > seen[2] > seen[5]

@@ -2,6 +2,7 @@
 
 from sporec import _lacking, _paths
 from sporec.nn._activations import *
+from sporec.nn._adafactor import *
 from sporec.nn._adagrad_optimizers import *
 from sporec.nn._adaptive_optimizers import *
 from sporec.nn._attention import *

@@ -7,9 +7,10 @@ from sporec.common.dtype import float32
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.nn._functions import layer_class, layers_in
+from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
-from sporec.ops._arguments import positive
+from sporec.ops._arguments import positive, within
 from sporec_dialects import ShapeError
 
 
@@ -38,12 +39,10 @@ GLU = layer_class("GLU", F.glu, "axis")
 HShrink = layer_class("HShrink", F.hardshrink, "lambd")
 HSigmoid = layer_class("HSigmoid", F.hardsigmoid)
 HSwish = layer_class("HSwish", F.hardswish)
-Hardtanh = layer_class("Hardtanh", F.hardtanh, "min_val max_val")
 LeakyReLU = layer_class("LeakyReLU", F.leaky_relu, "alpha")
 LogSigmoid = layer_class("LogSigmoid", F.logsigmoid)
 LogSoftmax = layer_class("LogSoftmax", F.log_softmax, "axis")
 Mish = layer_class("Mish", F.mish)
-RReLU = layer_class("RReLU", F.rrelu, "lower upper")
 ReLU = layer_class("ReLU", F.relu)
 ReLU6 = layer_class("ReLU6", F.relu6)
 SeLU = layer_class("SeLU", F.selu)
@@ -57,6 +56,30 @@ Softsign = layer_class("Softsign", F.softsign)
 Tanh = layer_class("Tanh", F.tanh)
 Tanhshrink = layer_class("Tanhshrink", F.tanhshrink)
 Threshold = layer_class("Threshold", _threshold, "threshold value")
+
+
+class Hardtanh(Cell):
+    @public("Hardtanh")
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0) -> None:
+        super().__init__()
+        within(f"[{min_val}, inf]", max_val=max_val)
+        self.min_val, self.max_val = min_val, max_val
+
+    @replayed
+    def construct(self, x: Tensor) -> Tensor:
+        return F.hardtanh(x, self.min_val, self.max_val)
+
+
+class RReLU(Cell):
+    @public("RReLU")
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3) -> None:
+        super().__init__()
+        within(f"[{lower}, inf)", upper=upper)
+        self.lower, self.upper = lower, upper
+
+    @replayed
+    def construct(self, x: Tensor) -> Tensor:
+        return F.rrelu(x, self.lower, self.upper)
 
 
 class PReLU(Cell):

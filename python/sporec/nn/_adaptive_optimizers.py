@@ -15,7 +15,16 @@ from sporec.ops._arguments import within
 from sporec.ops._updating import update
 from sporec_dialects import ShapeError
 
-__all__ = ["AdaMax", "Adadelta", "Adam", "AdamWeightDecay", "Lamb", "LazyAdam", "RMSProp"]
+__all__ = [
+    "AdaMax",
+    "Adadelta",
+    "Adam",
+    "AdamOffload",
+    "AdamWeightDecay",
+    "Lamb",
+    "LazyAdam",
+    "RMSProp",
+]
 
 
 class _WithMoments(RuleOptimizer):
@@ -78,6 +87,10 @@ class Adam(_WithMoments):
 
 class LazyAdam(Adam):
     _power_start = (1,)
+
+
+class AdamOffload(LazyAdam):
+    """MindSpore keeps its moments on the host, where everything is on a CPU."""
 
 
 class AdaMax(_WithMoments):

@@ -51,7 +51,7 @@ def rounded_once(function: _F) -> _F:
     return call  # type: ignore[return-value]
 
 
-@op("ReLU")
+@op("ReLU", also=["ReLUV3"])
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     y = input if dtype_of(input) == BOOL else apply(core.Relu(), input)
     return assign(input, y) if inplace else y

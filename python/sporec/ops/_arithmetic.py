@@ -42,7 +42,7 @@ def scaled(x: Any, factor: Operand) -> Any:
     return x if isinstance(factor, int) and factor == 1 else x * factor
 
 
-@op("Add", method=True, also=["TensorAdd"], classic=["tensor_add"])
+@op("Add", method=True, also=["TensorAdd", "AddV2"], classic=["tensor_add"])
 def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     other = scaled(other, alpha)
     return elementwise(core.Or() if promoted(input, other) == BOOL else core.Add(), input, other)

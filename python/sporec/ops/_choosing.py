@@ -55,7 +55,7 @@ def shuffle(x: Tensor, seed: Seed = None) -> Tensor:
 seeded("RandomShuffle", shuffle)
 
 
-def _drawn(key: Tensor, weights: Tensor, count: int, replacement: bool) -> Tensor:
+def drawn(key: Tensor, weights: Tensor, count: int, replacement: bool) -> Tensor:
     """Positions along the last axis, with chances in proportion to the weights."""
     if weights.ndim not in (1, 2) or not weights.shape[-1]:
         raise ShapeError(f"needs one or more rows of weights, got {weights._type}")
@@ -72,7 +72,7 @@ def _drawn(key: Tensor, weights: Tensor, count: int, replacement: bool) -> Tenso
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = True, seed: Seed = None
 ) -> Tensor:
-    return convert(_drawn(next_key(seed), input, num_samples, replacement), I32)
+    return convert(drawn(next_key(seed), input, num_samples, replacement), I32)
 
 
 @primitive("Multinomial")
@@ -91,7 +91,7 @@ class Multinomial(Seeded):
 def multinomial_with_replacement(
     x: Tensor, seed: int, offset: int, numsamples: int, replacement: bool = False
 ) -> Tensor:
-    return _drawn(fixed_key(seed, offset), x, numsamples, replacement)
+    return drawn(fixed_key(seed, offset), x, numsamples, replacement)
 
 
 @op("RandomCategorical", method=True, attributes=["dtype"])
@@ -99,7 +99,7 @@ def random_categorical(
     logits: Tensor, num_sample: int, seed: int = 0, dtype: Type = int64
 ) -> Tensor:
     weights = softmax(convert(logits, F64))
-    return _as_indices(_drawn(fixed_key(seed or None), weights, num_sample, True), dtype)
+    return _as_indices(drawn(fixed_key(seed or None), weights, num_sample, True), dtype)
 
 
 @op()

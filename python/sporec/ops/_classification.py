@@ -177,6 +177,13 @@ def _sparse_cross_entropy(logits: Tensor, labels: Tensor, *, is_grad: bool = Fal
     return (exp(scores) - _hot(_checked(labels, scores.shape[1]), scores, 1)) / scores.shape[0]
 
 
+@primitive("SparseSoftmaxCrossEntropyWithLogitsV2")
+def _sparse_cross_entropies(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's loss, and its gradient."""
+    hot = _hot(_checked(labels, _row_scores(logits).shape[1]), logits, 1)
+    return _softmax_cross_entropy(logits, convert(hot, dtype_of(logits)))
+
+
 def _scaled(losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses if weight is None else losses * fitted(weight, dtype_of(losses), losses.shape)
 

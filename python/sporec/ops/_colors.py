@@ -55,3 +55,11 @@ def _adjust_hue(image: Tensor, delta: Tensor) -> Tensor:
 def _adjust_saturation(image: Tensor, scale: Tensor) -> Tensor:
     hue, saturation, value = _hsv(*_channels(real(image), 3))
     return convert(_rgb(hue, clamp(saturation * scale, 0, 1), value), dtype_of(image))
+
+
+@primitive("AdjustContrastv2")
+def _adjust_contrast(images: Tensor, contrast_factor: Tensor) -> Tensor:
+    """Scales each channel's distance from its mean over the image."""
+    _channels(wide := real(images), 3)
+    mean = wide.mean((-3, -2), True)
+    return convert((wide - mean) * contrast_factor + mean, dtype_of(images))

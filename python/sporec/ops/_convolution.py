@@ -6,7 +6,7 @@ from typing import Any, Literal
 from sporec._tape import apply, public
 from sporec.common.tensor import Tensor
 from sporec.ops import operations
-from sporec.ops._arguments import PositiveSizes, Sizes, Widths, integers, positive
+from sporec.ops._arguments import PositiveInt, PositiveSizes, Sizes, Widths, integers, positive
 from sporec.ops._primitive import Prepared
 from sporec.ops._regions import merged, moved
 from sporec.ops._shapes import expand_dims, swapaxes
@@ -49,6 +49,17 @@ def _spread_over(
     shape = (image.shape[0], *space, filters.shape[-2] * positive(groups, "group"))
     geometry = window.strides, window.dilations, *window.padding(space), groups
     return apply(core.ConvInputGrad(*geometry, shape), image, filters)
+
+
+def _input_gradient(
+    dout: Tensor, weight: Tensor, input_size: Sequence[int], window: Window, groups: int
+) -> Tensor:
+    shape = integers(input_size, "input_size")
+    space = shape[2:] if window.channel_axis == 1 else shape[1:-1]
+    y = _spread_over(*_operands(dout, weight, window), window, groups, space)
+    if (y := window.in_format(y)).shape != shape:
+        raise ShapeError(f"cannot make {list(shape)} of {dout._type} and {weight._type}")
+    return y
 
 
 def extra_output(output_padding: Sizes, window: Window) -> Ints:
@@ -196,12 +207,7 @@ class Conv2DTranspose(Prepared):
 
     @public("Conv2DTranspose")
     def __call__(self, dout: Tensor, weight: Tensor, input_size: Sequence[int]) -> Tensor:
-        window, shape = self._window, integers(input_size, "input_size")
-        space = shape[2:] if window.channel_axis == 1 else shape[1:-1]
-        y = _spread_over(*_operands(dout, weight, window), window, self.group, space)
-        if (y := window.in_format(y)).shape != shape:
-            raise ShapeError(f"cannot make {list(shape)} of {dout._type} and {weight._type}")
-        return y
+        return _input_gradient(dout, weight, input_size, self._window, self.group)
 
 
 @primitive("Conv3DTranspose")
@@ -231,6 +237,28 @@ class Conv3DTranspose(Prepared):
         return convolve_transposed(
             dout, weight, bias, self._window, self.group, self.output_padding
         )
+
+
+@primitive("Conv3DBackpropInput")
+def _conv3d_backprop_input(
+    weight: Tensor,
+    dout: Tensor,
+    input_size: Sequence[int],
+    *,
+    out_channel: PositiveInt,
+    kernel_size: PositiveSizes,
+    mode: Literal[1] = 1,
+    pad_mode: str = "valid",
+    pad: Widths = 0,
+    stride: PositiveSizes = 1,
+    dilation: PositiveSizes = 1,
+    group: PositiveInt = 1,
+    data_format: Literal["NCDHW"] = "NCDHW",
+) -> Tensor:
+    if weight.shape[:1] != (out_channel,):
+        raise ShapeError(f"needs {out_channel} filters, got {weight._type}")
+    window = Window.of(3, kernel_size, stride, pad_mode, pad, dilation)
+    return _input_gradient(dout, weight, input_size, window, group)
 
 
 @primitive("DepthwiseConv2dNative")

@@ -1,11 +1,12 @@
 """An op from a user's function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sporec import _trees
 from sporec._capture import converted
 from sporec._sites import current_site
+from sporec.common.dtype import Type
 from sporec.common.tensor import Tensor, is_tensor
 from sporec.ops._primitive import Primitive
 from sporec.ops._python_ops import PythonOp
@@ -49,3 +50,34 @@ class Custom(Primitive):
 
     def _on_arrays(self, *args: Any) -> Any:
         return self.func(*_trees.mapped(Tensor.asnumpy, args, is_tensor))
+
+
+@primitive("PyFunc")
+class PyFunc(Custom):
+    """Calls `fn` on numpy arrays of the declared types, and gives a tuple.
+
+    It is called each time, so `stateful` changes nothing.
+    """
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        in_types: Sequence[Type],
+        in_shapes: Sequence[Sequence[int]],
+        out_types: Sequence[Type],
+        out_shapes: Sequence[Sequence[int]],
+        stateful: bool = True,
+    ) -> None:
+        self._inputs = [(tuple(shape), t) for shape, t in zip(in_shapes, in_types, strict=True)]
+        if len(out_types) != len(out_shapes):
+            raise ValueError(f"{current_site('PyFunc')} needs a shape for each of 'out_types'")
+        super().__init__(fn, tuple(map(tuple, out_shapes)) or None, tuple(out_types) or None)
+
+    def __call__(self, *args: Tensor) -> Any:
+        if (given := [(x.shape, x.dtype) for x in args]) != self._inputs:
+            raise TypeError(f"{current_site('PyFunc')} needs {self._inputs}, got {given}")
+        return super().__call__(*args)
+
+    def _on_arrays(self, *args: Any) -> Any:
+        result = super()._on_arrays(*args)
+        return result if result is None or isinstance(result, tuple) else (result,)

@@ -92,7 +92,7 @@ def geqrf(input: Tensor) -> tuple[Tensor, ...]:
     return _rounded(input, r + pad(below, (0, r.shape[-1] - len(stacked))), heads * heads)
 
 
-@op()
+@op(method=True)
 def qr(input: Tensor, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, ...]:
     return _rounded(input, *_householder(_matrices(input), mode == "complete"))
 

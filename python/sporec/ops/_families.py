@@ -8,6 +8,7 @@ from sporec.ops import (
     _bilinear,
     _blocks,
     _boxes,
+    _candidates,
     _choosing,
     _classification,
     _clipping,

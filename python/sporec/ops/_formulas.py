@@ -3,7 +3,7 @@
 from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import div, mul, real_div, scaled, sub
 from sporec.ops._logic import equal, isfinite, less, where
-from sporec.ops._operands import Operand, convert, dtype_of, in_floats, promoted
+from sporec.ops._operands import Operand, convert, dtype_of, fitted, in_floats, promoted
 from sporec.ops._spellings import op, primitive
 
 
@@ -16,6 +16,11 @@ def positive(input: Tensor) -> Tensor:
 def real(input: Tensor) -> Tensor:
     """There are no complex dtypes."""
     return input
+
+
+@op("Imag", method=True)
+def imag(input: Tensor) -> Tensor:
+    return fitted(0, dtype_of(input), input.shape)
 
 
 @op("Inv", method=True)

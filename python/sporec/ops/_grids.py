@@ -203,22 +203,24 @@ def _roi_align(
     return convert(moved(pooled, 3, 1), dtype_of(features))
 
 
-@op()
-def deformable_conv2d(
+@primitive("DeformableOffsets")
+def _deformed(
     x: Tensor,
-    weight: Tensor,
     offsets: Tensor,
-    kernel_size: Sizes,
+    *,
     strides: Sequence[int],
-    padding: Sequence[int],
-    bias: Tensor | None = None,
+    pads: Sequence[int],
+    ksize: Sizes,
     dilations: Sequence[int] = (1, 1, 1, 1),
-    groups: int = 1,
+    data_format: Literal["NCHW"] = "NCHW",
     deformable_groups: int = 1,
     modulated: Literal[True] = True,
 ) -> Tensor:
-    """The channels of `offsets` are every tap's shift in x, then in y, and then its factor."""
-    window = Window.of(2, kernel_size, strides, "pad", padding, dilations)
+    """The channels of `offsets` are every tap's shift in x, then in y, and then its factor.
+
+    What each window sees becomes a tile of the result.
+    """
+    window = Window.of(2, ksize, strides, "pad", pads, dilations)
     check_rank(x, 2)
     (batch, channels), positions = x.shape[:2], window.seen(window.channels_last(x)).shape[1:3]
     parts, taps = positive(deformable_groups, "deformable_groups"), math.prod(window.sizes)
@@ -236,6 +238,30 @@ def deformable_conv2d(
     images = reshape(real(x), (batch * parts, channels // parts, *x.shape[2:]))
     which = reshape(apply(core.Iota(0, (batch * parts,), I64)), (batch, 1, 1, 1, 1, parts))
     seen = _blended(moved(images, 1, 3), which, [*map(_taps, points)]) * expand_dims(factor, -1)
-    tiled = moved(merged(merged(merged(seen, 5, 2), 3, 2), 1, 2), 3, 1)
-    tiles = Window.of(2, window.sizes, None, "valid")
-    return convolve(convert(tiled, dtype_of(x)), weight, bias, tiles, groups)
+    return convert(moved(merged(merged(merged(seen, 5, 2), 3, 2), 1, 2), 3, 1), dtype_of(x))
+
+
+@op()
+def deformable_conv2d(
+    x: Tensor,
+    weight: Tensor,
+    offsets: Tensor,
+    kernel_size: Sizes,
+    strides: Sequence[int],
+    padding: Sequence[int],
+    bias: Tensor | None = None,
+    dilations: Sequence[int] = (1, 1, 1, 1),
+    groups: int = 1,
+    deformable_groups: int = 1,
+    modulated: Literal[True] = True,
+) -> Tensor:
+    tiled = _deformed(
+        x,
+        offsets,
+        strides=strides,
+        pads=padding,
+        ksize=kernel_size,
+        dilations=dilations,
+        deformable_groups=deformable_groups,
+    )
+    return convolve(tiled, weight, bias, Window.of(2, kernel_size, None, "valid"), groups)

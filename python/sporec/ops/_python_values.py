@@ -11,6 +11,7 @@ from sporec._flow.branches import choose
 from sporec._flow.merging import OPERATOR
 from sporec.common.dtype import int32
 from sporec.common.tensor import Tensor
+from sporec.ops._arguments import Axes, axes_of
 from sporec.ops._operands import real
 from sporec.ops._spellings import export, primitive
 
@@ -37,6 +38,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "make_dict": lambda keys, values: dict(zip(keys, values, strict=True)),
     "in_dict": lambda key, items: key in items,
     "not_in_dict": lambda key, items: key not in items,
+    "tuple_div": lambda x, y: tuple([a // b for a, b in zip(x, y, strict=True)]),
     "tuple_len": len,
     "list_len": len,
     "shape_mul": math.prod,
@@ -64,6 +66,13 @@ def named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 for _name, _function in _OPERATORS.items():
     export()(named(_name, _function))
+
+
+@export()
+def reduced_shape(shape: Sequence[int], axis: Axes) -> tuple[int, ...]:
+    """That of a reduction that keeps its axes."""
+    axes = axes_of(axis, len(shape))
+    return tuple(1 if at in axes else size for at, size in enumerate(shape))
 
 
 @export()

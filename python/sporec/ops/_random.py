@@ -246,6 +246,15 @@ class TruncatedNormal(Seeded):
         return sample.truncated_normal(next_key(self._stream), sizes, _to_numpy(self.dtype))
 
 
+@primitive("Uniform")
+def _uniform_between(
+    x: Tensor, *, minval: float = 0.0, maxval: float = 1.0, seed: int = 0, offset: int = 0
+) -> Tensor:
+    _require(minval <= maxval, f"needs 'minval' of at most 'maxval', got {minval} and {maxval}")
+    key = fixed_key(seed, offset) if seed or offset else next_key()
+    return _within(key, x.shape, minval, maxval, _dtype(None, dtype_of(x), FLOATS))
+
+
 # The methods that draw a tensor like their own.
 
 

@@ -30,7 +30,7 @@ def arange(
     return Tensor(np.arange(first, last, step).astype(chosen))
 
 
-@op("Range", also=["tensor_range"], attributes=["maxlen"])
+@op("Range", also=["tensor_range", "RangeV2"], attributes=["maxlen"])
 def range(start: float, end: float, step: float, maxlen: int = 1000000) -> Tensor:
     """`maxlen` is a hint for reserving memory, and sets no limit."""
     return arange(start, end, step)

@@ -28,7 +28,7 @@ def bits(key: Tensor, shape: Ints) -> Tensor:
     return elementwise(core.RandomBits(), key, positions)
 
 
-def _split(key: Tensor, count: int) -> list[Tensor]:
+def split(key: Tensor, count: int) -> list[Tensor]:
     return [elementwise(core.RandomBits(), key, part) for part in range(count)]
 
 
@@ -61,7 +61,7 @@ def between(key: Tensor, shape: Ints, low: Tensor | int, high: Tensor | int) -> 
 def normal(key: Tensor, shape: Ints, dtype: DType = F32) -> Tensor:
     """The Box-Muller transform. Below f64, one word is enough for both of its inputs."""
     if dtype == F64:
-        first, second = (bits(part, shape) for part in _split(key, 2))
+        first, second = (bits(part, shape) for part in split(key, 2))
     else:
         first = bits(key, shape)
         second = elementwise(core.ShiftLeft(), first, 32)
@@ -93,7 +93,7 @@ def _parameter(x: Tensor, dtype: DType) -> Tensor:
 
 def gamma(key: Tensor, shape: Ints, alpha: Tensor) -> Tensor:
     """Marsaglia and Tsang's method for alpha + 1, and a factor that takes it down to alpha."""
-    dtype, keys = F64 if dtype_of(alpha) == F64 else F32, _split(key, 3)
+    dtype, keys = F64 if dtype_of(alpha) == F64 else F32, split(key, 3)
     alpha, attempts = _parameter(alpha, dtype), (*shape, _ATTEMPTS)
     d, x = alpha + 2 / 3, normal(keys[0], attempts, dtype)
     root = 1 + x / (9 * d).sqrt()
@@ -105,7 +105,7 @@ def gamma(key: Tensor, shape: Ints, alpha: Tensor) -> Tensor:
 
 def poisson(key: Tensor, shape: Ints, rate: Tensor) -> Tensor:
     """As f64. It inverts the distribution for a small rate, and rejects for a large one."""
-    small, large = _split(key, 2)
+    small, large = split(key, 2)
     wide = _parameter(rate, F64)
     counts = apply(core.Iota(0, (_LARGEST_SMALL_COUNT,), F64))
     masses = where(counts == 0, (-wide).exp(), wide / counts).cumprod(-1)
@@ -116,7 +116,7 @@ def poisson(key: Tensor, shape: Ints, rate: Tensor) -> Tensor:
 
 def _transformed_rejection(key: Tensor, shape: Ints, rate: Tensor) -> Tensor:
     """Hörmann's PTRS, without the squeeze, which would save no time on vectors."""
-    u, v = (open_uniform(part, (*shape, _ATTEMPTS), F64) for part in _split(key, 2))
+    u, v = (open_uniform(part, (*shape, _ATTEMPTS), F64) for part in split(key, 2))
     b = 0.931 + 2.53 * rate.sqrt()
     a, margin = 0.02483 * b - 0.059, 0.5 - abs(u - 0.5)
     k = ((2 * a / margin + b) * (u - 0.5) + rate + 0.43).floor()

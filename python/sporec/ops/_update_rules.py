@@ -3,7 +3,9 @@
 from sporec.common.dtype import float32
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
-from sporec.ops._updating import Scalar, Values, updating
+from sporec.ops._operands import check_alike
+from sporec.ops._spellings import primitive
+from sporec.ops._updating import Scalar, Values, update, updating
 from sporec_dialects import ShapeError
 
 # The operands' order is MindSpore's, and there are too many for a line each.
@@ -126,6 +128,28 @@ def adam_weight_decay(
     if isinstance(decay, Tensor) or decay:
         var = var - var * (lr * decay)
     return adam(var, m, v, lr, gradient, beta1, beta2, epsilon)
+
+
+@updating("FusedCastAdamWeightDecay")
+def _clipped_adam_weight_decay(
+    var: Tensor, m: Tensor, v: Tensor, lr: Scalar, beta1: Scalar, beta2: Scalar, epsilon: Scalar,
+    decay: Scalar, gradient: Tensor, global_norm: Scalar, *, use_locking: bool = False,
+) -> Values:
+    """The gradient is divided by `global_norm`, unless that is next to 0."""
+    gradient = gradient / F.where(Tensor(global_norm < 1e-10), 1, global_norm)
+    return adam_weight_decay(var, m, v, lr, beta1, beta2, epsilon, decay, gradient)
+
+
+@primitive("AdamNoUpdateParam", assigns=True)
+def _adam_step(
+    m: Tensor, v: Tensor, beta1_power: Scalar, beta2_power: Scalar, lr: Scalar,
+    beta1: Scalar, beta2: Scalar, epsilon: Scalar, gradient: Tensor,
+    *, use_locking: bool = False, use_nesterov: bool = False,
+) -> Tensor:
+    """Updates the moments, and gives what Adam would add to the parameter."""
+    check_alike(m, v, gradient)
+    operands = m, v, beta1_power, beta2_power, lr, beta1, beta2, epsilon, gradient
+    return Tensor(update(_adam, F.zeros_like(m), *operands, use_nesterov=use_nesterov)[0])
 
 
 @updating("ApplyAdaMax")

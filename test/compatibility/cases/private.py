@@ -34,3 +34,17 @@ def layer_norm_gradients(first, x, dy, gamma):
 
 def pulled(function, dy, x):
     return ms.vjp(function, x)[1](dy)[0]
+
+
+def layer_norm_twice(x, dy, gamma, *cotangents):
+    _, mean, variance = ms.ops.LayerNorm(1, 1)(x, gamma, gamma)
+    return G.LayerNormGradGrad(1, 1)(x, dy, variance, mean, gamma, *cotangents)
+
+
+def batch_norm_twice(is_training, x, dy, scale, *cotangents):
+    mean, variance = x.mean((0, 2, 3)), x.var((0, 2, 3))
+    return G.BatchNormGradGrad(is_training, 1e-3)(x, dy, scale, mean, variance, *cotangents)
+
+
+def median_gradient(settings, dy, x):
+    return G.MedianGrad(*settings)(dy, x, *ms.ops.Median(*settings)(x))

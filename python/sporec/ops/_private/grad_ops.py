@@ -1,5 +1,6 @@
 """`_grad_ops`: the gradient primitives. These read results of the forward op, or differ from it."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -11,7 +12,16 @@ from sporec.ops._activations import SELU_ALPHA, SELU_SCALE
 from sporec.ops._arguments import Sizes, axis_of, integers
 from sporec.ops._convolution import Conv2DTranspose
 from sporec.ops._normalization import moments
-from sporec.ops._operands import convert, dtype_of, in_floats, spread, widened
+from sporec.ops._operands import (
+    check_alike,
+    convert,
+    dtype_of,
+    floating,
+    in_floats,
+    spread,
+    tensor,
+    widened,
+)
 from sporec.ops._private import pullbacks
 from sporec.ops._private.namespace import Namespace
 from sporec.ops._private.pullbacks import pulled, stand_in
@@ -237,3 +247,160 @@ def _nll_loss(
     loss = P.NLLLoss("none" if reduction == "none" else "sum", ignore_index)
     dy = dy / total_weight if reduction == "mean" else dy
     return pulled(lambda x: loss(x, labels, weight), dy, logits)
+
+
+@_primitive("PadV3Grad")
+def _pad_v3(
+    dy: Tensor,
+    paddings: Sizes | Tensor,
+    *,
+    mode: Literal["reflect", "edge", "circular"] = "reflect",
+    paddings_contiguous: bool = True,
+) -> Any:
+    widths, shape = integers(paddings, "paddings"), list(dy.shape)
+    for at, width in enumerate(widths):
+        shape[-1 - (at // 2 if paddings_contiguous else at % (len(widths) // 2))] -= width
+    pad = P.PadV3(mode, paddings_contiguous)
+    return pulled(lambda x: pad(x, widths), dy, stand_in(shape, dy))
+
+
+@_primitive("AffineGridGrad")
+def _affine_grid(dy: Tensor, size: Sizes | Tensor, *, align_corners: bool = False) -> Any:
+    theta = stand_in((len(dy), dy.shape[-1], dy.shape[-1] + 1), dy)
+    return pulled(lambda x: F.affine_grid(x, size, align_corners), dy, theta)
+
+
+@_primitive("MedianGrad")
+def _median(
+    dy: Tensor,
+    x: Tensor,
+    y: Tensor,
+    indices: Tensor | None = None,
+    *,
+    global_median: bool = False,
+    axis: int = 0,
+    keep_dims: bool = False,
+) -> Tensor:
+    """The elements that equal a global median share its gradient."""
+    dy = convert(dy, floating(dtype_of(x)))
+    if global_median:
+        return F.where(x == y, dy / convert((x == y).sum(), dtype_of(dy)), 0)
+    at, dy = (v if keep_dims else F.expand_dims(v, axis) for v in (tensor(indices), dy))
+    return F.tensor_scatter_elements(stand_in(x.shape, dy), at, dy, axis)
+
+
+@_primitive("ConcatOffset")
+def _concat_offset(inputs: Sequence[Tensor], *, N: int = 2, axis: int = 0) -> Tensor:
+    """Where each input starts in the concatenation. `N` is the count, which is seen here."""
+    rank, start, rows = F.concat(inputs, axis).ndim, 0, []
+    for x in inputs:
+        rows.append([start * (at == axis % rank) for at in range(rank)])
+        start += x.shape[axis]
+    return Tensor(rows)
+
+
+# The gradients of gradient primitives.
+
+
+def _pulled_back(function: Any, cotangents: Sequence[Tensor], *operands: Tensor) -> Any:
+    """For a function with several results."""
+
+    def product(*values: Tensor) -> Tensor:
+        pairs = zip(function(*values), cotangents, strict=True)
+        total: Tensor = F.addn([(widened(y) * widened(dy)).sum() for y, dy in pairs])
+        return total
+
+    return pulled(product, stand_in((), widened(operands[0])) + 1, *operands)
+
+
+@_primitive("LayerNormGradGrad")
+def _layer_norm_twice(
+    x: Tensor,
+    dy: Tensor,
+    variance: Tensor,
+    mean: Tensor,
+    gamma: Tensor,
+    *cotangents: Tensor,
+    begin_norm_axis: int = 1,
+    begin_params_axis: int = 1,
+) -> Any:
+    """For x, dy and gamma."""
+    axes = {"begin_norm_axis": begin_norm_axis, "begin_params_axis": begin_params_axis}
+    return _pulled_back(
+        lambda x, dy, gamma: _layer_norm(x, dy, variance, mean, gamma, **axes),
+        cotangents,
+        x,
+        dy,
+        gamma,
+    )
+
+
+@_primitive("BatchNormGradGrad")
+def _batch_norm_twice(
+    x: Tensor,
+    dy: Tensor,
+    scale: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *cotangents: Tensor,
+    is_training: bool = False,
+    epsilon: float = 1e-5,
+    data_format: _Format = "NCHW",
+) -> Any:
+    """For x, dy and the scale."""
+    once = functools.partial(
+        _batch_norm, is_training=is_training, epsilon=epsilon, data_format=data_format
+    )
+    return _pulled_back(
+        lambda x, dy, scale: once(dy, x, scale, mean, variance, mean), cotangents, x, dy, scale
+    )
+
+
+def _enter_extreme_twice(name: str, wins: Any) -> None:
+    @_primitive(name)
+    def gradient(
+        x: Tensor, y: Tensor, ddx: Tensor, ddy: Tensor, *, grad_x: bool = True, grad_y: bool = True
+    ) -> tuple[Tensor, ...]:
+        """For x, y and dy. As in MindSpore, the flags only say which will be read."""
+        check_alike(x, ddx)
+        check_alike(y, ddy)
+        return F.zeros_like(x), F.zeros_like(y), F.where(wins(x, y), ddx, ddy)
+
+
+_enter_extreme_twice("MaximumGradGrad", F.greater_equal)
+_enter_extreme_twice("MinimumGradGrad", F.less_equal)
+
+
+def _enter_pool_twice(name: str) -> None:
+    @_primitive(f"{name}GradGrad")
+    def gradient(
+        x: Tensor,
+        y: Tensor,
+        ddx: Tensor,
+        *,
+        kernel_size: Sizes = 1,
+        strides: Sizes = 1,
+        pad_mode: str = "VALID",
+    ) -> Any:
+        pool = getattr(P, name)(kernel_size, strides, pad_mode)
+        return pulled(lambda dy: pulled(pool, dy, x), ddx, y)
+
+
+_enter_pool_twice("MaxPool")
+_enter_pool_twice("MaxPool3D")
+
+
+@_primitive("MaxPoolGradGradWithArgmax")
+def _pool_twice_with_argmax(
+    x: Tensor,
+    ddx: Tensor,
+    argmax: Tensor,
+    *,
+    kernel_size: Sizes = 1,
+    strides: Sizes = 1,
+    pad_mode: str = "VALID",
+) -> Tensor:
+    """`argmax` counts within a sample."""
+    if (shape := P.MaxPool(kernel_size, strides, pad_mode)(x).shape) != argmax.shape:
+        raise ShapeError(f"needs an 'argmax' of shape {list(shape)}, got {argmax._type}")
+    return F.reshape(F.gather_elements(merged(ddx, 1, 3), 1, merged(argmax, 1, 3)), shape)
