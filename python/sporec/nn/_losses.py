@@ -1,6 +1,6 @@
 """Loss functions as cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sporec._capture import converted
@@ -13,7 +13,7 @@ from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops import operations as P
 from sporec.ops._activations import rounded_once
-from sporec.ops._arguments import PositiveFloat, choice, within
+from sporec.ops._arguments import PositiveFloat, PositiveInt, choice, within
 from sporec.ops._classification import picked, softmax_cross_entropy
 from sporec.ops._ctc import Lengths
 from sporec.ops._losses import (
@@ -219,6 +219,40 @@ def _class_dice_loss(
     if ignored is not None:
         losses = F.where(F.arange(len(losses)) == ignored, 0, losses)
     return (losses if weights is None else losses.expand_dims(1) * weights).mean(0)
+
+
+class SampledSoftmaxLoss(LossBase):
+    """The cross entropy over the true classes and a sample of the others.
+
+    `sampled_values` stands for the three results of a candidate sampler.
+    """
+
+    @public("SampledSoftmaxLoss")
+    def __init__(
+        self,
+        num_sampled: PositiveInt,
+        num_classes: PositiveInt,
+        num_true: PositiveInt = 1,
+        sampled_values: Sequence[Tensor] | None = None,
+        remove_accidental_hits: bool = True,
+        seed: int = 0,
+        reduction: Reduction = "none",
+    ) -> None:
+        super().__init__(reduction)
+        within(f"[1, {num_classes}]", num_sampled=num_sampled, num_true=num_true)
+        if sampled_values is not None and len(sampled_values) != 3:
+            raise ShapeError(f"needs three 'sampled_values', got {len(sampled_values)}")
+        self.sampled_values = sampled_values
+        self.sampler = P.UniformCandidateSampler(
+            num_true, num_sampled, True, num_classes, seed, remove_accidental_hits
+        )
+
+    def construct(self, weights: Tensor, biases: Tensor, labels: Tensor, logits: Tensor) -> Tensor:
+        sampled, true_counts, sampled_counts = self.sampled_values or self.sampler(labels)
+        true = (weights[labels] * logits[:, None]).sum(-1) + biases[labels] - true_counts.log()
+        others = logits @ weights[sampled].T + biases[sampled] - sampled_counts.log()
+        scores = F.log_softmax(F.concat([true, others], 1), 1)
+        return self.get_loss(-scores[:, : labels.shape[1]].mean(1))
 
 
 class L1Regularizer(Cell):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, Literal
 
+import numpy as np
+
 from sporec._tape import apply
 from sporec.common.tensor import Tensor
 from sporec.ops._logic import equal, less, logical_and, logical_or, not_equal, where
@@ -123,12 +125,18 @@ def real_div(x: Operand, y: Operand) -> Tensor:
     """Unlike `div`, it keeps integers, and rounds them toward zero."""
     if promoted(x, y) in FLOATS:
         return elementwise(core.Div(), x, y)
-    return div(x, y, rounding_mode="trunc")
+    return truncate_div(x, y)
 
 
 @op("TruncateDiv")
 def truncate_div(x: Operand, y: Operand) -> Tensor:
-    return div(x, y, rounding_mode="trunc")
+    """An integer other than 0, over 0, gives the extreme of its sign."""
+    quotient = div(x, y, rounding_mode="trunc")
+    if (dtype := dtype_of(quotient)) in FLOATS or (not isinstance(y, Tensor) and y):
+        return quotient
+    least, most = (convert(bound, dtype) for bound in (np.iinfo(dtype).min, np.iinfo(dtype).max))
+    is_infinite = logical_and(equal(y, 0), not_equal(x, 0))
+    return where(is_infinite, where(less(x, 0), least, most), quotient)
 
 
 @op("Pow", method=True, classic=["pows", "tensor_pow"])

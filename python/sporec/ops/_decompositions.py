@@ -156,6 +156,22 @@ def _svd(input: Tensor, *, full_matrices: bool = False, compute_uv: bool = True)
     return found if compute_uv else (found, *[fitted(0, dtype_of(found), (1,))] * 2)
 
 
+def _eigenpairs(x: Tensor, lower: bool) -> tuple[Tensor, ...]:
+    """Of the symmetric matrix that has this triangle, the least value first."""
+    half = _matrices(x) if lower else _matrices(x).mT
+    whole = tril(half) + tril(half, -1).mT
+    # Shifted until no value is negative, its singular vectors are its eigenvectors.
+    shift = stop_gradient(sqrt(sum(whole * whole, (-2, -1), True)))
+    vectors = _right_vectors(whole + identity_like(whole) * shift)[..., ::-1]
+    return _rounded(x, sum(vectors * (whole @ vectors), -2), vectors)
+
+
+@primitive("Eigh")
+def _eigh(a: Tensor, *, compute_eigenvectors: bool = True, lower: bool = True) -> Any:
+    found = _eigenpairs(a, lower)
+    return found if compute_eigenvectors else found[0]
+
+
 @op()
 def pinv(
     x: Tensor, *, atol: Operand | None = None, rtol: Operand | None = None, hermitian: bool = False

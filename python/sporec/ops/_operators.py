@@ -18,6 +18,8 @@ from sporec.ops._number_methods import number_methods
 from sporec.ops._operands import convert, dtype_of, promoted
 
 _Method = Callable[..., Any]
+# MindSpore gives these a sequence in the tensor's dtype, and refuses one for the others.
+_CONVERTING = F.add, F.sub, F.floor_divide
 
 
 def _operand(value: Any) -> Any:
@@ -26,7 +28,13 @@ def _operand(value: Any) -> Any:
 
 def _operator(function: _Method, reflected: bool = False) -> _Method:
     def method(self: Tensor, other: Any) -> Any:
-        other = _operand(other)
+        is_listed, other = isinstance(other, list | tuple), _operand(other)
+        if (
+            is_listed
+            and function in _CONVERTING
+            and kind_of(dtype_of(other)) <= kind_of(dtype_of(self))
+        ):
+            other = convert(other, dtype_of(self))
         if not isinstance(other, Tensor | int | float | np.number | np.bool_):
             return NotImplemented
         return function(other, self) if reflected else function(self, other)

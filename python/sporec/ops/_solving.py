@@ -144,3 +144,14 @@ def _tridiagonal_matmul(
     above = pad(superdiag.mT[..., :-1, :] * rhs[..., 1:, :], (0, 0, 0, 1))
     below = pad(subdiag.mT[..., 1:, :] * rhs[..., :-1, :], (0, 0, 1, 0))
     return above + maindiag.mT * rhs + below
+
+
+@primitive("TridiagonalSolve")
+def _tridiagonal_solve(diagonals: Tensor, rhs: Tensor, *, partial_pivoting: bool = True) -> Tensor:
+    """The diagonals are the rows, the upper first. Pivots are always used, which only helps."""
+    if rhs.ndim < 2 or diagonals.shape != (*rhs.shape[:-2], 3, size := rhs.shape[-2]):
+        raise ShapeError(f"cannot solve for {rhs._type} with diagonals of {diagonals._type}")
+    offsets = iota(1, (1, size)) - iota(0, (size, 1))
+    upper, main, lower = (diagonals[..., at, :, None] for at in range(3))
+    beside = where(offsets == 1, upper, where(offsets == -1, lower, 0))
+    return matrix_solve(where(offsets == 0, main, beside), rhs)

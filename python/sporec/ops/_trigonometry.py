@@ -5,6 +5,7 @@ import math
 from sporec._detaching import detached
 from sporec.common.tensor import Tensor
 from sporec.ops._arithmetic import cos, expm1, log, log1p, maximum, minimum, sin, sqrt
+from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import isfinite, isinf, where
 from sporec.ops._operands import Operand, elementwise, floating, in_floats, promoted
 from sporec.ops._reductions import root
@@ -30,16 +31,22 @@ def atan(input: Tensor) -> Tensor:
     return atan2(input, 1)
 
 
+def _other_leg(x: Tensor) -> Tensor:
+    """sqrt(1 - x * x). The product is more accurate, but its gradient at 1 would be 0 * inf."""
+    square = 1 - x * x
+    return sqrt(square + stop_gradient((1 - x) * (1 + x) - square))
+
+
 @op("Asin", method=True, also=["arcsin"])
 @in_floats
 def asin(input: Tensor) -> Tensor:
-    return atan2(input, sqrt((1 - input) * (1 + input)))
+    return atan2(input, _other_leg(input))
 
 
 @op("ACos", method=True, also=["arccos"])
 @in_floats
 def acos(input: Tensor) -> Tensor:
-    return atan2(sqrt((1 - input) * (1 + input)), input)
+    return atan2(_other_leg(input), input)
 
 
 @op("Sinh", method=True)

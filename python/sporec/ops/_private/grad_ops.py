@@ -14,6 +14,7 @@ from sporec.ops._convolution import Conv2DTranspose
 from sporec.ops._normalization import moments
 from sporec.ops._operands import (
     check_alike,
+    common_shape,
     convert,
     dtype_of,
     floating,
@@ -287,6 +288,12 @@ def _median(
         return F.where(x == y, dy / convert((x == y).sum(), dtype_of(dy)), 0)
     at, dy = (v if keep_dims else F.expand_dims(v, axis) for v in (tensor(indices), dy))
     return F.tensor_scatter_elements(stand_in(x.shape, dy), at, dy, axis)
+
+
+@_primitive("IgammaGradA")
+def _igamma(a: Tensor, x: Tensor) -> Any:
+    a = F.broadcast_to(a, common_shape(a.shape, x.shape))
+    return pulled(lambda a: F.igamma(a, x), F.ones_like(a), a)
 
 
 @_primitive("ConcatOffset")
