@@ -10,6 +10,7 @@ from sporec.common.generator import Generator
 from sporec.common.jit_config import JitConfig
 from sporec.common.parameter import Parameter, ParameterTuple
 from sporec.common.seed import *
+from sporec.common.sparse_tensor import *
 from sporec.common.tensor import Tensor, from_numpy, is_tensor
 
 __all__ = list({*_paths.public_names(globals()), "_no_grad", "dtype", "initializer"})

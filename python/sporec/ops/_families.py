@@ -69,6 +69,7 @@ from sporec.ops import (
     _slices,
     _solving,
     _sorting,
+    _sparse,
     _special,
     _splits,
     _stacks,
