@@ -12,7 +12,7 @@ from compatibility.library import ms
 MODULES = """
     . ops.functional ops.operations ops.composite nn amp train common.initializer common.dtype numpy
     mint mint.nn mint.nn.functional experimental.optim experimental.optim.lr_scheduler dataset
-    dataset.transforms dataset.vision dataset.text
+    dataset.transforms dataset.vision dataset.text dataset.audio
 """.split()
 CLASSES = ["Tensor", "Parameter", "nn.Cell", "ops.Primitive"]
 # Scripts import from these too.
