@@ -7,6 +7,7 @@ from sporec import common
 from sporec import _lacking, _paths, _tracebacks, amp, context, nn, ops, patterns
 from sporec._derivatives import jacfwd, jacrev, jvp, vjp
 from sporec._executable import Executable, compile
+from sporec._installation import run_check
 from sporec._print_file import parse_print
 from sporec.amp import (
     DynamicLossScaleManager,

@@ -4,6 +4,7 @@ from sporec import _lacking, _paths
 from sporec.dataset._dataset import *
 from sporec.dataset._readers import *
 from sporec.dataset._sources import *
+from sporec.dataset._tables import *
 from sporec.dataset.samplers import *
 
 __all__ = list(_paths.public_names(globals()))

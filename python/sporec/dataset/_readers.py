@@ -25,10 +25,13 @@ __all__ = [
     "Cifar100Dataset",
     "FashionMnistDataset",
     "ImageFolderDataset",
+    "KMnistDataset",
     "MnistDataset",
     "Shuffle",
     "TextFileDataset",
 ]
+
+Files = str | Path | Sequence[str | Path]
 
 _IMAGE_SUFFIXES = (
     ".bmp",
@@ -135,6 +138,10 @@ class FashionMnistDataset(MnistDataset):
     """Its files are like MNIST's."""
 
 
+class KMnistDataset(MnistDataset):
+    """Its files are like MNIST's."""
+
+
 class Cifar10Dataset(_ImagesInMemory):
     """The binary version: `data_batch_1.bin`... and `test_batch.bin`."""
 
@@ -219,12 +226,45 @@ def lines_of(path: Path) -> Iterator[str]:
         raise RuntimeError(f"{path} is not UTF-8: {error.reason}") from error
 
 
+def files_matching(patterns: Files) -> list[Path]:
+    paths: list[Path] = []
+    for pattern in map(str, listed(patterns)):
+        found = [pattern] if Path(pattern).is_file() else glob.glob(pattern)  # noqa: PTH207
+        if not found:
+            raise ValueError(f"no file matches {pattern}")
+        paths += map(Path, found)
+    return sorted(paths)
+
+
+def rows_of_files(
+    files: list[list[Any]],
+    as_row: Callable[[Any], Row],
+    num_samples: int | None,
+    shuffle: bool | Shuffle,
+    num_shards: int | None,
+    shard_id: int | None,
+) -> tuple[Callable[[Epoch], Rows], int]:
+    """What gives an epoch's rows from each file's lines, and how many it gives."""
+    is_global = shuffle in (True, Shuffle.GLOBAL)
+    sampler = samplers._chosen(num_samples, is_global, None, num_shards, shard_id)
+    size = sum(map(len, files))
+
+    def produce(epoch: Epoch) -> Rows:
+        order = list(files)
+        if shuffle is Shuffle.FILES:
+            (epoch.shared() if num_shards else epoch).generator("files").shuffle(order)
+        lines = [line for file in order for line in file]
+        return (as_row(lines[index]) for index in sampler._indices(size, epoch))
+
+    return produce, len(sampler._indices(size, Epoch.start()))
+
+
 class TextFileDataset(Dataset):
     """A row for each line that is not empty, from files or patterns of them."""
 
     def __init__(
         self,
-        dataset_files: str | Path | Sequence[str | Path],
+        dataset_files: Files,
         num_samples: int | None = None,
         num_parallel_workers: int | None = None,
         shuffle: bool | Shuffle = Shuffle.GLOBAL,
@@ -232,23 +272,8 @@ class TextFileDataset(Dataset):
         shard_id: int | None = None,
         cache: Any = None,
     ) -> None:
-        paths: list[Path] = []
-        for pattern in map(str, listed(dataset_files)):
-            found = [pattern] if Path(pattern).is_file() else glob.glob(pattern)  # noqa: PTH207
-            if not found:
-                raise ValueError(f"no file matches {pattern}")
-            paths += map(Path, found)
-        files = [list(lines_of(path)) for path in sorted(paths)]
-        is_global = shuffle in (True, Shuffle.GLOBAL)
-        sampler = samplers._chosen(num_samples, is_global, None, num_shards, shard_id)
-        size = sum(map(len, files))
-
-        def produce(epoch: Epoch) -> Rows:
-            order = list(files)
-            if shuffle is Shuffle.FILES:
-                (epoch.shared() if num_shards else epoch).generator("files").shuffle(order)
-            lines = [line for file in order for line in file]
-            return ((np.array(lines[index]),) for index in sampler._indices(size, epoch))
-
-        count = len(sampler._indices(size, Epoch.start()))
-        super().__init__("TextFileDataset", ["text"], produce, lambda: count)
+        files = [list(lines_of(path)) for path in files_matching(dataset_files)]
+        produce, size = rows_of_files(
+            files, lambda line: (np.array(line),), num_samples, shuffle, num_shards, shard_id
+        )
+        super().__init__("TextFileDataset", ["text"], produce, lambda: size)

@@ -1,6 +1,7 @@
 """Transforms of images, which are arrays of (H, W, C) or (H, W), or Pillow's objects."""
 
 from sporec import _lacking, _paths
+from sporec.dataset.vision._augmenting import *
 from sporec.dataset.vision._geometry import *
 from sporec.dataset.vision._values import *
 
