@@ -7,8 +7,8 @@ class OpError(Exception):
     """An op was given operands or attributes that its type rule refuses."""
 
 
-class ShapeError(OpError, ValueError):
-    pass
+class ShapeError(OpError, ValueError, RuntimeError):
+    """MindSpore raises a ValueError for some ops' bad shapes, and a RuntimeError for others'."""
 
 
 class DTypeError(OpError, TypeError):

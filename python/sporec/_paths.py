@@ -16,10 +16,11 @@ _SHOWN_AT = {
         ops.function.{array_func clip_func debug_func image_func linalg_func math_func nn_func
         other_func parameter_func random_func vmap_func grad}
         ops.function.grad.{grad_func} ops.auto_generate.{gen_ops_prim gen_ops_def}
+        ops.composite.math_ops.{}
     """,
     "ops.operations": """
         ops.operations.{array_ops control_ops custom_ops debug_ops image_ops inner_ops linalg_ops
-        math_ops nn_ops other_ops random_ops}
+        math_ops nn_ops other_ops random_ops spectral_ops}
     """,
     "ops._private.grad_ops": "ops.operations._grad_ops.{}",
     "ops._private.inner_ops": "ops.operations._inner_ops.{}",
@@ -34,12 +35,12 @@ _SHOWN_AT = {
     "train.callback": "train.callback.{_callback _checkpoint _loss_monitor _time_monitor}",
     "nn.metrics": "train.metrics.{metric accuracy}",
     "nn": """
-        nn.layer.{activation basic container conv embedding image math normalization padding pooling
-        rnn_cells rnns timedistributed transformer}
+        nn.layer.{activation basic channel_shuffle combined container conv dense embedding image math
+        normalization padding pooling rnn_cells rnns timedistributed transformer}
         nn.learning_rate_schedule.{} nn.dynamic_lr.{}
         nn.loss.{loss} nn.wrap.{cell_wrapper loss_scale} nn.grad.{cell_grad}
-        nn.optim.{ada_grad adadelta adam adamax asgd ftrl lamb lars lazyadam momentum optimizer
-        proximal_ada_grad rmsprop rprop sgd}
+        nn.optim.{ada_grad adadelta adafactor adam adamax asgd ftrl lamb lars lazyadam momentum
+        optimizer proximal_ada_grad rmsprop rprop sgd}
     """,
 }
 

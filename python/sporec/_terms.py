@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from sporec._sites import Site, current_site
 from sporec._state import serials, state
-from sporec_dialects import OpError, TensorType
+from sporec_dialects import OpError, ShapeError, TensorType
 from sporec_dialects.tensors import Array
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ def record(
     try:
         types = op.result_types(*[operand.type for operand in operands])
     except OpError as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
+        kind = TypeError if isinstance(error, TypeError) else ShapeError
         message = f"{site} {error}"
         if operands and str(operands[0].type) not in message:
             message += f" (for {' and '.join(str(operand.type) for operand in operands)})"

@@ -56,3 +56,13 @@ def test_helpers_on_python_values():
     assert _get_cache_prim(ops.Neg)()(X).tolist() == [-1, -2]
     assert ops.tuple_setitem((1, 2), -1, 5) == (1, 5) and ops.bool_not(ops.in_dict("a", {}))
     assert ops.zip_operation(ops.tail((1, 2, 3)), "ab") == ((2, "a"), (3, "b"))
+
+
+def test_composite_has_its_classic_functions_and_a_bad_shape_is_both_errors():
+    from sporec.ops import composite
+
+    x = ms.Tensor([[1.0, 2.0]])
+    assert composite.matmul(x, x.T).item() == 5
+    for kind in (ValueError, RuntimeError):
+        with pytest.raises(kind, match="cannot multiply"):
+            composite.matmul(x, x)

@@ -13,16 +13,18 @@ from sporec._sites import current_site
 from sporec._state import state
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
-from sporec.ops._arithmetic import clip_by_value
-from sporec.ops._clipping import clip_by_global_norm
-from sporec.ops._creation import ones_like, zeros_like
+from sporec.ops import functional
 from sporec.ops._flags import add_flags
 from sporec.ops._multitype import MultitypeFuncGraph
 
 __all__ = ["GradOperation", "HyperMap", "Map", "MultitypeFuncGraph"]
-__all__ += ["add_flags", "clip_by_value", "hyper_add", "ones_like", "zeros_like"]
-__all__ += ["core", "tail", "zip_operation"]
-__all__ += ["clip_by_global_norm"]
+_FUNCTIONS = """
+    batch_dot clip_by_global_norm clip_by_value count_nonzero cummin dot gamma laplace matmul mm
+    multinomial normal ones_like poisson repeat_elements repeat_interleave sequence_mask tensor_dot
+    uniform vecdot zeros_like
+""".split()
+globals().update({name: getattr(functional, name) for name in _FUNCTIONS})
+__all__ += ["add_flags", "core", "hyper_add", "tail", "zip_operation", *_FUNCTIONS]
 __path__: list[str] = []  # for the deep import paths
 __getattr__ = _lacking.in_module(__name__)
 
