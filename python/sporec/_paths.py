@@ -35,8 +35,8 @@ _SHOWN_AT = {
     "train.callback": "train.callback.{_callback _checkpoint _loss_monitor _time_monitor}",
     "nn.metrics": "train.metrics.{metric accuracy}",
     "nn": """
-        nn.layer.{activation basic channel_shuffle combined container conv dense embedding image math
-        normalization padding pooling rnn_cells rnns timedistributed transformer}
+        nn.layer.{activation basic channel_shuffle combined container conv dense embedding image
+        math normalization padding pooling rnn_cells rnns timedistributed transformer}
         nn.learning_rate_schedule.{} nn.dynamic_lr.{}
         nn.loss.{loss} nn.wrap.{cell_wrapper loss_scale} nn.grad.{cell_grad}
         nn.optim.{ada_grad adadelta adafactor adam adamax asgd ftrl lamb lars lazyadam momentum

@@ -24,7 +24,8 @@ _FUNCTIONS = """
     uniform vecdot zeros_like
 """.split()
 globals().update({name: getattr(functional, name) for name in _FUNCTIONS})
-__all__ += ["add_flags", "core", "hyper_add", "tail", "zip_operation", *_FUNCTIONS]
+__all__ += ["add_flags", "core", "hyper_add", "tail", "zip_operation"]
+__all__ += _FUNCTIONS
 __path__: list[str] = []  # for the deep import paths
 __getattr__ = _lacking.in_module(__name__)
 
