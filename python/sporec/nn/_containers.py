@@ -20,6 +20,19 @@ class _Sequence(Cell):
             return parameter.name.removesuffix(path) if parameter.name.endswith(f".{path}") else ""
         return ""
 
+    def _guessed_prefix(self) -> str:
+        """The same, as MindSpore finds it for a new cell, whose checkpoints have the outcome.
+
+        It looks for the first cell's key in a parameter's name. If that recurs in the name, and
+        the second cell does not settle it, the last place counts.
+        """
+        firsts = ((key, next(cell.get_parameters(), None)) for key, cell in self._cells.items())
+        named = ((key, p.name.split(".")) for key, p in firsts if p is not None)
+        (key, parts), (second, others) = (next(named, ("", [])) for _ in range(2))
+        places = [at for at, part in enumerate(parts) if part == key]
+        settled = [at for at in places if others[at : at + 1] == [second]]
+        return "".join(f"{part}." for part in parts[: [0, *places, *settled[:1]][-1]])
+
     def _check_child(self, cell: object) -> None:
         if not isinstance(cell, Cell):
             site = current_site(type(self).__name__)
@@ -28,7 +41,9 @@ class _Sequence(Cell):
     def _add(self, name: str, cell: Cell, prefix: str | None = None) -> None:
         self._check_child(cell)
         if self._auto_prefix:
-            cell.update_parameters_name(f"{self._prefix() if prefix is None else prefix}{name}.")
+            cell.update_parameters_name(
+                f"{self._guessed_prefix() if prefix is None else prefix}{name}."
+            )
         self.insert_child_to_cell(name, cell)
 
     def _replace_all(self, children: list[tuple[str, Cell]]) -> None:
@@ -42,9 +57,12 @@ class _Sequence(Cell):
             self._add(str(number) if name.isdigit() else name, cell, prefix)
 
     def append(self, cell: Cell) -> None:
+        self._append(cell, self._guessed_prefix())
+
+    def _append(self, cell: Cell, prefix: str) -> None:
         # A slice keeps its cells' numbers, so the length may be taken.
         names = map(str, itertools.count(len(self)))
-        self._add(next(name for name in names if name not in self._cells), cell)
+        self._add(next(name for name in names if name not in self._cells), cell, prefix)
 
     def insert(self, index: int, cell: Cell) -> None:
         if not -len(self) <= index <= len(self):
@@ -115,8 +133,9 @@ class CellList(_Sequence):
         self.extend(cells)
 
     def extend(self, cells: Iterable[Cell]) -> Self:
+        prefix = self._guessed_prefix()
         for cell in list(cells):
-            self.append(cell)
+            self._append(cell, prefix)
         return self
 
     def __iadd__(self, cells: Iterable[Cell]) -> Self:

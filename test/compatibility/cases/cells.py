@@ -153,3 +153,16 @@ def buffered():
         "c.register_buffer('count', ms.Tensor(1.0)); c.register_buffer('none', None)",
         "c.first.register_buffer('mask', c.count); c.norm.register_buffer('mean', c.count + 1)",
     )
+
+
+def appended_names(kind, is_attached, count):
+    """Of blocks whose own first layer is numbered as the container's first cell is."""
+    holder, layers = (
+        ms.nn.Cell(),
+        kind([ms.nn.SequentialCell(ms.nn.Dense(1, 1)) for _ in range(count)]),
+    )
+    if is_attached:
+        holder.layers = layers
+    for _ in range(3):
+        layers.append(ms.nn.SequentialCell(ms.nn.Dense(1, 1)))
+    return [parameter.name for parameter in layers.get_parameters()]
