@@ -3,14 +3,22 @@
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from sporec_runtime import _native, host
 from sporec_runtime._arrays import dtype_named
-from sporec_runtime.plan import Plan
+from sporec_runtime.plan import Launch, Plan, walk
 
 _versions = itertools.count(1)
+
+
+class Span(NamedTuple):
+    position: int  # among the plan's launches
+    launch: Launch
+    start: int  # nanoseconds
+    end: int
 
 
 def host_features() -> frozenset[str]:
@@ -39,8 +47,17 @@ class Program:
         `weights_key` is an immutable value that stands for the contents of the parameters. The
         plan's setup runs if it is None, or differs from that of the previous run.
         """
+        return self._native.run(arguments, self._version(weights_key), self._dispatch)
+
+    def time(self, arguments: Sequence[np.ndarray], weights_key: object = None) -> list[Span]:
+        """Like `run`, but returns when each launch outside the setup ran."""
+        launches = [task for task in walk(self.plan.tasks) if isinstance(task, Launch)]
+        spans = self._native.time(arguments, self._version(weights_key), self._dispatch)
+        return [Span(at, launches[at], start, end) for at, start, end in spans]
+
+    def _version(self, weights_key: object) -> int:
         key, version = self._key_and_version
         if weights_key is None or weights_key != key:
             version = next(_versions)
             self._key_and_version = weights_key, version
-        return self._native.run(arguments, version, self._dispatch)
+        return version

@@ -86,6 +86,19 @@ class ArrayProgram {
 
   // `dispatch` takes a Call of the plan and its operands, and returns a list of its results.
   py::list run(const py::object &sequence, uint64_t weights_version, const py::object &dispatch) {
+    return run_with(sequence, weights_version, dispatch, nullptr);
+  }
+
+  std::vector<Span> time(const py::object &sequence, uint64_t weights_version,
+                         const py::object &dispatch) {
+    std::vector<Span> spans;
+    run_with(sequence, weights_version, dispatch, &spans);
+    return spans;
+  }
+
+ private:
+  py::list run_with(const py::object &sequence, uint64_t weights_version,
+                    const py::object &dispatch, std::vector<Span> *spans) {
     const std::vector<ArraySpec> &given = signature_.arguments, &made = signature_.results;
     const py::tuple arguments(sequence);  // keeps the arrays alive while other threads run
     if (arguments.size() != given.size())
@@ -104,12 +117,11 @@ class ArrayProgram {
     }
     without_gil([&](PyThreadState *state) {
       PythonCaller caller(state, signature_.calls, dispatch);
-      program_.run(std::move(argument_data), result_data, weights_version, caller);
+      program_.run(std::move(argument_data), result_data, weights_version, caller, spans);
     });
     return results;
   }
 
- private:
   Signature signature_;
   Program program_;
 };
@@ -121,9 +133,12 @@ PYBIND11_MODULE(_native, module) {
   using namespace sporec;
   py::class_<ArrayProgram>(module, "Program")
       .def(py::init<const py::object &, const py::object &>())
-      .def("run", &ArrayProgram::run);
+      .def("run", &ArrayProgram::run)
+      .def("time", &ArrayProgram::time);
   module.def("host_architecture", host_architecture, "\"x86_64\" or \"aarch64\".");
   module.def("host_features", host_features);
+  module.def("cache_sizes", cache_sizes, "Bytes of L1 and L2 data cache; 0 if unknown.");
+  module.def("cpu_quota", cpu_quota);
   module.def("launch_count", launch_count, "How many kernels this process has launched.");
   module.def("thread_count", thread_count, "How many threads share a kernel, the caller included.");
 }

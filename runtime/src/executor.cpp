@@ -19,6 +19,12 @@ int64_t milliseconds() {
   return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+int64_t nanoseconds() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 bool is_true(const void *condition) { return *static_cast<const uint8_t *>(condition) != 0; }
 
 size_t count_at(const void *address) {
@@ -32,6 +38,7 @@ struct Executor {
   std::vector<Mapping> &sequences;
   const Engine &engine;
   Caller &caller;
+  std::vector<Span> *spans;
   size_t position = 0;    // of the innermost counted loop
   int64_t next_poll = 0;  // set by the first step of a loop
 
@@ -41,7 +48,9 @@ struct Executor {
   }
 
   void run(const LaunchStep &launch, void *const *buffers) {
+    const int64_t start = spans ? nanoseconds() : 0;
     engine.launch(launch.function, buffers, launch.items);
+    if (spans) spans->push_back({static_cast<int64_t>(launch.number), start, nanoseconds()});
   }
 
   void run(const CopyStep &copy, void *const *buffers) {
@@ -112,8 +121,8 @@ struct Executor {
 }  // namespace
 
 void execute(const Steps &steps, void *const *addresses, std::vector<Mapping> &sequences,
-             const Engine &engine, Caller &caller) {
-  Executor{addresses, sequences, engine, caller}.run(steps);
+             const Engine &engine, Caller &caller, std::vector<Span> *spans) {
+  Executor{addresses, sequences, engine, caller, spans}.run(steps);
 }
 
 }  // namespace sporec

@@ -1,6 +1,7 @@
 // Runs steps.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "engine.h"
@@ -21,8 +22,11 @@ class Caller {
   ~Caller() = default;
 };
 
-// `addresses` has an entry for each buffer of the steps.
+// A launch's number, and the nanoseconds at which it began and ended.
+using Span = std::array<int64_t, 3>;
+
+// `addresses` has an entry for each buffer of the steps. Each launch adds to `spans`, if given.
 void execute(const Steps &steps, void *const *addresses, std::vector<Mapping> &sequences,
-             const Engine &engine, Caller &caller);
+             const Engine &engine, Caller &caller, std::vector<Span> *spans = nullptr);
 
 }  // namespace sporec

@@ -1,9 +1,13 @@
 #include "host.h"
 
 #include <sched.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <cstdint>
+#include <fstream>
 #include <system_error>
 #include <utility>
 
@@ -66,10 +70,25 @@ constexpr const char *kArchitecture = "aarch64";
 
 FeatureTable feature_table() {
   const unsigned long capabilities = getauxval(AT_HWCAP);
-  return {{"neon", capabilities & HWCAP_ASIMD}, {"dotprod", capabilities & HWCAP_ASIMDDP}};
+  constexpr unsigned long kBfloat16 = 1 << 14;  // HWCAP2_BF16, which older headers lack
+  return {
+      {"neon", capabilities & HWCAP_ASIMD},
+      {"dotprod", capabilities & HWCAP_ASIMDDP},
+      {"bf16", getauxval(AT_HWCAP2) & kBfloat16},
+  };
 }
 
 #endif
+
+// Version 2 has both numbers in one file. No limit is "max" there, and -1 in version 1.
+double quota_in(const std::string &folder) {
+  double quota = 0, period = 0;
+  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? quota / period : INFINITY;
+}
 
 }  // namespace
 
@@ -87,6 +106,33 @@ int usable_cores() {
   if (sched_getaffinity(0, sizeof sets, sets) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot read the CPU affinity");
   return CPU_COUNT_S(sizeof sets, sets);
+}
+
+// Each line is "number:controllers:path", with no controllers in version 2. Every group above
+// counts too, and in a container only the topmost exists.
+double cpu_quota(const std::string &root) {
+  double least = INFINITY;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string number, controllers, path; std::getline(groups, number, ':') &&
+                                              std::getline(groups, controllers, ':') &&
+                                              std::getline(groups, path);) {
+    const bool is_unified = controllers.empty();
+    if (!is_unified && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    const std::string mount = root + (is_unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
+    for (path += "/"; path.find('/') != std::string::npos;) {
+      path.erase(path.rfind('/'));
+      least = std::min(least, quota_in(mount + path));
+    }
+  }
+  return least;
+}
+
+std::pair<long, long> cache_sizes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  return {std::max(sysconf(_SC_LEVEL1_DCACHE_SIZE), 0L), std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), 0L)};
+#else
+  return {0, 0};
+#endif
 }
 
 }  // namespace sporec

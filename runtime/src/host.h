@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace sporec {
@@ -13,5 +14,12 @@ std::vector<std::string> host_features();
 
 // The number of cores that this process may run on.
 int usable_cores();
+
+// How many cores' worth of time its control groups allow; infinity if there is no limit. `root`
+// stands before the paths in /proc and /sys.
+double cpu_quota(const std::string &root = "");
+
+// The bytes of one core's level 1 and level 2 data caches; 0 where the system does not say.
+std::pair<long, long> cache_sizes();
 
 }  // namespace sporec

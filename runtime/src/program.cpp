@@ -62,7 +62,7 @@ Program::Frame &Program::idle_frame() {
 }
 
 void Program::run(std::vector<void *> arguments, const std::vector<void *> &results,
-                  uint64_t weights_version, Caller &caller) {
+                  uint64_t weights_version, Caller &caller, std::vector<Span> *spans) {
   const Engine engine(arena_bytes_, scratch_bytes_);
   const std::vector<Mapping> copies = separate_arguments(arguments, argument_bytes_, updated_);
   Frame &frame = idle_frame();
@@ -73,7 +73,7 @@ void Program::run(std::vector<void *> arguments, const std::vector<void *> &resu
     execute(setup_, frame.addresses.data(), frame.sequences, engine, caller);
     frame.prepared_version = weights_version;
   }
-  execute(tasks_, frame.addresses.data(), frame.sequences, engine, caller);
+  execute(tasks_, frame.addresses.data(), frame.sequences, engine, caller, spans);
 }
 
 void Program::resolve_addresses(Frame &frame, void *const *arguments, void *const *results,

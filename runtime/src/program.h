@@ -20,8 +20,9 @@ class Program {
 
   // Runs `setup` unless it last ran for this `weights_version`, then `tasks`. The caller vouches
   // for the number and sizes of the buffers. Any thread may call this, even within a run.
+  // `spans` receives the launches of `tasks`.
   void run(std::vector<void *> arguments, const std::vector<void *> &results,
-           uint64_t weights_version, Caller &caller);
+           uint64_t weights_version, Caller &caller, std::vector<Span> *spans = nullptr);
 
  private:
   // What a run changes. There is a second only if a run starts while another stands aside.

@@ -7,6 +7,7 @@ struct StepMaker {
   const Plan &plan;
   const CodeImage &code;
   std::vector<Buffer> &buffers;
+  size_t launches = 0;
 
   Steps all(const Tasks &tasks) {
     Steps steps;
@@ -21,7 +22,7 @@ struct StepMaker {
 
   Step operator()(const Launch &launch) {
     const auto items = static_cast<int64_t>(plan.kernels[launch.kernel].items);
-    return {add(launch.buffers), LaunchStep{code.function(launch.kernel), items}};
+    return {add(launch.buffers), LaunchStep{code.function(launch.kernel), items, launches++}};
   }
   Step operator()(const Copy &copy) {
     return {add({copy.destination, copy.source}), CopyStep{copy.size}};

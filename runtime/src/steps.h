@@ -16,6 +16,7 @@ using Steps = std::vector<Step>;
 struct LaunchStep {
   KernelFunction function;
   int64_t items;
+  size_t number;  // among the launches of its steps, in the plan's order
 };
 struct CopyStep {  // buffers: the destination, the source
   size_t size;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <string_view>
 #include <system_error>
@@ -22,7 +23,8 @@ static_assert(kMaxThreads * kSlicesPerThread <= UINT16_MAX);
 
 int configured_threads() {
   const char *variable = std::getenv("SPOREC_NUM_THREADS");
-  if (!variable || !*variable) return std::min(usable_cores(), kMaxThreads);
+  if (!variable || !*variable)
+    return std::min<double>(std::min(usable_cores(), kMaxThreads), std::ceil(cpu_quota()));
   const std::string_view text = variable;
   int count = 0;
   const char *end = text.data() + text.size();
@@ -48,7 +50,7 @@ int thread_count() {
 }
 
 ThreadPool::ThreadPool(int threads)
-    : threads_(threads), has_core_each_(threads <= usable_cores()) {}
+    : threads_(threads), patience_{threads <= usable_cores(), threads <= cpu_quota()} {}
 
 void ThreadPool::reserve_scratch(size_t bytes) {
   if (bytes <= scratch_bytes_) return;
@@ -71,7 +73,7 @@ void ThreadPool::launch(KernelFunction function, void *const *buffers, int64_t i
     threads_[i].waiter.wake();
   }
   work(0);
-  caller_.wait_until([this] { return unfinished_slices_ == 0; }, has_core_each_);
+  caller_.wait_until([this] { return unfinished_slices_ == 0; }, patience_);
 }
 
 // items * slice / slices, without overflow.
@@ -94,7 +96,7 @@ void ThreadPool::serve(int self) {
   pthread_setname_np(pthread_self(), "sporec-worker");
   Thread &thread = threads_[self];
   for (;;) {
-    thread.waiter.wait_until([&] { return thread.share.load().size() > 0; }, has_core_each_);
+    thread.waiter.wait_until([&] { return thread.share.load().size() > 0; }, patience_);
     work(self);
   }
 }

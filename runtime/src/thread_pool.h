@@ -11,7 +11,7 @@
 
 namespace sporec {
 
-// SPOREC_NUM_THREADS or the usable cores, as they stood at the first successful call.
+// SPOREC_NUM_THREADS, or else the usable cores within the quota, at the first successful call.
 int thread_count();
 
 // A launch cuts the items into slices, and gives each thread a contiguous share of them. A thread
@@ -60,7 +60,7 @@ class ThreadPool {
   void drain(int self, int owner);
 
   std::vector<Thread> threads_;  // the caller is thread 0
-  const bool has_core_each_;
+  const Patience patience_;
   int started_ = 1;
   size_t scratch_bytes_ = 0;
   Job job_{};

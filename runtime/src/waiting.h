@@ -12,18 +12,22 @@
 
 namespace sporec {
 
+// What a thread may do before it sleeps.
+struct Patience {
+  bool spins;   // the fastest way to react, but wasteful if the awaited thread needs that core
+  bool yields;  // costs no other thread its core, but uses up a CPU quota
+};
+
 // The place where one thread waits. Whoever makes its condition true calls `wake` afterwards.
 // That write, and the condition's read, must be sequentially consistent.
 class Waiter {
  public:
-  // With `spin`, the thread first holds on to its core, which is the fastest way to react but
-  // wasteful if the awaited thread needs that core.
   template <typename Condition>
-  void wait_until(Condition ready, bool spin) {
+  void wait_until(Condition ready, Patience patience) {
     // A thread that wakes too late for one launch polls again, to be in time for the next.
     for (;;) {
-      if (spin && poll(ready, kSpinTime, pause_briefly)) return;
-      if (poll(ready, kYieldTime, sched_yield)) return;
+      if (patience.spins && poll(ready, kSpinTime, pause_briefly)) return;
+      if (patience.yields ? poll(ready, kYieldTime, sched_yield) : ready()) return;
       asleep_ = 1;
       if (!ready()) futex(FUTEX_WAIT_PRIVATE);
       asleep_ = 0;

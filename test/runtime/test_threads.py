@@ -1,8 +1,12 @@
 """The thread count is fixed for a process, so each of these runs a new one."""
 
+import math
+import os
+
 import pytest
 
 from runtime.plans import output_of, run_python
+from sporec_runtime._native import cpu_quota
 
 PRELUDE = '''
 import os, threading, time
@@ -147,7 +151,31 @@ print(all(np.array_equal(program.run([x])[0].view(np.int32), 2 * x.view(np.int32
 def test_the_default_is_the_cores_this_process_may_use():
     script = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(thread_count())"
     assert run(script, "") == "1"
-    assert run("print(thread_count() == len(os.sched_getaffinity(0)))", "") == "True"
+    usable = math.ceil(min(len(os.sched_getaffinity(0)), cpu_quota("")))
+    assert run("print(thread_count())", "") == str(usable)
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000"}, math.inf),
+        ("0::/a/b", {"a/b/cpu.max": "250000 100000", "a/cpu.max": "150000 100000"}, 1.5),
+        ("0::/", {"cpu.max": "50000 100000"}, 0.5),
+        (
+            "5:cpuset:/x\n4:cpu,cpuacct:/docker/unseen",
+            {"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"},
+            3,
+        ),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, math.inf),
+        ("", {}, math.inf),
+    ],
+)
+def test_the_quota_is_the_least_of_the_groups_above(tmp_path, groups, files, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {**files, "proc/self/cgroup": groups}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpu_quota(str(tmp_path)) == expected
 
 
 @pytest.mark.parametrize("value", ["0", "-2", "two", "2.5", "1025", "9" * 30])
