@@ -42,7 +42,7 @@ def commands(row, peer, product):
 
 
 def execute(command, scratch, cwd, timeout):
-    """Returns the output of command, or raises RuntimeError. Compiler caches start empty."""
+    """Returns the output of command, or raises RuntimeError. Compiler caches are in scratch."""
     env = dict(
         os.environ,
         OMP_NUM_THREADS=str(spec.THREADS),
@@ -50,6 +50,7 @@ def execute(command, scratch, cwd, timeout):
         TMPDIR=scratch,
         TORCHINDUCTOR_CACHE_DIR=scratch,
         XDG_CACHE_HOME=scratch,
+        SPOREC_CACHE_DIR=f"{scratch}/sporec",
         PYTHONPATH=os.pathsep.join(filter(None, [str(HERE), os.getenv("PYTHONPATH")])),
     )
     with subprocess.Popen(
@@ -73,10 +74,10 @@ def execute(command, scratch, cwd, timeout):
     return output
 
 
-def measure(steps, timeout, keep_cwd):
+def measure(steps, timeout, keep_cwd, keep_caches):
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            for command in steps:
+            for command in steps + steps[-1:] * keep_caches:
                 output = execute(command, scratch, None if keep_cwd else scratch, timeout)
         except subprocess.TimeoutExpired:
             return {"error": f"no result within {timeout:g} s"}
@@ -179,6 +180,9 @@ def main():
     parser.add_argument("--peers", default=",".join(FP32_PEERS), help="from " + ",".join(PEERS))
     parser.add_argument("--product", help="command prefix that runs ms_workloads.py")
     parser.add_argument("--timeout", type=float, default=400, help="seconds per process")
+    parser.add_argument(
+        "--keep-caches", action="store_true", help="time a second process, with the first's caches"
+    )
     args = parser.parse_args()
     rows, peers = args.rows.split(","), args.peers.split(",")
     if unknown := (set(rows) - set(spec.ROWS)) | (set(peers) - set(PEERS)):
@@ -190,7 +194,9 @@ def main():
     for row in rows:
         for column in columns:
             if steps := commands(row, column, args.product):
-                results[row][column] = measure(steps, args.timeout, column == "product")
+                results[row][column] = measure(
+                    steps, args.timeout, column == "product", args.keep_caches
+                )
                 print(row, column, json.dumps(results[row][column]), file=sys.stderr, flush=True)
     report(results, columns)
     return any("error" in r for found in results.values() for r in found.values())
