@@ -153,6 +153,17 @@ def nodes_behind(
     return sorted(found, key=lambda node: node.serial)
 
 
+def closed(
+    name: str, inputs: Sequence[Value], nodes: list[Node], outputs: Sequence[Value]
+) -> Function:
+    """Copies of the nodes, closed over `inputs`."""
+    copies = {x: Value(x.type) for x in inputs}
+    arguments = list(copies.values())
+    for node in nodes:
+        copies.update(zip(node.results, node.copy([copies[x] for x in node.operands]), strict=True))
+    return Function(name, arguments, [copies[value] for value in outputs])
+
+
 @dataclass(eq=False)
 class Function:
     name: str

@@ -50,7 +50,8 @@ class Index:
 
     def __init__(self, constant: int = 0, terms: Mapping[Atom, int] | None = None) -> None:
         self.constant = constant
-        self.terms = {atom: factor for atom, factor in (terms or {}).items() if factor}
+        has_zeros = terms and 0 in terms.values()
+        self.terms = {a: f for a, f in terms.items() if f} if terms and has_zeros else terms or {}
 
     @staticmethod
     def of(variable: Variable) -> "Index":
@@ -114,6 +115,8 @@ class Index:
 
     def without_remainders(self) -> "Index":
         """Spells `x % n` as `x - n * (x // n)`, so that a split index that is rejoined cancels."""
+        if Remainder not in map(type, self.terms):
+            return self
         total = Index(self.constant)
         for atom, factor in self.terms.items():
             if isinstance(atom, Remainder):
@@ -124,14 +127,20 @@ class Index:
         return total
 
     def substitute(self, values: Mapping[Variable, "Index"]) -> "Index":
-        total = Index(self.constant)
+        constant, terms = self.constant, dict[Atom, int]()
         for atom, factor in self.terms.items():
-            if isinstance(atom, Variable):
-                total += values[atom] * factor if atom in values else Index(0, {atom: factor})
-            else:
+            if not isinstance(atom, Variable):
                 parts = divmod(atom.dividend.substitute(values), atom.divisor)
-                total += parts[isinstance(atom, Remainder)] * factor
-        return total
+                value = parts[isinstance(atom, Remainder)]
+            elif atom in values:
+                value = values[atom]
+            else:
+                terms[atom] = terms.get(atom, 0) + factor
+                continue
+            constant += value.constant * factor
+            for inner, scale in value.terms.items():
+                terms[inner] = terms.get(inner, 0) + scale * factor
+        return Index(constant, terms)
 
     def variables(self) -> Iterator[Variable]:
         for atom in self.terms:

@@ -1,5 +1,6 @@
-"""Compiled kernels on disk, in `SPOREC_CACHE_DIR` or the user's cache folder."""
+"""Compiled kernels and plans on disk, in `SPOREC_CACHE_DIR` or the user's cache folder."""
 
+import contextlib
 import functools
 import hashlib
 import importlib.metadata
@@ -12,16 +13,15 @@ from pathlib import Path
 import platformdirs
 
 import sporec_dialects
+import sporec_runtime.plan
 
-PACKAGES = (f"{sporec_dialects.__name__}.", f"{__package__}.")
-"""The prefixes of the modules whose code is part of every key."""
-
+_SHARDS = 32
 _DIGEST_BYTES = hashlib.sha256().digest_size
 # Read on import, so that an upgrade under a running process cannot file old code as new.
 _SOURCES = hashlib.sha256(
     b"\0".join(
         path.read_bytes()
-        for member in (sporec_dialects.__file__, __file__)
+        for member in (sporec_dialects.__file__, sporec_runtime.plan.__file__, __file__)
         for path in sorted(Path(member).parent.rglob("*.py"))
     )
 ).digest()
@@ -34,28 +34,70 @@ def _compiler() -> bytes:
     return hashlib.sha256(b"\0".join([*versions, _SOURCES])).digest()
 
 
+def covers(kind: type) -> bool:
+    """Whether an op's code is part of every key, which that of a user's own is not."""
+    return kind.__module__.startswith((f"{sporec_dialects.__name__}.", f"{__package__}."))
+
+
 def folder() -> Path:
     return Path(os.environ.get("SPOREC_CACHE_DIR") or platformdirs.user_cache_dir("sporec"))
 
 
-def cached(key: str, build: Callable[[], bytes]) -> bytes:
-    """An entry starts with a digest of its name and contents, so a damaged one is built again."""
-    name = hashlib.sha256(_compiler() + key.encode()).digest()
-    path = folder() / name.hex()
+def _shard_limit() -> int:
+    text = os.environ.get("SPOREC_CACHE_MIB") or "512"
+    if not text.isdecimal():
+        raise ValueError(f"SPOREC_CACHE_MIB must be a whole number, not {text!r}")
+    return (int(text) << 20) // _SHARDS
+
+
+def _entry(key: str | bytes) -> tuple[bytes, Path]:
+    name = hashlib.sha256(_compiler() + (key.encode() if isinstance(key, str) else key)).digest()
+    return name, folder() / f"{name[0] % _SHARDS:02x}" / name.hex()
+
+
+def find(key: str | bytes) -> bytes | None:
+    """An entry starts with a digest of its name and contents, so a damaged one is not found."""
+    name, path = _entry(key)
     try:
         entry = path.read_bytes()
     except OSError:
-        entry = b""
+        return None
+    with contextlib.suppress(OSError):  # a shared cache may be read-only
+        os.utime(path)
     digest, data = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
-    if digest == hashlib.sha256(name + data).digest():
-        return data
-    data = build()
+    return data if digest == hashlib.sha256(name + data).digest() else None
+
+
+def keep(key: str | bytes, data: bytes) -> None:
+    """Each subfolder has an equal share of the limit, so that making room lists only one."""
+    (name, path), room = _entry(key), _shard_limit() - len(data) - _DIGEST_BYTES
+    if room < 0:
+        return
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        _trim(path.parent, room)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
             file.write(hashlib.sha256(name + data).digest() + data)
-        Path(file.name).replace(path)
+        with contextlib.suppress(FileNotFoundError):  # another process needed the room
+            Path(file.name).replace(path)
     except OSError as error:
-        message = f"cannot keep compiled kernels in {path.parent}: {error.strerror}"
+        message = f"cannot keep compiled kernels in {folder()}: {error.strerror}"
         warnings.warn(message, stacklevel=1)
+
+
+def _trim(shard: Path, room: int) -> None:
+    """Removes the entries that were used longest ago."""
+    found = []
+    for path in shard.iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found.append((path.stat(), path))
+    for status, path in sorted(found, key=lambda pair: -pair[0].st_mtime_ns):
+        if (room := room - status.st_size) < 0:
+            path.unlink(missing_ok=True)
+
+
+def cached(key: str | bytes, build: Callable[[], bytes]) -> bytes:
+    if (data := find(key)) is None:
+        keep(key, data := build())
     return data

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.carrying import Loop
-from sporec_dialects.graph import nodes_behind
+from sporec_dialects.graph import closed, nodes_behind
 from sporec_dialects.op import InPlace
 from sporec_dialects.ops.calls import Symbol
 from sporec_dialects.regions import Caller
@@ -89,7 +89,7 @@ class _Fuser:
         )
         if key not in self.kernels:
             name = f"{self._name}_kernel{len(self.kernels)}"
-            self.kernels[key] = _function(name, inputs, body, outputs)
+            self.kernels[key] = closed(name, inputs, body, outputs)
         return self.kernels[key]
 
     def _launch(self, group: Group, kernel: Function, operands: list[Value]) -> Sequence[Value]:
@@ -134,7 +134,7 @@ class _Fuser:
 
         read = {x: None for _, nodes, results in opened for x in _free_values(nodes, results)}
         arguments = list(dict.fromkeys(variables) | read)
-        bodies = [_function(name, arguments, nodes, results) for name, nodes, results in opened]
+        bodies = [closed(name, arguments, nodes, results) for name, nodes, results in opened]
         return op.with_bodies(*bodies), [*operands[:end], *arguments[len(variables) :]]
 
 
@@ -155,14 +155,3 @@ def _free_values(nodes: list[Node], results: Sequence[Value]) -> list[Value]:
     inside = set(nodes)
     read = [*(x for node in nodes for x in node.operands), *results]
     return [value for value in read if value.node not in inside]
-
-
-def _function(
-    name: str, inputs: Sequence[Value], nodes: list[Node], outputs: Sequence[Value]
-) -> Function:
-    """Copies of the nodes, closed over `inputs`."""
-    copies = {x: Value(x.type) for x in inputs}
-    arguments = list(copies.values())
-    for node in nodes:
-        copies.update(zip(node.results, node.copy([copies[x] for x in node.operands]), strict=True))
-    return Function(name, arguments, [copies[value] for value in outputs])

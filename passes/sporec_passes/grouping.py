@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 from sporec_dialects import Node, Value, ops
 from sporec_dialects.graph import nodes_behind
-from sporec_dialects.op import AlongAxis, Elementwise, InPlace, Rearrangement, Reduction
-from sporec_passes.layout import unarranged
+from sporec_dialects.op import AlongAxis, Elementwise, InPlace, Reduction
+from sporec_passes.kernel import placement
 from sporec_passes.storing import Alias, is_buffer, is_task
 
 SETUP, RUN = 0, 1
@@ -36,11 +36,11 @@ def _inputs(value: Value, stored: set[Value]) -> tuple[list[Node], dict[Value, b
     """The nodes that compute a stored value, and whether it reads each input at its own index."""
     assert value.node
     nodes = [*nodes_behind(value.operands, stored.__contains__), value.node]
-    aligned = {value: True}
+    aligned, placing = {value: True}, placement(value, stored.__contains__)[:-1]
     for node in reversed(nodes):
-        operands = list(node.operands)
-        keeps_index = isinstance(node.op, Elementwise) and aligned[node.result]
-        for operand in operands:
+        keeps_index = isinstance(node.op, Elementwise) or node.result in placing
+        keeps_index = keeps_index and aligned[node.result]
+        for operand in node.operands:
             aligned[operand] = aligned.get(operand, True) and keeps_index
     return nodes, {x: same for x, same in aligned.items() if x in stored and x is not value}
 
@@ -69,10 +69,10 @@ def grouped(
         # Overwriting an argument waits for those who read the old value.
         before = [group_of[x] for x in inputs if x in group_of]
         before += readers.get(updated[value], []) if value in updated else []
+        before = [group for group in before if group.level == own_level]  # the others run earlier
         last = max(before, key=lambda group: group.order, default=None)
-        group = _sibling(value, inputs, readers, last)
-        if not group and last and _can_follow(value, inputs, last, stored):
-            group = last
+        group = last if last and _can_follow(value, inputs, last) else None
+        group = group or _sibling(value, inputs, readers, last)
         if group and group.level == own_level and len(group.nodes) <= _LARGEST:
             return group
         is_early = value in updated or value.type.size <= _TINY
@@ -103,23 +103,17 @@ def grouped(
             group_of[result], levels[result] = group, group.level
         for x in inputs:
             readers.setdefault(x, []).append(group)
-    return sorted(groups, key=lambda group: group.order)
+    return sorted(groups, key=lambda group: (group.level, group.order))
 
 
-def _can_follow(value: Value, inputs: dict[Value, bool], group: Group, stored: set[Value]) -> bool:
+def _can_follow(value: Value, inputs: dict[Value, bool], group: Group) -> bool:
     """Whether the value can be computed from the group's own elements, as its epilogue."""
     leader = group.values[0].op
     if is_task(leader) or isinstance(leader, ops.Materialize | InPlace | AlongAxis):
         return False
-    if isinstance(value.op, ops.Materialize):
-        base = value.operands[0]
-        while isinstance(base.op, Rearrangement) and base not in stored:
-            base = base.operands[0]
-        return (
-            base in group.values
-            and base is unarranged(base)
-            and not isinstance(base.op, ops.Materialize)
-        )
+    # Within the kernel, a placement would not stop at one of the group's own values.
+    if not set(placement(value)[1:-1]).isdisjoint(group.values):
+        return False
     shared = [x for x in inputs if x in group.values]
     return bool(shared) and all(inputs[x] and not isinstance(x.op, ops.Materialize) for x in shared)
 
@@ -127,15 +121,18 @@ def _can_follow(value: Value, inputs: dict[Value, bool], group: Group, stored: s
 def _sibling(
     value: Value, inputs: dict[Value, bool], readers: dict[Value, list[Group]], last: Group | None
 ) -> Group | None:
-    """An earlier reduction over the same box of the same tensor."""
-    if not isinstance(value.op, Reduction):
+    """An earlier kernel that makes the same pass over one of the value's large inputs."""
+    if not isinstance(value.op, Reduction | Elementwise):
         return None
-    operand = value.operands[0].type
+    box = value.operands[0].type
     for x in inputs:
-        for group in readers.get(x, [])[-_SIBLINGS:] if 2 * x.type.size > operand.size else []:
+        for group in readers.get(x, [])[-_SIBLINGS:] if 2 * x.type.size > box.size else []:
             first = group.values[0]
-            is_alike = first.op == value.op and first.operands[0].type == operand
-            has_room = sum(isinstance(v.op, Reduction) for v in group.values) < _SIBLINGS
-            if is_alike and has_room and (not last or last.order < group.order):
+            if isinstance(value.op, Reduction):
+                is_alike = first.op == value.op and first.operands[0].type == box
+                is_alike &= sum(isinstance(v.op, Reduction) for v in group.values) < _SIBLINGS
+            else:
+                is_alike = isinstance(first.op, Elementwise) and first.shape == value.shape
+            if is_alike and (not last or last.order < group.order):
                 return group
     return None

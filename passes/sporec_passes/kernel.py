@@ -1,12 +1,20 @@
 """A fused function as expressions over the elements of its buffers, for any target."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from sporec_dialects import Function, Value, ops
 from sporec_dialects.elements import Apply, Element, Guarded, Load, Lookup, Position
 from sporec_dialects.index import Index, Indices, Variable, flatten
-from sporec_dialects.op import Inlinable, InPlace, Rearrangement
+from sporec_dialects.op import Inlinable, InPlace, Rearrangement, Reduction
+from sporec_dialects.tensors import Ints
+
+_MOST_PARTS = 16  # copies of a kernel's stores
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +64,42 @@ def indices_in(elements: Iterable[Element]) -> Iterator[Index]:
             yield from (condition.index_ for condition in element.conditions)
 
 
-class Kernel:
-    """Its buffers are the function's arguments, then its results."""
+Digits = Sequence[tuple[Variable, int]]
+"""Variables that number a tile, each with the axis that it cuts; the major ones first."""
+Window = Sequence[tuple[int, int]]
+"""The strides and sizes of those digits in a buffer that holds only the current tile."""
 
-    def __init__(self, function: Function) -> None:
-        self.function = function
+
+class Border(NamedTuple):
+    """The padding of a result, which its stores leave out."""
+
+    buffer: int
+    shape: Ints
+    op: ops.Pad
+    chain: Sequence[Value]  # the placement, as far as the padded value
+
+    def axis_of(self, stride: int) -> int:
+        return next(
+            at for at in range(len(self.shape)) if math.prod(self.shape[at + 1 :]) <= stride
+        )
+
+    def pads(self, stride: int) -> bool:
+        """Whether the axis that holds this stride may be padded."""
+        if len(self.chain) > 2:
+            return True
+        return bool(self.op.low[self.axis_of(stride)] or self.op.high[self.axis_of(stride)])
+
+
+class Kernel:
+    """Its buffers are the function's arguments, then its results.
+
+    It visits a box, or with `digits` one tile of that, and stores each result at each point.
+    """
+
+    def __init__(
+        self, function: Function, digits: Digits = (), windows: Mapping[int, Window] | None = None
+    ) -> None:
+        self.function, self.digits, self._windows = function, digits, windows or {}
         self.buffers = [value.type for value in (*function.arguments, *function.results)]
         self._elements: dict[tuple[Value, Indices], Element] = {}
         self.computed: dict[Value, Element] = {
@@ -68,19 +107,47 @@ class Kernel:
             for node in function.nodes()
             if not isinstance(node.op, Inlinable | ops.Materialize)
         }
-        is_alone = not self.computed and len(function.results) == 1
-        chains = [[result] if is_alone else _rearrangements(result) for result in function.results]
-        self.axes = [Variable(size) for size in chains[0][-1].shape]
-        self.stores = [self._store(position, chain) for position, chain in enumerate(chains)]
+        self._chains = list(map(placement, function.results))
+        self.borders = [
+            Border(buffer, value.shape, value.op, chain[: at + 1])
+            for buffer, chain in enumerate(self._chains, len(function.arguments))
+            for at, value in enumerate(chain[:-1])
+            if isinstance(value.op, ops.Pad)
+        ]
+        if not self.computed and len(function.results) == 1:
+            # A copy visits its result in order, or what it pads, and reads through the views.
+            del self._chains[0][len(self.borders[0].chain) + 1 if self.borders else 1 :]
+        sizes, starts = list(self._chains[0][-1].shape), defaultdict[int, Index](Index)
+        for variable, axis in digits:
+            sizes[axis] //= variable.extent
+            starts[axis] += Index.of(variable) * sizes[axis]
+        self.axes = [Variable(size) for size in sizes]
+        self.index = tuple(starts[at] + Index.of(axis) for at, axis in enumerate(self.axes))
+        self.stores = self.stores_at(self.index)
 
-    def _store(self, position: int, chain: list[Value]) -> Store:
-        index = indices_of(self.axes)
-        element = self.read(chain[-1], index)
-        for value in reversed(chain[:-1]):
-            if isinstance(value.op, Rearrangement):
-                index = value.op.inverse(value.operands[0].type).source(index, value.type)
-        buffer = len(self.function.arguments) + position
-        return Store(buffer, flatten(index, chain[0].shape), element)
+    def stores_at(self, point: Indices) -> list[Store]:
+        return [
+            Store(buffer, self._offset(buffer, placed(point, chain)), self.read(chain[-1], point))
+            for buffer, chain in enumerate(self._chains, len(self.function.arguments))
+        ]
+
+    def tile_of(self, buffer: int) -> list[tuple[Variable, int]]:
+        """Each digit with its stride in a result, the minor ones first."""
+        whole = Kernel(self.function, self.digits).stores[buffer - len(self.function.arguments)]
+        return sorted(
+            ((x, whole.offset.terms.get(x, 0)) for x, _ in self.digits), key=lambda pair: pair[1]
+        )
+
+    def size_of(self, buffer: int) -> int:
+        """In elements."""
+        return self.buffers[buffer].size // math.prod(n for _, n in self._windows.get(buffer, ()))
+
+    def _offset(self, buffer: int, index: Indices) -> Index:
+        offset = flatten(index, self.buffers[buffer].shape)
+        for stride, size in sorted(self._windows.get(buffer, ()), reverse=True):
+            high, low = divmod(offset, stride * size)
+            offset = high * stride + low % stride
+        return offset
 
     def read(self, value: Value, index: Indices) -> Element:
         if value in self.computed:
@@ -92,9 +159,59 @@ class Kernel:
                 element = self.read(value.operands[0], index)
             else:
                 buffer = self.function.arguments.index(value)
-                element = Load(value.dtype, buffer, flatten(index, value.shape))
+                element = Load(value.dtype, buffer, self._offset(buffer, index))
             self._elements[value, index] = element
         return self._elements[value, index]
+
+    @cached_property
+    def inner(self) -> list[Variable]:
+        """What its reductions, or its matmul, sum over."""
+        for value in self.computed:
+            if isinstance(value.op, Reduction):
+                return list(map(Variable, value.op.extents(value.operands[0].type)))
+            if isinstance(value.op, ops.MatMul):
+                return list(
+                    map(Variable, value.op.shapes(*(x.shape for x in value.operands)).depth)
+                )
+        return []
+
+    @cached_property
+    def terms(self) -> list[Element]:
+        """A term of each reduction, or the two factors of a matmul with one axis of columns."""
+        inner, terms = indices_of(self.inner), []
+        for value in self.computed:
+            if isinstance(value.op, Reduction):
+                terms.append(value.op.term(self.read, self.index, inner, *value.operands))
+            elif isinstance(value.op, ops.MatMul):
+                (*rows, column), (lhs, rhs) = self.index, value.operands
+                terms.append(self.read(lhs, (*rows, *inner)))
+                terms.append(self.read(rhs, (*rows[: value.op.batch], *inner, column)))
+        return terms
+
+    def parts(self) -> dict[Variable, int]:
+        """Into how many equal runs to cut some axes, so that no guard's outcome varies in one."""
+        lengths: dict[Variable, int] = {}
+        for element in walk(store.element for store in self.stores):
+            for index, limit in element.conditions if isinstance(element, Guarded) else ():
+                for axis in self.axes:
+                    if index.terms == {axis: 1}:
+                        lengths[axis] = math.gcd(
+                            lengths.get(axis, axis.extent), index.constant, limit
+                        )
+        found: dict[Variable, int] = {}
+        for axis in filter(lengths.__contains__, self.axes):
+            if math.prod(found.values()) * (count := axis.extent // lengths[axis]) <= _MOST_PARTS:
+                found[axis] = count
+        return found
+
+    def unrolled(self, parts: Mapping[Variable, int]) -> tuple[list[Variable], list[Store]]:
+        """Shorter axes, and the stores of all parts, which share what they have in common."""
+        axes = [Variable(v.extent // parts[v]) if v in parts else v for v in self.axes]
+        choices = [
+            [at.substitute({old: Index.of(new) + i * new.extent}) for i in range(parts.get(old, 1))]
+            for at, old, new in zip(self.index, self.axes, axes, strict=True)
+        ]
+        return axes, [x for point in itertools.product(*choices) for x in self.stores_at(point)]
 
     def may_overwrite(self, argument: int, result: int) -> bool:
         """Whether each element of the argument is read only on the way to the same one's store."""
@@ -114,11 +231,27 @@ class Kernel:
         return any(argument in node.operands for node in Function("", [], [value]).nodes())
 
 
-def _rearrangements(result: Value) -> list[Value]:
-    """A result, and the values that it is a mere rearrangement of."""
-    chain = [result]
+def placement(result: Value, is_stored: Callable[[Value], bool] = lambda x: False) -> list[Value]:
+    """A result, and back from it the values whose elements it only rearranges, or pads once."""
+    chain, may_pad = [result], True
     if isinstance(result.op, ops.Materialize):
-        chain.append(result.operands[0])
-        while isinstance(chain[-1].op, Rearrangement):
-            chain.append(chain[-1].operands[0])
+        chain.append(x := result.operands[0])
+        while not is_stored(x):
+            if may_pad and isinstance(x.op, ops.Pad) and not any(x.op.gaps):
+                may_pad = False
+            elif not isinstance(x.op, Rearrangement):
+                break
+            if not (x := x.operands[0]).type.size:
+                break
+            chain.append(x)
     return chain
+
+
+def placed(index: Indices, chain: Sequence[Value]) -> Indices:
+    """Where an element of a placement's last value lands in its first."""
+    for value in reversed(chain[:-1]):
+        if isinstance(value.op, Rearrangement):
+            index = value.op.inverse(value.operands[0].type).source(index, value.type)
+        elif isinstance(value.op, ops.Pad):
+            index = tuple(i + low for i, low in zip(index, value.op.low, strict=True))
+    return index

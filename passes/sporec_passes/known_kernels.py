@@ -1,9 +1,15 @@
 """Machine code by the structure of a fused kernel, so that a known one is not lowered again."""
 
-import functools
+import contextlib
 import struct
+import sys
+import threading
+import time
+from collections import OrderedDict, deque
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sporec_dialects import Function, Node, Op, TensorType, Value
 from sporec_dialects.mlir import ir
@@ -15,10 +21,12 @@ from sporec_runtime import plan
 # Each kernel is an object file of its own, so one symbol serves all, wherever they are launched.
 _SYMBOL = "main_kernel"
 _KEPT = 8192  # kernels in memory, of a few kilobytes each
+_PATIENCE, _TURN = 2.0, 1e-4  # seconds
+_T = TypeVar("_T")
 _SIZES = struct.Struct("<qq")  # work items, and bytes of scratch
 
 
-class _Structure(NamedTuple):
+class Structure(NamedTuple):
     """A function without its name and locations. Values are numbered: arguments, then results."""
 
     arguments: tuple[TensorType, ...]
@@ -27,10 +35,10 @@ class _Structure(NamedTuple):
     updates: tuple[tuple[int, int], ...]
 
     @staticmethod
-    def of(function: Function) -> "_Structure":
+    def of(function: Function) -> "Structure":
         nodes = function.nodes()
         number = function.numbered(nodes).__getitem__
-        return _Structure(
+        return Structure(
             tuple(function.argument_types),
             tuple(
                 (node.op, tuple(map(number, node.operands)), tuple(x.type for x in node.results))
@@ -49,26 +57,89 @@ class _Structure(NamedTuple):
         return Function(_SYMBOL, arguments, results, updates=dict(self.updates))
 
 
+class _Key(NamedTuple):
+    structure: Structure
+    target: Target
+    folder: Path
+
+
+_known: OrderedDict[_Key, bytes] = OrderedDict()
+_lock = threading.Lock()
+
+
 def compile_kernels(kernels: list[Function], target: Target) -> list[plan.Kernel]:
-    folder = cache.folder()
-    compiled = []
-    for kernel in kernels:
-        last = kernel.results[0].node
-        with last.location if last else ir.Location.current:
-            compiled.append(_known(_Structure.of(kernel), target, folder))
-    return compiled
+    """LLVM, which needs no GIL, works on one kernel while the next is lowered."""
+    keys = [_Key(Structure.of(kernel), target, cache.folder()) for kernel in kernels]
+    found = {key: data for key in keys if (data := _find(key))}
+    missing = {key: kernel for key, kernel in zip(keys, kernels, strict=True) if key not in found}
+    pending: deque[tuple[_Key, Future[list[plan.Kernel]]]] = deque()
+
+    def finish(key: _Key, built: Sequence[plan.Kernel]) -> None:
+        (kernel,) = built
+        found[key] = _SIZES.pack(kernel.items, kernel.scratch_bytes) + kernel.code
+        _remember(key, found[key])
+        if _is_ours(key):
+            cache.keep(f"{key.target} {key.structure}", found[key])
+
+    with _quick_turns(), ThreadPoolExecutor(1) as llvm:
+        for count, (key, kernel) in enumerate(_with_progress(missing.items()), 1):
+            last = kernel.results[0].node
+            with last.location if last else ir.Location.current:
+                module = ir.Module.create()
+                with ir.InsertionPoint(module.body):
+                    cpu.lower_kernel(key.structure.function(), target)
+                assemble = cpu.assembler(module, target)
+            if count == len(missing) == 1 or not threading.main_thread().is_alive():
+                finish(key, assemble())  # no thread can start once the interpreter is ending
+            else:
+                pending.append((key, llvm.submit(assemble)))
+            while pending and (count == len(missing) or pending[0][1].done()):
+                finish(pending[0][0], pending.popleft()[1].result())
+    return [
+        plan.Kernel(_SYMBOL, found[k][_SIZES.size :], *_SIZES.unpack_from(found[k])) for k in keys
+    ]
 
 
-@functools.lru_cache(_KEPT)
-def _known(structure: _Structure, target: Target, folder: Path) -> plan.Kernel:
-    def build() -> bytes:
-        module = ir.Module.create()
-        with ir.InsertionPoint(module.body):
-            cpu.lower_kernel(structure.function(), target)
-        (kernel,) = cpu.assemble(module, target)
-        return _SIZES.pack(kernel.items, kernel.scratch_bytes) + kernel.code
+@contextlib.contextmanager
+def _quick_turns() -> Iterator[None]:
+    """LLVM's thread needs the GIL after each of its many calls, and would wait 5 ms each time."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(min(interval, _TURN))
+    try:
+        yield
+    finally:
+        if interval > _TURN:  # otherwise another compile will restore it
+            sys.setswitchinterval(interval)
 
-    # The cache's digest of the compiler does not cover the code of a user's own ops.
-    is_ours = all(type(op).__module__.startswith(cache.PACKAGES) for op, _, _ in structure.nodes)
-    data = cache.cached(f"{target} {structure}", build) if is_ours else build()
-    return plan.Kernel(_SYMBOL, data[_SIZES.size :], *_SIZES.unpack_from(data))
+
+def _with_progress(items: Collection[_T]) -> Iterator[_T]:
+    """After a while, a terminal shows a bar."""
+    remaining, start = iter(items), time.monotonic()
+    for done, item in enumerate(remaining, 1):
+        yield item
+        if time.monotonic() - start > _PATIENCE:
+            from tqdm import tqdm  # which takes longer to import than most compiles last
+
+            options = {"unit": "kernel", "leave": False, "disable": None}
+            yield from tqdm(remaining, "sporec compiles", len(items), initial=done, **options)
+
+
+def _is_ours(key: _Key) -> bool:
+    return all(cache.covers(type(op)) for op, _, _ in key.structure.nodes)
+
+
+def _find(key: _Key) -> bytes | None:
+    data = _known.get(key) or (
+        cache.find(f"{key.target} {key.structure}") if _is_ours(key) else None
+    )
+    if data:
+        _remember(key, data)
+    return data
+
+
+def _remember(key: _Key, data: bytes) -> None:
+    with _lock:
+        _known[key] = data
+        _known.move_to_end(key)
+        if len(_known) > _KEPT:
+            _known.popitem(last=False)

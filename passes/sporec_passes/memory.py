@@ -17,6 +17,7 @@ from sporec_dialects.mlir import ir
 from sporec_passes.arena import Arena, aligned
 from sporec_passes.kernel import Kernel
 from sporec_passes.overwriting import Survey, ordered, unreshaped
+from sporec_passes.stages import is_staged
 
 
 @dataclass(eq=False)
@@ -34,7 +35,9 @@ class _Memory:
     def __init__(self, kernels: Mapping[str, Function]) -> None:
         self.survey = Survey()
         kernel = functools.cache(lambda name: Kernel(kernels[name]))
-        self.may_overwrite = functools.cache(lambda name, x, y: kernel(name).may_overwrite(x, y))
+        self.may_overwrite = functools.cache(
+            lambda name, x, y: not is_staged(kernels[name]) and kernel(name).may_overwrite(x, y)
+        )
         self.placing: list[tuple[Node, Sequence[_Slot]]] = []  # for the ops' `buffers`
         self._extents = Counter[str]()
         self._clock = 0

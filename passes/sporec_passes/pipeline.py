@@ -8,24 +8,33 @@ import contextlib
 import functools
 import gc
 import io
+import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from sporec_dialects import Function, IRError, new_context, read_function, write_function
 from sporec_dialects.mlir import func, ir
-from sporec_passes import patterns
+from sporec_dialects.op import REGISTRY
+from sporec_passes import cache, patterns
 from sporec_passes.autodiff import autodiff, is_expanded, vmap, with_gradients
 from sporec_passes.fuse import fuse
 from sporec_passes.known_kernels import compile_kernels
 from sporec_passes.layout import decompose, sink_rearrangements
 from sporec_passes.memory import assign_buffers
+from sporec_passes.scaling import fold_scales
+from sporec_passes.scans import economize_scans
 from sporec_passes.simplify import merge_duplicates, simplify
+from sporec_passes.staging import staged
 from sporec_passes.target import Target, set_target, target_of
 from sporec_passes.targets import cpu
 from sporec_passes.tasks import make_plan
 from sporec_passes.vmap import with_examples
+from sporec_passes.winograd import winograd
+from sporec_passes.work import Work, work_of
 from sporec_runtime.plan import Plan
 
+_T = TypeVar("_T")
 _STAGE, _APPLIED = "ms.stage", "ms.rules"
 _UNFUSED = ("ms", "simplified")
 
@@ -122,9 +131,10 @@ def _simplify(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -
 
 def _fused(function: Function, target: Target) -> tuple[Function, list[Function]]:
     """A simplified function as launches with buffers, and its kernels."""
-    function = simplify(decompose(function))
-    function = simplify(sink_rearrangements(cpu.pack_matmuls(function, target)))
-    function, kernels = fuse(merge_duplicates(cpu.split_reductions(function)))
+    function = simplify(decompose(winograd(economize_scans(function))))
+    function = cpu.pack_matmuls(fold_scales(sink_rearrangements(function)), target)
+    function = simplify(sink_rearrangements(function))
+    function, kernels = staged(*fuse(merge_duplicates(cpu.split_reductions(function))), target)
     return assign_buffers(function, {kernel.name: kernel for kernel in kernels}), kernels
 
 
@@ -214,7 +224,7 @@ class Compiled:
     _rules: tuple[patterns.Rule, ...] = ()  # those in force at the time
     stages = tuple(_STAGES)
 
-    def _replay(self, stage: str, show: Callable[..., str]) -> str:
+    def _replay(self, stage: str, show: Callable[[ir.Module], _T]) -> _T:
         if stage not in _STAGES:
             raise ValueError(f"no stage {stage!r}: the stages are {', '.join(_STAGES)}")
         with new_context():
@@ -230,6 +240,12 @@ class Compiled:
 
     def assembly(self) -> str:
         return self._replay("cpu", assembly)
+
+    def work(self) -> list[Work]:
+        """What each of the plan's kernels does."""
+        return self._replay(
+            "fused", lambda m: [work_of(read_function(f)) for f in _functions(m, private=True)]
+        )
 
 
 @contextlib.contextmanager
@@ -248,21 +264,27 @@ def _without_collection() -> Iterator[None]:
 def compile_module(module: ir.Module, target: Target) -> Compiled:
     """Compiles the function `main`, as the passes would, but writes no stage that it can skip."""
     set_target(module, target)
-    module.operation.verify()
-    source = io.BytesIO()
+    source, rules = io.BytesIO(), patterns.rules()
     module.operation.write_bytecode(source)
-    rules = patterns.rules()
-    if _stage(module) == "ms" and not _applied(module):
-        operation = ir.SymbolTable(module.operation)["main"]
-        with operation.location:
-            main = patterns.apply_patterns(read_function(operation), rules)
-            main, kernels = _fused(_simplified(main), target)
-            code = compile_kernels(kernels, target)
-        # A plan is made from kernels by the names that launches give them.
-        named = [replace(each, symbol=k.name) for each, k in zip(code, kernels, strict=True)]
-        plan = replace(make_plan(main, named, target), kernels=tuple(code))
-    else:
+    bytecode = source.getvalue()
+    if rules or not all(map(cache.covers, REGISTRY.values())):
+        return Compiled(_planned(module, rules, target), bytecode, rules)
+    # The cache holds machine code anyway, and so is trusted as a pickle must be.
+    data = cache.cached(bytecode, lambda: pickle.dumps(_planned(module, rules, target)))
+    return Compiled(pickle.loads(data), bytecode)
+
+
+def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: Target) -> Plan:
+    module.operation.verify()
+    if _stage(module) != "ms" or _applied(module):
         _to_cpu(module, rules)
         main = read_function(ir.SymbolTable(module.operation)["main"])
-        plan = make_plan(main, cpu.assemble(module, target), target)
-    return Compiled(plan, source.getvalue(), rules)
+        return make_plan(main, cpu.assemble(module, target), target)
+    operation = ir.SymbolTable(module.operation)["main"]
+    with operation.location:
+        main = patterns.apply_patterns(read_function(operation), rules)
+        main, kernels = _fused(_simplified(main), target)
+        code = compile_kernels(kernels, target)
+    # A plan is made from kernels by the names that launches give them.
+    named = [replace(each, symbol=k.name) for each, k in zip(code, kernels, strict=True)]
+    return replace(make_plan(main, named, target), kernels=tuple(code))

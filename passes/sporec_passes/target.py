@@ -11,6 +11,7 @@ from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import DType, compute_dtype
 
 _ATTRIBUTE = "ms.target"
+_SMALLEST_L1, _SMALLEST_L2 = 8 << 10, 64 << 10
 _FEATURES = {
     "x86_64": [
         "sse2",
@@ -25,8 +26,9 @@ _FEATURES = {
         "avx512vl",
         "avx512bw",
         "avx512dq",
+        "avx512bf16",
     ],
-    "aarch64": ["neon"],
+    "aarch64": ["neon", "bf16"],
 }
 
 
@@ -37,13 +39,26 @@ class Target:
     vector_bytes: int
     registers: int
     threads: int  # how finely work is split; results do not depend on it
+    l1_bytes: int = 32 << 10  # of one core's data caches
+    l2_bytes: int = 512 << 10
 
     @staticmethod
-    def for_cpu(architecture: str, features: frozenset[str], threads: int) -> "Target":
+    def for_cpu(
+        architecture: str, features: frozenset[str], threads: int, caches: tuple[int, int] = (0, 0)
+    ) -> "Target":
+        """A cache of unknown or implausible size is taken to be a common one."""
         used = tuple(name for name in _FEATURES[architecture] if name in features)
         vector_bytes = 64 if "avx512f" in used else 32 if "avx" in used else 16
         registers = 32 if "avx512f" in used or architecture == "aarch64" else 16
-        return Target(architecture, used, vector_bytes, registers, threads)
+        is_known = caches[0] >= _SMALLEST_L1 and caches[1] >= _SMALLEST_L2
+        return Target(architecture, used, vector_bytes, registers, threads, *caches * is_known)
+
+    @property
+    def multiplies_pairs(self) -> bool:
+        """Whether one instruction adds two products of bfloat16 to each float32 lane."""
+        return "avx512bf16" in self.features or (
+            "bf16" in self.features and self.vector_bytes == 16
+        )
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(compute_dtype(dtype).itemsize, 4)
@@ -66,6 +81,8 @@ def target_of(module: ir.Module) -> Target:
         require({*target.features} <= {*_FEATURES[target.architecture]}, "has unknown features")
         require(target.vector_bytes in (16, 32, 64), "needs vectors of 16, 32 or 64 bytes")
         require(target.registers in (16, 32), "needs 16 or 32 registers")
+        require(target.l1_bytes >= _SMALLEST_L1, "needs an L1 of at least 8 KiB")
+        require(target.l2_bytes >= _SMALLEST_L2, "needs an L2 of at least 64 KiB")
         require(target.threads >= 1, "needs at least 1 thread")
     except OpError as error:
         raise IRError(module.operation.location, f"{_ATTRIBUTE} {error}") from None

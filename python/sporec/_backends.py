@@ -24,19 +24,23 @@ SMALL = 1024  # elements, up to which numpy takes less time than recording the o
 _saved = itertools.count()
 
 
-def compile_graph(graph: Graph) -> sporec_passes.Compiled:
-    """Compiles for this machine."""
-    target = sporec_passes.Target.for_cpu(
+def host_target() -> sporec_passes.Target:
+    return sporec_passes.Target.for_cpu(
         sporec_runtime.host_architecture(),
         sporec_runtime.host_features(),
         sporec_runtime.thread_count(),
+        sporec_runtime.cache_sizes(),
     )
+
+
+def compile_graph(graph: Graph) -> sporec_passes.Compiled:
+    """Compiles for this machine."""
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
             write_function(_function(graph))
         try:
-            compiled = sporec_passes.compile_module(module, target)
+            compiled = sporec_passes.compile_module(module, host_target())
         except IRError as error:
             raise RuntimeError(str(error)) from None
     if context.get_context("save_graphs"):

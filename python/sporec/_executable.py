@@ -11,10 +11,11 @@ import sporec_runtime
 from sporec import _backends, _lazy, _trees
 from sporec._flow import unrolling_if_needed
 from sporec._numbers import MutableFloat, MutableInt
+from sporec._profile import Profile, profile
 from sporec._public import public
 from sporec._scopes import NeedsValues
 from sporec._state import state
-from sporec._traced import Traced
+from sporec._traced import Traced, arrays_of
 from sporec._tracing import Recording, type_of
 from sporec.common.tensor import Tensor
 
@@ -38,7 +39,7 @@ class Executable:
                 f"{recording.site} makes a Parameter and assigns it, so it cannot be compiled as "
                 "one graph; make the Parameter before compiling"
             )
-        self._traced = Traced(recording)
+        self._traced, self._examples = Traced(recording), examples
         self._compiled = _backends.compile_graph(recording.graph)
         self._program = _backends.load(self._compiled.plan)
 
@@ -75,6 +76,14 @@ class Executable:
 
     def assembly(self) -> str:
         return self._compiled.assembly()
+
+    def profile(self, *inputs: object, runs: int = 10) -> Profile:
+        """Times each kernel, by default on the examples. No parameter changes."""
+        _refuse_nesting("profile")
+        if runs < 1:
+            raise ValueError(f"profile needs at least 1 run, got {runs}")
+        arrays = arrays_of(self._checked(inputs or self._examples)) + self._traced.weights()
+        return profile(self._compiled, arrays, runs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the code and the current weights, for `sporec_runtime.load`."""

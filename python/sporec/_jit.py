@@ -15,6 +15,7 @@ from sporec._state import state
 from sporec._traced import Traced
 from sporec._tracing import InputType, Recording, is_input, type_of
 from sporec.common.tensor import Tensor
+from sporec_dialects.tensors import Array
 from sporec_passes import patterns
 from sporec_runtime import Program
 from sporec_runtime.plan import Plan
@@ -49,6 +50,33 @@ class _Variant:
         graph = self.traced.recording.graph
         key = graph, patterns.version()
         return _backends.load(_plans.get(key, lambda: _backends.compile_graph(graph).plan))
+
+
+def _are_plain(args: Sequence[Any]) -> bool:
+    return all(type(x) is Tensor and not x.const_arg for x in args)
+
+
+class _LastCall:
+    """Most calls are like the one before, which takes less time to check than a signature."""
+
+    def __init__(self, variant: _Variant, args: Sequence[Tensor]) -> None:
+        self.traced, self.program = variant.traced, variant.program
+        self._types, self._rules = [x._type for x in args], patterns.version()
+
+    def arrays_if_alike(self, args: Sequence[Any]) -> list[Array] | None:
+        arrays, types = [], []
+        for x in args:
+            if type(x) is not Tensor or x._view or x._hooks or x.const_arg:
+                return None
+            if (array := (term := x._term).array) is None or term.scope:
+                return None
+            arrays.append(array)
+            types.append(term.type)
+        if types != self._types or self._rules != patterns.version():
+            return None
+        if len(args) > 1 and len(set(map(id, args))) < len(args):
+            return None
+        return arrays if self.traced.holds() and not self.traced.has_aliases(args) else None
 
 
 class _Signature:
@@ -107,6 +135,7 @@ class Graphs:
 
     def __init__(self) -> None:
         self._signatures: RecentCache[object, _Signature] = RecentCache(64)
+        self._last: _LastCall | None = None
         self.advice = Advice()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -114,13 +143,21 @@ class Graphs:
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Under `grad`, the graph becomes a step of the tape instead of running."""
+        is_outermost = not (state.scope or state.is_eager or state.precision or kwargs)
+        if is_outermost and (last := self._last) and (arrays := last.arrays_if_alike(args)):
+            return last.traced.run(last.program, args, arrays)
         if state.is_tracing:
             return converted(function)(*args, **kwargs)
         if not state.is_eager:
             inputs, variant = self._found(function, args, kwargs)
+            if variant and state.scope:
+                return variant.traced.replay(inputs)
             if variant:
-                traced = variant.traced
-                return traced.replay(inputs) if state.scope else traced.run(variant.program, inputs)
+                if is_outermost and _are_plain(args) and len(inputs) == len(args):
+                    self._last = (
+                        None if variant.traced.recording.single_use else _LastCall(variant, args)
+                    )
+                return variant.traced.run(variant.program, inputs)
         with eagerly():
             return function(*args, **kwargs)
 
@@ -133,7 +170,7 @@ class Graphs:
         self, function: Callable[..., Any], args: Any, kwargs: Any, is_asked_for: bool = True
     ) -> tuple[list[Any], _Variant | None]:
         _lazy.flush_if_long()
-        if not kwargs and all(type(x) is Tensor and not x.const_arg for x in args):
+        if not kwargs and _are_plain(args):
             inputs, structure = list(args), _positional(len(args))
         else:
             inputs, structure = _trees.flatten((args, kwargs), is_input)

@@ -30,6 +30,7 @@ class Traced:
         self._older_types = [x._type for x in recording.older]
         has_one_result = recording.outputs is None and len(recording.graph.result_types()) == 1
         self._is_simple = has_one_result and not any(recording.are_numbers)
+        self._is_pure = self._is_simple and not (recording.older or recording.captured)
         self._made = {
             id(value): value
             for value in _trees.constants(recording.outputs)
@@ -70,12 +71,17 @@ class Traced:
             arrays = [_lazy.value_of(tensor) for tensor in recording.older]
         return arrays + [term.data for term in recording.captured]
 
-    def run(self, program: Program, inputs: Sequence[Any]) -> Any:
+    def run(
+        self, program: Program, inputs: Sequence[Any], arrays: list[Array] | None = None
+    ) -> Any:
         """Runs the compiled graph, which overwrites the older tensors that the function assigns."""
         recording = self.recording
+        if self._is_pure:
+            (result,) = program.run(arrays or arrays_of(inputs), ())
+            return Tensor._of(Term.of(result))
         if (state.pending or state.computed) and recording.updated:
             _lazy.flush()  # pending ops may read what is about to be overwritten
-        arrays = [_lazy.value_of(x) if isinstance(x, Tensor) else _array(x) for x in inputs]
+        arrays = arrays or arrays_of(inputs)
         for tensor in recording.updated:
             if not tensor._term.can_be_overwritten:
                 tensor._term = Term.of(_lazy.value_of(tensor).copy())
@@ -124,6 +130,10 @@ class Traced:
             outputs = [output.item() if is_number else output for output, is_number in pairs]
         copies = {key: copy.copy(value) for key, value in self._made.items()}
         return _trees.unflatten(recording.outputs, iter(outputs), copies)
+
+
+def arrays_of(inputs: Sequence[Any]) -> list[Array]:
+    return [_lazy.value_of(x) if isinstance(x, Tensor) else _array(x) for x in inputs]
 
 
 def _array(value: Any) -> Array:

@@ -230,6 +230,8 @@ def test_packing_leaves_loops_and_only_setup_leaves_branches(build, around, is_w
 @pytest.mark.parametrize("columns", [5, 21])
 @pytest.mark.parametrize("source", ["argument", "weight", "constant", "splat", "carried", "loop"])
 def test_a_right_operand_keeps_the_padding_of_its_panels(source, columns):
+    """One that changes in each step is packed within the matmul's kernel instead."""
+
     def build(n, x, w):
         def step(i, x, w):
             (y,) = in_branch(lambda _, x, w: products(x, w))(i, x, w)
@@ -240,7 +242,7 @@ def test_a_right_operand_keeps_the_padding_of_its_panels(source, columns):
         carried, captured = ([x, w], []) if source == "carried" else ([x], [w])
         return loop(n, step, carried, captured)
 
-    x, w = (np.arange(rows * columns).reshape(rows, columns) % 3 for rows in (2, columns))
+    x, w = (np.arange(rows * columns).reshape(rows, columns) % 3 for rows in (12, columns))
     arrays, roles = [np.array(3), x, w], {"parameters": {2: "w"} if source == "weight" else {}}
     check(build, arrays, **roles)
     with new_context(), ir.Location.unknown():
@@ -249,7 +251,7 @@ def test_a_right_operand_keeps_the_padding_of_its_panels(source, columns):
         nodes = [node for kernel in kernels for node in kernel.nodes()]
         operands = [node.operands[1] for node in nodes if isinstance(node.op, ops.MatMul)]
         assert operands
-        for operand in operands:
+        for operand in operands if source != "carried" else ():
             (panels,) = (x for node in nodes_behind([operand]) for x in node.operands if not x.node)
             assert panels.type.size % (columns * HOST.lanes(I64)) == 0
 

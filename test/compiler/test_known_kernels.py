@@ -1,6 +1,7 @@
 """A kernel is lowered once, whichever program it is part of."""
 
 import dataclasses
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import sporec_runtime
 from compiler.programs import HOST, compile_function, run
 from sporec_dialects import new_context, ops
 from sporec_dialects.mlir import ir
-from sporec_passes import compile_module, known_kernels
+from sporec_passes import compile_module, known_kernels, pipeline
 from sporec_passes.targets import cpu
 
 X = np.arange(16, dtype=np.float32).reshape(4, 4)
@@ -30,7 +31,7 @@ def squared(x):
 def test_a_kernel_is_shared_among_programs_and_kept_on_disk(lowered, monkeypatch, tmp_path):
     np.testing.assert_array_equal(run(lambda x: [squared(x)], X), [X @ X])
     count = len(lowered)
-    known_kernels._known.cache_clear()
+    known_kernels._known.clear()
     y, total = run(lambda x: [squared(squared(x)), x.sum([0])], X)
     np.testing.assert_array_equal(y, X @ X @ X @ X)
     np.testing.assert_array_equal(total, X.sum(0))
@@ -39,7 +40,7 @@ def test_a_kernel_is_shared_among_programs_and_kept_on_disk(lowered, monkeypatch
         patch.setenv("SPOREC_CACHE_DIR", str(tmp_path / "empty"))
         run(lambda x: [squared(squared(x)), x.sum([0])], X)
     assert 0 < new < len(lowered) - count - new
-    known_kernels._known.cache_clear()
+    known_kernels._known.clear()
     lowered.clear()
     np.testing.assert_array_equal(run(lambda x: [squared(x)], X), [X @ X])
     assert not lowered
@@ -54,6 +55,24 @@ def test_kernels_that_differ_in_little_are_told_apart(lowered):
     count = len(lowered)
     run(lambda x: [x * 2], X, target=dataclasses.replace(HOST, threads=HOST.threads + 1))
     assert len(lowered) == count + 1
+
+
+def test_a_known_program_runs_no_pass(lowered, monkeypatch):
+    plan = compile_function(lambda x: [squared(x) + 1], [X]).plan
+    monkeypatch.setattr(pipeline, "_planned", None)
+    assert compile_function(lambda x: [squared(x) + 1], [X]).plan == plan
+    with pytest.raises(TypeError, match="not callable"):
+        compile_function(lambda x: [squared(x) + 2], [X])
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_compile_shows_a_terminal_its_progress(lowered, monkeypatch, capsys, is_terminal):
+    monkeypatch.setattr(known_kernels, "_PATIENCE", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    interval = sys.getswitchinterval()
+    run(lambda x: [squared(x), x.sum([0]), x.sum([0, 1])], X)
+    assert ("sporec compiles:  33%" in capsys.readouterr().err) == is_terminal
+    assert (len(lowered), sys.getswitchinterval()) == (3, interval)
 
 
 @pytest.mark.parametrize("stage", ["simplified", "fused", "cpu"])

@@ -24,6 +24,7 @@ EVERY_INTEGER = tuple(
 )
 
 SHAPE = (3, 37)  # more than one vector, and no multiple of any
+MIXER = Literal.of(np.array([[1, 0, -1], [-0.5, -2, 0], [0, 0, 0], [0, 3, 1]], np.float32))
 ONE, TWO = (SHAPE,), (SHAPE, SHAPE)
 
 
@@ -141,6 +142,8 @@ ROWS = [
     Row(ops.OnlyIf(), ((), SHAPE), (F32, F64)),
     Row(ops.Afresh(), ONE, (BOOL, F64)),
     Row(ops.Materialize(), ONE, (BOOL, F64)),
+    Row(ops.Mix(0, MIXER), ONE, (F32, F64), ulps=4, accumulates=True),
+    Row(ops.Mix(1, MIXER), ((70, 3, 9),), (F32, F64), "unrolled", ulps=4, accumulates=True),
     Row(counting, (), WIDTHS),
     Row(lambda dtype: ops.Constant(Literal.splat(1, dtype, SHAPE)), (), WIDTHS, "splat"),
     Row(lambda dtype: ops.Iota(0, SHAPE, dtype), (), (U8, I64, F32), "rows"),
@@ -206,8 +209,9 @@ DIFFERENTIABLE = [row for row in ROWS if row.differentiable and row.shapes and F
 def test_every_op_with_a_numpy_meaning_has_a_row():
     # An op with many results takes its meaning from a body, from earlier values or from the host.
     single = {name: kind for name, kind in REGISTRY.items() if not kind.has_many_results}
+    markers = {ops.Example.name, ops.Stage.name}  # which stand only within a vmap or a kernel
     meaningful = {name for name, kind in single.items() if kind.evaluate is not Op.evaluate}
-    assert {row.op_for(F32).name for row in ROWS} == meaningful - {ops.Example.name}
+    assert {row.op_for(F32).name for row in ROWS} == meaningful - markers
 
 
 @pytest.mark.parametrize("row", ROWS, ids=str)

@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 import sporec_runtime
-from compiler.programs import SCHEDULES, assert_same, compile_function, run, unfolded
+from compiler.programs import HOST, SCHEDULES, assert_same, compile_function, run, unfolded
 from sporec_dialects import Literal, ops
+from sporec_passes import Target, staging, winograd
+from sporec_passes.targets.cpu import pointwise, prepare
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 16, 17, 33, 70, 400]
 DTYPES = [*map(np.dtype, ["float32"] * 5 + ["float16", "bfloat16", "float64", "int32", "int64"])]
@@ -291,16 +293,49 @@ def draw(seed):
 
 @pytest.mark.parametrize("seed", range(100))
 def test_compiled_graph_matches_numpy(seed):
+    check_seed(
+        seed, replace(SCHEDULES["avx512" if seed % 2 else "avx2"], threads=[1, 3, 16][seed % 3])
+    )
+
+
+def as_if_large(patch):
+    """Has small tensors take the paths of large ones. Gives the target, which has its own cache."""
+    for name, value in {"_FEWEST_TILES": 2, "_FEWEST_ROWS": 1, "_LARGEST_TILE": 1 << 30}.items():
+        patch.setattr(staging, name, value)
+    patch.setattr(staging, "_RUN", 1)
+    patch.setattr(staging, "_MATMUL_RUN", 1)
+    patch.setattr(pointwise, "_FEW_POINTS", 0)
+    patch.setattr(prepare, "_SHORTEST_PART", 1)
+    patch.setattr(prepare, "_MANY_ROWS", 20)
+    for name in ("_IMAGE_COST", "_FILTER_COST", "_STEADY_COST"):
+        patch.setattr(winograd, name, -10)
+    return replace(SCHEDULES["avx2"], l1_bytes=2048, l2_bytes=64, threads=3)
+
+
+@pytest.mark.parametrize("seed", [*range(100, 160), 1404, 1482, 1785])
+def test_with_the_schedules_of_large_tensors(seed, monkeypatch):
+    check_seed(seed, as_if_large(monkeypatch))
+
+
+@pytest.mark.parametrize("seed", range(160, 166))
+@pytest.mark.parametrize("newest", ["sse2", "sse4.2", "avx", "fma", "bmi2"])
+def test_each_older_set_of_features(seed, newest):
+    """Each is the host's own features, up to one that it may have."""
+    count = HOST.features.index(newest) + 1 if newest in HOST.features else len(HOST.features)
+    check_seed(seed, Target.for_cpu(HOST.architecture, frozenset(HOST.features[:count]), 2))
+
+
+def check_seed(seed, target, load=lambda compiled: sporec_runtime.Program(compiled.plan)):
     graph, runs = draw(seed)
     buffers = [np.array(x, order="C") for x in runs[0][0]]
     compiled = compile_function(
         lambda *arguments: graph.results_for(arguments, lambda op, *xs: unfolded(op, *xs)[0]),
         buffers,
-        replace(SCHEDULES["avx512" if seed % 2 else "avx2"], threads=[1, 3, 16][seed % 3]),
+        target,
         parameters=graph.parameters,
         updates=graph.updates,
     )
-    program = sporec_runtime.Program(compiled.plan)
+    program = load(compiled)
     for before, after, returned in runs:
         for at, buffer in enumerate(buffers):
             if at not in graph.parameters:

@@ -12,6 +12,7 @@ from sporec_dialects.ops.logic import *
 from sporec_dialects.ops.loops import *
 from sporec_dialects.ops.markers import *
 from sporec_dialects.ops.matmul import *
+from sporec_dialects.ops.mixing import *
 from sporec_dialects.ops.presence import *
 from sporec_dialects.ops.random_bits import *
 from sporec_dialects.ops.reductions import *

@@ -148,20 +148,25 @@ class ConvInputGrad(_Convolution, name="conv_input_grad"):
             return ConvFilterGrad(*self._geometry, w.shape)(cotangent, dy)
         return Conv(*self._geometry)(cotangent, w)
 
-    def decompose(self, dy: Value, w: Value) -> Value:
+    def as_convolution(self, dy: Value, w: Value) -> tuple[Conv, Value] | None:
+        """An equal convolution of dy and its filter, unless that would mostly multiply zeros."""
         sizes, rank = w.shape[:-2], w.type.rank - 2
         reach = [(size - 1) * d for size, d in zip(sizes, self.dilations, strict=True)]
         low, high = (tuple(map(int.__sub__, reach, side)) for side in (self.low, self.high))
         is_dense = math.prod(self.shape[1:-1]) <= _SPARSEST * math.prod(dy.shape[1:-1])
-        if max(self.strides) == 1 and min(low + high) >= 0 and is_dense:
-            # A convolution with the filter flipped, and its channels swapped.
-            flipped = self._split(flip(w, list(range(rank))))
-            flipped = flipped.transpose(*range(rank + 1), rank + 2, rank + 1)
-            full = Conv(self.strides, self.dilations, low, high, self.groups)
-            return self._product(
-                self._split(self.windows(sizes)(full.padded(dy))), flipped, rank + 1
-            )
-        # With a stride or few outputs, that would mostly multiply zeros: scatter their windows.
+        if max(self.strides) > 1 or min(low + high) < 0 or not is_dense:
+            return None
+        inputs, outputs = w.shape[-2], w.shape[-1] // self.groups
+        flipped = flip(w, list(range(rank))).reshape(*sizes, inputs, self.groups, outputs)
+        flipped = flipped.transpose(*range(rank), rank + 2, rank + 1, rank)
+        full = Conv(self.strides, self.dilations, low, high, self.groups)
+        return full, flipped.reshape(*sizes, outputs, self.groups * inputs)
+
+    def decompose(self, dy: Value, w: Value) -> Value:
+        sizes, rank = w.shape[:-2], w.type.rank - 2
+        if found := self.as_convolution(dy, w):
+            return found[0].decompose(dy, found[1])
+        # With a stride or few outputs, each output's window is scattered.
         swapped = self._split(w).transpose(0, rank + 2, *range(1, rank + 2))
         windows = self._product(self._split(dy), swapped, 1)
         padded = self.padded_type(self.infer(dy.type, w.type)).shape

@@ -82,6 +82,9 @@ class Or(_Bitwise, name="or"):
     def lower(self, a: Lanes, b: Lanes) -> Lanes:
         return a | b
 
+    def fold(self, a: Value, b: Value) -> Value | None:
+        return next((x for x in (a, b) if x.dtype == BOOL and x.is_splat_of(True)), None)
+
 
 class Xor(_Bitwise, name="xor"):
     def evaluate(self, a: Array, b: Array) -> Array:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from sporec_dialects.graph import Value
 from sporec_dialects.index import Indices
 from sporec_dialects.notation import Notation, dimensions
-from sporec_dialects.op import Composite, Op, Steering, View
-from sporec_dialects.tensors import Array, TensorType
+from sporec_dialects.op import Composite, Op, Steering, View, check_counts
+from sporec_dialects.tensors import Array, Ints, TensorType
 
 
 class _Identity(Op):
@@ -55,3 +55,19 @@ class Afresh(_Identity, View, name="afresh"):
 
 class Materialize(_Identity, name="materialize"):
     """Makes a view real: the result is stored, row-major."""
+
+
+class Stage(_Identity, name="stage"):
+    """A result of the kernel of that `number`, within one that runs several by tiles.
+
+    A tile's number has digits of these `sizes`, each of which cuts one of that kernel's `axes`.
+    """
+
+    number: int
+    sizes: Ints
+    axes: Ints
+
+    def infer(self, x: TensorType) -> TensorType:
+        check_counts(len(self.sizes), 0, axes=self.axes)
+        check_counts(len(self.sizes), 2, sizes=self.sizes)
+        return x

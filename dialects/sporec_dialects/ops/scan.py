@@ -14,6 +14,7 @@ from sporec_dialects.ops.calls import Places
 from sporec_dialects.ops.indexing import Scatter
 from sporec_dialects.ops.logic import Or
 from sporec_dialects.ops.presence import exists, flag_of, flag_of_any, only_if, unflagged
+from sporec_dialects.ops.sources import Constant
 from sporec_dialects.regions import tangent_body
 from sporec_dialects.rules import Batching, Changes, Derivatives
 from sporec_dialects.tensors import BOOL, I64, TensorType
@@ -75,6 +76,12 @@ class Scan(Loop, name="scan"):
         carried, sliced, _ = self._by_kind(arguments)
         op = super().narrowed(arguments, results)
         return replace(op, carried=len(carried), sliced=len(sliced))
+
+    def shortcuts(self, *operands: Value) -> Sequence[Value | None]:
+        known = list(super().shortcuts(*operands))
+        for at, last in enumerate(self.body.results[: self.carried] if self.length > 0 else ()):
+            known[at] = known[at] or (last.literal and Constant(last.literal)())
+        return known
 
     def _with_records(self, operands: Sequence[Value]) -> tuple[Value, ...]:
         """The results, and then a sequence of each carried value that is not among them yet."""

@@ -59,7 +59,8 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
 @op("ReLU6")
 def relu6(x: Tensor) -> Tensor:
-    return where(x > 6, 6, relu(x))
+    positive = relu(x)
+    return where(positive > 6, 6, positive)
 
 
 @op()

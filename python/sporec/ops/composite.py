@@ -17,15 +17,14 @@ from sporec.ops import functional
 from sporec.ops._flags import add_flags
 from sporec.ops._multitype import MultitypeFuncGraph
 
-__all__ = ["GradOperation", "HyperMap", "Map", "MultitypeFuncGraph"]
-_FUNCTIONS = """
+__all__ = """
     batch_dot clip_by_global_norm clip_by_value count_nonzero cummin dot gamma laplace matmul mm
     multinomial normal ones_like poisson repeat_elements repeat_interleave sequence_mask tensor_dot
     uniform vecdot zeros_like
-""".split()
-globals().update({name: getattr(functional, name) for name in _FUNCTIONS})
+""".split()  # noqa: PLE0605
+globals().update({name: getattr(functional, name) for name in __all__})
+__all__ += ["GradOperation", "HyperMap", "Map", "MultitypeFuncGraph"]
 __all__ += ["add_flags", "core", "hyper_add", "tail", "zip_operation"]
-__all__ += _FUNCTIONS
 __path__: list[str] = []  # for the deep import paths
 __getattr__ = _lacking.in_module(__name__)
 

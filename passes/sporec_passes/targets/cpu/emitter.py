@@ -82,6 +82,24 @@ class Emitter:
             return index
         return self.bind(arith.minsi(self.index(index), self.index(limit)), limit + 1)
 
+    def prefetch(self, buffer: int, offset: Index) -> None:
+        """Asks for a cache line, which need not exist."""
+        memref.prefetch(self.buffers[buffer], [self.index(offset)], False, 2, True)
+
+    def on(self, buffers: Sequence[ir.Value]) -> "Emitter":
+        """An emitter at the same place, for other buffers."""
+        emitter = Emitter(buffers)
+        emitter.known = self.known.new_child()
+        return emitter
+
+    def choose(self, index: Index, value: int, if_equal: Index, otherwise: Index) -> Index:
+        """Both choices must not be negative."""
+        if if_equal == otherwise or not index.terms:
+            return if_equal if index == Index(value) else otherwise
+        is_equal = arith.cmpi(arith.CmpIPredicate.eq, self.index(index), self.index(value))
+        chosen = arith.select(is_equal, self.index(if_equal), self.index(otherwise))
+        return self.bind(chosen, max(if_equal.bounds[1], otherwise.bounds[1]) + 1)
+
     def holds(self, condition: Within) -> ir.Value:
         index, limit = condition
         return arith.cmpi(arith.CmpIPredicate.ult, self.index(index), self.index(limit))
@@ -141,6 +159,9 @@ class Vectors:
         nested = Vectors(self._emitter, self._bindings, self._lane, self._values, mask)
         nested._looked_up = self._looked_up
         return nested
+
+    def _bound(self, offset: Index) -> Index:
+        return offset.substitute(self._bindings).without_remainders()
 
     def _stride(self, index: Index) -> int | None:
         """The distance from lane to lane; None if that varies."""
@@ -245,7 +266,7 @@ class Vectors:
             yield self._emitter.index(offset.substitute({self._lane: Index(lane), **chosen}))
 
     def _load(self, load: Load) -> Lanes:
-        buffer, offset = self._emitter.buffers[load.buffer], load.offset.substitute(self._bindings)
+        buffer, offset = self._emitter.buffers[load.buffer], self._bound(load.offset)
         dtype, stride = stored_dtype(load.dtype), self._stride(offset)
         type_ = vector_type(dtype, self._width)
         if self._mask is not None:
@@ -266,7 +287,7 @@ class Vectors:
         return Lanes(value, dtype, self._width)
 
     def store(self, buffer: int, offset: Index, lanes: Lanes, dtype: DType) -> None:
-        target, offset = self._emitter.buffers[buffer], offset.substitute(self._bindings)
+        target, offset = self._emitter.buffers[buffer], self._bound(offset)
         value = lanes.cast(stored_dtype(dtype)).value
         if offset.stride(self._lane) == 1 or self._width == 1:
             vector.store(value, target, [next(self._offsets(offset))])

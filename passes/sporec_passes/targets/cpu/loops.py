@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sporec_dialects.elements import Element
 from sporec_dialects.index import Index, Variable, unflatten
 from sporec_dialects.lanes import Lanes
-from sporec_passes.kernel import Store, indices_in, offsets_in
-from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
+from sporec_passes.targets.cpu.emitter import Bindings, Emitter
 
 _IRREGULAR = 1 << 10  # the stride assumed of an index with divisions
 
@@ -114,102 +112,49 @@ def strips(
         run(axis.start + whole * width, rest // narrow if rest.terms else Index(1), narrow)
 
 
-Supplier = Callable[[Bindings, Variable], Mapping[Element, Lanes]]
-
-
-def emit_stores(
-    emitter: Emitter,
-    stores: Sequence[Store],
-    axes: Sequence[Axis],
-    bindings: Bindings,
-    supply: Supplier | None = None,
-    *,
-    along: Axis | None,
-    width: int,
-) -> None:
-    """Runs the stores over the axes, with vectors `along` one of them."""
-
-    def point(values: Bindings, lane: Variable) -> None:
-        values = resolved(bindings, values)
-        vectors = Vectors(emitter, values, lane, supply(values, lane) if supply else None)
-        # A result may share its buffer with an argument, so all loads come first.
-        results = [vectors.value(store.element) for store in stores]
-        for store, lanes in zip(stores, results, strict=True):
-            vectors.store(store.buffer, store.offset, lanes, store.element.dtype)
-
-    def row(values: Bindings, _: Sequence[Lanes]) -> None:
-        if along is None:
-            point(values, Variable(1))
-        else:
-            strips(
-                emitter, along, width, lambda i, lane: point({**values, along.variable: i}, lane)
-            )
-
-    nest(emitter, [axis for axis in axes if axis is not along], (), row, {})
-
-
-def emit_block(
-    emitter: Emitter, stores: Sequence[Store], axes: Sequence[Axis], fixed: Bindings, width: int
-) -> None:
-    """Runs stores that need no supplier over a block, in the order of the first one's memory."""
-    elements = [store.element for store in stores]
-    written = [store.offset for store in stores]
-    ordered = sorted(axes, key=lambda axis: -stride_of(written[0], axis.variable))
-    kept, merging = merged(ordered, [*written, *indices_in(elements)])
-    offsets = [o.substitute(merging) for o in (*written, *offsets_in(elements))]
-    along = min(reversed(kept), key=lambda axis: vector_cost(axis, offsets, width), default=None)
-    emit_stores(emitter, stores, kept, {**fixed, **merging}, along=along, width=width)
-
-
 @dataclass(frozen=True)
 class Blocking:
-    """Blocks of a box: one value of the axes before `split`, a chunk of it, and all of the rest."""
+    """Blocks of a box, with a chunk of each axis."""
 
     variables: tuple[Variable, ...]
-    split: int
-    chunk: int
+    chunks: tuple[int, ...]
 
     @staticmethod
     def of_size(
         variables: Sequence[Variable], size: int, units: Mapping[Variable, int]
     ) -> "Blocking":
-        """Even blocks of about `size` points, with chunks in multiples of a variable's unit."""
+        """Even blocks of about `size` points, grown from the last axis in multiples of `units`."""
         variables = tuple(variables) or (Variable(1),)
-        split, inner = len(variables) - 1, 1
-        while split and inner * variables[split].extent <= size:
-            inner *= variables[split].extent
-            split -= 1
-        extent, unit = variables[split].extent, units.get(variables[split], 1)
-        chunk = -(-extent // -(-extent * inner // max(size, inner)))
-        return Blocking(variables, split, min(-(-chunk // unit) * unit, extent))
+        chunks = [min(units.get(variable, 1), variable.extent) for variable in variables]
+        for at in reversed(range(len(variables))):
+            extent, unit = variables[at].extent, chunks[at]
+            room = max(size * unit // math.prod(chunks), unit)
+            even = -(-extent // -(-extent // room))
+            chunks[at] = min(-(-even // unit) * unit, extent)
+            if chunks[at] < extent:
+                break
+        return Blocking(variables, tuple(chunks))
 
     @property
     def _grid(self) -> list[int]:
-        *outer, split = (variable.extent for variable in self.variables[: self.split + 1])
-        return [*outer, -(-split // self.chunk)]
+        return [-(-v.extent // chunk) for v, chunk in zip(self.variables, self.chunks, strict=True)]
 
     @property
     def count(self) -> int:
         return math.prod(self._grid)
 
     @property
-    def inner(self) -> int:
-        return math.prod(variable.extent for variable in self.variables[self.split + 1 :])
-
-    @property
     def size(self) -> int:
-        return self.chunk * self.inner
+        return math.prod(self.chunks)
 
     @property
     def last_size(self) -> int:
-        return ((self.variables[self.split].extent - 1) % self.chunk + 1) * self.inner
+        pairs = zip(self.variables, self.chunks, strict=True)
+        return math.prod((variable.extent - 1) % chunk + 1 for variable, chunk in pairs)
 
     def axes(self, emitter: Emitter, block: Index) -> list[Axis]:
-        *outer, at = unflatten(block, self._grid)
-        variable = self.variables[self.split]
-        count = emitter.minimum(Index(variable.extent) - at * self.chunk, self.chunk)
+        axes = zip(self.variables, self.chunks, unflatten(block, self._grid), strict=True)
         return [
-            *(Axis(v, i, Index(1), 1) for v, i in zip(self.variables, outer, strict=False)),
-            Axis(variable, at * self.chunk, count, math.gcd(variable.extent, self.chunk)),
-            *map(Axis.whole, self.variables[self.split + 1 :]),
+            Axis(v, at * n, emitter.minimum(Index(v.extent) - at * n, n), math.gcd(v.extent, n))
+            for v, n, at in axes
         ]

@@ -1,11 +1,22 @@
 """Lowers a fused function to one that does a range of work items on flat buffers."""
 
-from sporec_dialects import Function, ops
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from sporec_dialects import Function, TensorType, Value, ops
 from sporec_dialects.dialect import to_attribute
+from sporec_dialects.index import Index, unflatten
 from sporec_dialects.lanes import scalar_type
-from sporec_dialects.mlir import func, ir, scf
+from sporec_dialects.mlir import func, ir, memref, scf
+from sporec_passes.arena import Arena, aligned
 from sporec_passes.kernel import Kernel
+from sporec_passes.stages import is_staged, stages_of
 from sporec_passes.target import Target
+from sporec_passes.targets.cpu.borders import fill_borders
 from sporec_passes.targets.cpu.emitter import Emitter, stored_dtype
 from sporec_passes.targets.cpu.lines import RunningSchedule, SortSchedule
 from sporec_passes.targets.cpu.matmul import MatMulSchedule
@@ -13,7 +24,6 @@ from sporec_passes.targets.cpu.pointwise import PointwiseSchedule
 from sporec_passes.targets.cpu.scatter import ScatterSchedule
 
 SUFFIX, ITEMS, SCRATCH_BYTES = "_cpu", "ms.items", "ms.scratch_bytes"
-
 
 _Schedule = MatMulSchedule | ScatterSchedule | RunningSchedule | SortSchedule | PointwiseSchedule
 
@@ -32,23 +42,81 @@ def _schedule(kernel: Kernel, target: Target) -> _Schedule:
     return PointwiseSchedule(kernel, target)
 
 
+def _scratch(schedule: _Schedule) -> TensorType:
+    return TensorType((schedule.scratch_elements,), schedule.scratch_dtype)
+
+
 def lower_kernel(function: Function, target: Target) -> None:
     """Builds `(buffers..., scratch, begin, end)` at the current insertion point."""
-    kernel = Kernel(function)
-    schedule = _schedule(kernel, target) if function.results[0].type.size else None
-    sizes = [(type_.size, type_.dtype) for type_ in kernel.buffers]
-    sizes.append((schedule.scratch_elements, schedule.scratch_dtype) if schedule else sizes[-1])
-    types = [ir.MemRefType.get([size], scalar_type(stored_dtype(dtype))) for size, dtype in sizes]
+    buffers = [*function.argument_types, *function.result_types]
+    if not function.results[0].type.size:
+        write_items(function.name, [*buffers, buffers[-1]], 0, lambda *_: None)
+    elif is_staged(function):
+        _lower_stages(function, buffers, target)
+    else:
+        kernel = Kernel(function)
+        schedule = _schedule(kernel, target)
+
+        def emit(emitter: Emitter, item: Index) -> None:
+            fill_borders(emitter, kernel, item, schedule.items, target)
+            schedule.emit(emitter, item)
+
+        write_items(function.name, [*buffers, _scratch(schedule)], schedule.items, emit)
+
+
+def _lower_stages(function: Function, buffers: list[TensorType], target: Target) -> None:
+    """An item is a tile. What passes between its stages stays in the thread's scratch."""
+    grid, stages = stages_of(function)
+    items, outer = (
+        math.prod(digit.extent for digit in grid),
+        [*function.arguments, *function.results],
+    )
+    schedules = [_schedule(stage.kernel, replace(target, threads=1)) for stage in stages]
+    last = {value: at for at, stage in enumerate(stages) for value in stage.values}
+    arena, places = Arena(), dict[Value, tuple[int, TensorType]]()
+    for at, stage in enumerate(stages):
+        for value in stage.values:
+            if value not in outer and value not in places:
+                tile = TensorType((value.type.size // items,), value.dtype)
+                places[value] = arena.allocate(tile.nbytes, at, last[value]), tile
+    shared = aligned(max((start + tile.nbytes for start, tile in places.values()), default=0))
+
+    def emit(emitter: Emitter, item: Index) -> None:
+        def view(start: int, type_: TensorType) -> ir.Value:
+            return memref.view(_memory(type_), emitter.buffers[-1], emitter.index(start), [])
+
+        for digit, index in zip(grid, unflatten(item, [x.extent for x in grid]), strict=True):
+            emitter.known[digit] = emitter.index(index)
+        memory = dict(zip(outer, emitter.buffers, strict=False))
+        memory |= {value: view(*place) for value, place in places.items()}
+        for (kernel, values), schedule in zip(stages, schedules, strict=True):
+            inner = emitter.on([*map(memory.__getitem__, values), view(shared, _scratch(schedule))])
+            fill_borders(inner, kernel, item, items, target)
+            inner.loop(Index(schedule.items), partial(schedule.emit, inner))
+
+    size = shared + max(_scratch(schedule).nbytes for schedule in schedules)
+    write_items(function.name, [*buffers, TensorType((size,), np.dtype("uint8"))], items, emit)
+
+
+def _memory(type_: TensorType) -> ir.Type:
+    return ir.MemRefType.get([type_.size], scalar_type(stored_dtype(type_.dtype)))
+
+
+def write_items(
+    name: str, buffers: Sequence[TensorType], count: int, emit: Callable[[Emitter, Index], None]
+) -> None:
+    """A function that does a range of `count` items. The last buffer is its scratch."""
+    types = list(map(_memory, buffers))
     signature = ir.FunctionType.get([*types, ir.IndexType.get(), ir.IndexType.get()], [])
-    lowered = func.FuncOp(function.name + SUFFIX, signature, visibility="private")
-    lowered.attributes[ITEMS] = to_attribute(schedule.items if schedule else 0, int)
-    lowered.attributes[SCRATCH_BYTES] = to_attribute(sizes[-1][0] * sizes[-1][1].itemsize, int)
+    lowered = func.FuncOp(name + SUFFIX, signature, visibility="private")
+    lowered.attributes[ITEMS] = to_attribute(count, int)
+    lowered.attributes[SCRATCH_BYTES] = to_attribute(buffers[-1].nbytes, int)
     with ir.InsertionPoint(lowered.add_entry_block()):
-        *buffers, begin, end = lowered.arguments
-        if schedule:
-            emitter = Emitter(buffers)
+        *memory, begin, end = lowered.arguments
+        if count:
+            emitter = Emitter(memory)
             items = scf.ForOp(begin, end, emitter.index(1))
             with emitter.inside(items.body):
-                schedule.emit(emitter, emitter.bind(items.induction_variable, schedule.items))
+                emit(emitter, emitter.bind(items.induction_variable, count))
                 scf.YieldOp([])
         func.ReturnOp([])

@@ -1,7 +1,7 @@
 """From lowered kernels to machine code, by way of upstream's conversions and LLVM."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import llvmlite.binding as binding
@@ -10,13 +10,13 @@ import numpy as np
 from sporec_dialects.externals import PROVIDED
 from sporec_dialects.mlir import PassManager, func, ir, llvm, rewrite
 from sporec_dialects.tensors import TensorType
-from sporec_passes.cache import cached
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.lower import ITEMS, SCRATCH_BYTES, SUFFIX
 from sporec_runtime import plan
 
 _TO_LLVM = (
-    "builtin.module(strip-debuginfo,cse,convert-scf-to-cf,convert-vector-to-llvm,"
+    "builtin.module(strip-debuginfo,loop-invariant-code-motion,cse,"
+    "convert-scf-to-cf,convert-vector-to-llvm,"
     "convert-math-to-llvm,convert-math-to-libm,convert-vector-to-llvm,finalize-memref-to-llvm,"
     "convert-func-to-llvm{use-bare-ptr-memref-call-conv=1},convert-to-llvm,"
     "reconcile-unrealized-casts)"
@@ -33,16 +33,26 @@ def _symbol(kernel: func.FuncOp) -> str:
 
 def _constant_as_bits(op: llvm.ConstantOp, rewriter: Any) -> bool | None:
     """MLIR's LLVM is newer than llvmlite's, and prints floats in a way that the latter rejects."""
-    type_ = op.result.type
-    if not isinstance(type_, ir.VectorType) or not isinstance(type_.element_type, ir.FloatType):
+    type_, value = op.result.type, op.value
+    is_vector = isinstance(type_, ir.VectorType)
+    scalar = type_.element_type if is_vector else type_
+    if not isinstance(scalar, ir.FloatType):
         return True
-    dtype = TensorType.from_mlir(ir.RankedTensorType.get([], type_.element_type)).dtype
-    value = op.value
-    elements = value.get_splat_value().value if value.is_splat else np.array(value)
-    bits = np.atleast_1d(np.array(elements).astype(dtype)).view(f"u{dtype.itemsize}")
-    integers = ir.VectorType.get(type_.shape, ir.IntegerType.get_signless(8 * dtype.itemsize))
+    dtype = TensorType.from_mlir(ir.RankedTensorType.get([], scalar)).dtype
+    if is_vector:
+        elements = value.get_splat_value().value if value.is_splat else np.array(value)
+    bits = np.atleast_1d(np.array(elements if is_vector else value.value).astype(dtype))
+    bits, integers = (
+        bits.view(f"i{dtype.itemsize}"),
+        ir.IntegerType.get_signless(8 * dtype.itemsize),
+    )
+    if is_vector:
+        integers = ir.VectorType.get(type_.shape, integers)
+        value = ir.DenseElementsAttr.get(bits, type=integers)
+    else:
+        value = ir.IntegerAttr.get(integers, int(bits[0]))
     with rewriter.ip, op.location:
-        constant = llvm.ConstantOp(integers, ir.DenseElementsAttr.get(bits, type=integers))
+        constant = llvm.ConstantOp(integers, value)
         rewriter.replace_op(op, llvm.BitcastOp(type_, llvm.FreezeOp(constant.result).result))
     return None
 
@@ -97,27 +107,38 @@ def _machine(architecture: str, features: tuple[str, ...]) -> binding.TargetMach
 def _optimized(text: str, machine: binding.TargetMachine) -> binding.ModuleRef:
     module = binding.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    options = binding.create_pipeline_tuning_options(speed_level=1)
-    # The schedules have already vectorised and unrolled.
-    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-    builder = binding.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    # The schedules have vectorised and unrolled, and MLIR has hoisted. LLVM's own pipeline would
+    # double the time and find no more.
+    passes = binding.create_new_module_pass_manager()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.run(
+        module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options())
+    )
     return module
 
 
-def assemble(module: ir.Module, target: Target) -> list[plan.Kernel]:
+def assembler(module: ir.Module, target: Target) -> Callable[[], list[plan.Kernel]]:
+    """Does MLIR's part. What it returns does LLVM's, which may run in another thread."""
     machine = _machine(target.architecture, target.features)
-
-    def assembled(kernel: func.FuncOp) -> plan.Kernel:
-        text = kernel.operation.get_asm(use_local_scope=True, assume_verified=True)
-        code = cached(
-            f"{target.architecture} {target.features} {text}",
-            lambda: machine.emit_object(_optimized(_llvm_ir(kernel), machine)),
+    kernels = [
+        (
+            _symbol(kernel),
+            _llvm_ir(kernel),
+            kernel.attributes[ITEMS].value,
+            kernel.attributes[SCRATCH_BYTES].value,
         )
-        items, scratch_bytes = (kernel.attributes[key].value for key in (ITEMS, SCRATCH_BYTES))
-        return plan.Kernel(_symbol(kernel), code, items, scratch_bytes)
+        for kernel in _lowered(module)
+    ]
+    return lambda: [
+        plan.Kernel(symbol, machine.emit_object(_optimized(text, machine)), items, scratch)
+        for symbol, text, items, scratch in kernels
+    ]
 
-    return [assembled(kernel) for kernel in _lowered(module)]
+
+def assemble(module: ir.Module, target: Target) -> list[plan.Kernel]:
+    return assembler(module, target)()
 
 
 def assembly(module: ir.Module, target: Target) -> str:

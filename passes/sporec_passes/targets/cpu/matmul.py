@@ -2,45 +2,42 @@
 
 A work item is a block of rows and columns. For each block of the depth, register tiles add
 products into scratch, panel by panel; the epilogue then reads the block while it is in cache.
-The right operand comes in panels. The left one is read where it lies, through its views, unless
-its depth has a long stride: then each block is first packed.
+If the depth is short, a light epilogue runs on the registers instead.
+
+The right operand is packed into panels block by block, unless it comes in panels. The left one is
+read where it lies, through its views, unless its depth has a long stride.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from sporec_dialects import ops
-from sporec_dialects.elements import Apply, Element, Load
+from sporec_dialects.elements import Apply, Element, Load, Within
 from sporec_dialects.index import Index, Variable, flatten, unflatten
 from sporec_dialects.lanes import Lanes
-from sporec_dialects.mlir import arith, scf
+from sporec_dialects.mlir import scf
 from sporec_dialects.tensors import compute_dtype
-from sporec_passes.kernel import Kernel, Store, indices_in, indices_of, offsets_in
+from sporec_passes.kernel import Kernel, Store, offsets_in, walk
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
-from sporec_passes.targets.cpu.loops import (
-    Axis,
-    Blocking,
-    emit_block,
-    merged,
-    nest,
-    resolved,
-    stride_of,
+from sporec_passes.targets.cpu.factors import Factors
+from sporec_passes.targets.cpu.loops import Axis, Blocking, nest, resolved, stride_of
+from sporec_passes.targets.cpu.stores import emit_block, store_points
+from sporec_passes.targets.cpu.tiling import (
+    COPY,
+    LINE,
+    READ,
+    TRANSPOSE,
+    Tiling,
+    panel_width,
+    tile_rows,
+    tiles,
 )
-from sporec_passes.targets.cpu.prepare import panel_width
 
-_DEPTH_BLOCK = 384  # steps of a tile: a panel's part stays near L1
-_BLOCK_ROWS, _BLOCK_ELEMENTS = 200, 40_000  # the left block and the sums share L2
-_LINE = 16  # elements in a cache line
-_TALLEST = 8  # rows of a tile: each needs an address register
-
-
-def _tiles(rows: int, tallest: int) -> dict[int, int]:
-    """How many tiles of each height cover the rows, with none much shorter than the rest."""
-    count = -(-rows // tallest)
-    height, taller = divmod(rows, count)
-    return {h: n for h, n in ((height + 1, taller), (height, count - taller)) if n}
+_SHORT, _LIGHT = 192, 12  # the depth and the instructions of an epilogue that runs on registers
+_NEAR = 4  # panels between the rows of a right operand that is read in place
 
 
 def _replaced(element: Element, done: dict[Element, Element]) -> Element:
@@ -56,212 +53,268 @@ def _local(axes: Sequence[Axis]) -> Index:
     return flatten(within, [axis.longest for axis in axes])
 
 
+class _Block(NamedTuple):
+    """A work item, at one block of the depth."""
+
+    fixed: Bindings
+    rows: list[Axis]
+    columns: Axis
+    depth: list[Axis]
+    step: Index  # the number of that block
+    lhs: Element
+    rhs: Element
+    sums: Load
+
+
 class MatMulSchedule:
     def __init__(self, kernel: Kernel, target: Target) -> None:
-        self._kernel, self._target = kernel, target
+        self._kernel, self._scratch = kernel, len(kernel.buffers)
         ((product, self._computed),) = kernel.computed.items()
-        op, (lhs, rhs) = product.op, product.operands
-        assert isinstance(op, ops.MatMul)
-        self._batch, self._column = kernel.axes[: op.batch], kernel.axes[-1]
-        rows = kernel.axes[op.batch : -1]
-        depth = [Variable(size) for size in op.shapes(lhs.shape, rhs.shape).depth]
-        self._lhs = kernel.read(lhs, indices_of([*self._batch, *rows, *depth]))
-        self._rhs = kernel.read(rhs, indices_of([*self._batch, *depth, self._column]))
-        kept, self._merging = merged(
-            [*map(Axis.whole, depth)], [*indices_in([self._lhs, self._rhs])]
+        assert isinstance(product.op, ops.MatMul)
+        self._batch, self._column = kernel.axes[: product.op.batch], kernel.axes[-1]
+        rows = kernel.axes[product.op.batch : -1]
+        self._factors = factors = Factors(kernel, target)
+        self._lhs, self._rhs, self._merging = factors.lhs, factors.rhs, factors.merging
+        self._left, self._right = (
+            next(iter(offsets_in([x])), Index()).substitute(self._merging)
+            for x in (self._lhs, self._rhs)
         )
-        self._depth = Blocking.of_size([axis.variable for axis in kept], _DEPTH_BLOCK, {})
+        depth = factors.depth
 
-        self.scratch_dtype = compute_dtype(product.dtype)
-        self._lanes = target.lanes(product.dtype)
-        self._panel = panel_width(self._column.extent, product.dtype, target)
-        vectors = self._panel // self._lanes
-        self._tallest = min((target.registers - vectors - 1) // vectors, _TALLEST)
-        self._offset = next(iter(offsets_in([self._lhs])), Index()).substitute(self._merging)
-        strides = [self._offset.stride(axis.variable) for axis in kept]
-        is_far = min((abs(s) for s in strides if s), default=0) > _LINE
+        self.scratch_dtype = dtype = compute_dtype(product.dtype)
+        self._lanes = target.lanes(dtype)
+        self._panel = panel_width(self._column.extent, dtype, target)
+        self._tallest = tile_rows(self._panel, dtype, target)
+        strides = [self._left.stride(variable) for variable in depth]
+        is_far = min((abs(s) for s in strides if s), default=0) > LINE
         is_reused = self._column.extent > self._panel
-        self._packs = None in strides or (is_reused and (is_far or lhs.dtype != self.scratch_dtype))
-        self._rows, self._columns = min(self._blockings(rows), key=lambda pair: self._time(*pair))
+        is_converted = self._lhs.dtype != dtype or isinstance(self._lhs, Apply)
+        self._packs_left = None in strides or (is_reused and (is_far or is_converted))
+        self._pitch_right = self._panel_pitch(depth)
+        # A panel's part stays in L1 while the left block streams by, in lines of its own if far.
+        steps = target.l1_bytes * (3 if is_far else 6) // 8 // (LINE * max(dtype.itemsize, 4))
+        self._depth = Blocking.of_size(depth, steps, dict.fromkeys(depth[-1:], LINE))
+        packing = COPY if stride_of(self._right, self._column) == 1 else TRANSPOSE
+        self._rows, self._columns = Tiling(
+            target,
+            dtype,
+            math.prod(variable.extent for variable in self._batch),
+            rows,
+            [stride_of(self._left, variable) for variable in rows],
+            self._column,
+            math.prod(variable.extent for variable in depth),
+            self._depth.size,
+            READ + COPY * self._packs_left,
+            READ + packing * (not self._pitch_right),
+            not self._pitch_right,
+        ).best()
 
-        self.items = self._count(self._rows, self._columns)
-        self._pitch = -(-self._columns.size // self._panel) * self._panel + _LINE
-        self._packed_at = self._rows.size * self._pitch
-        packed = (self._rows.size + 2 * _LINE) * (self._depth.size + 2 * _LINE)
-        self.scratch_elements = self._packed_at + packed * self._packs
+        self._grid = [*(v.extent for v in self._batch), self._rows.count, self._columns.count]
+        self.items = math.prod(self._grid)
+        width = -(-self._columns.size // self._panel) * self._panel
+        self._is_direct = self._fits_registers()
+        self._keeps_right = 2 * width * self._depth.size * dtype.itemsize <= target.l1_bytes
+        self._pitch = width + LINE
+        self._right_at = self._rows.size * self._pitch * (not self._is_direct)
+        self._left_at = self._right_at + width * (self._depth.size + 1) * (not self._pitch_right)
+        packed = (self._rows.size + 2 * LINE) * (self._depth.size + 2 * LINE)
+        self.scratch_elements = self._left_at + packed * self._packs_left
 
-    def _by_stride(self, variables: Sequence[Variable]) -> list[Variable]:
-        return sorted(variables, key=lambda variable: -stride_of(self._offset, variable))
+    def _panel_pitch(self, depth: Sequence[Variable]) -> int | None:
+        """The distance between the right operand's rows, if whole panels can be read in place."""
+        if not isinstance(self._rhs, Load):
+            return None
+        number, lane = Variable(-(-self._column.extent // self._panel)), Variable(self._panel)
+        offset = self._right.substitute(
+            {self._column: Index.of(number) * self._panel + Index.of(lane)}
+        )
+        offset = offset.without_remainders()
+        pitch = offset.stride(depth[-1]) if depth else self._panel
+        is_inside = offset.bounds[1] < self._factors.size_of(self._rhs.buffer)
+        is_linear = all(offset.stride(variable) is not None for variable in depth)
+        is_near = pitch and 0 < pitch <= _NEAR * self._panel
+        return pitch if offset.stride(lane) == 1 and is_inside and is_linear and is_near else None
 
-    def _blockings(self, rows: list[Variable]) -> Iterator[tuple[Blocking, Blocking]]:
-        variables = tuple(rows) or (Variable(1),)
-        panels = -(-self._column.extent // self._panel)
-        widths = {-(-panels // parts) * self._panel for parts in range(1, panels + 1)}
-        for split, variable in enumerate(variables):
-            # Tiles number a block's rows in memory order, so only the outermost may vary in size.
-            block = [v for v in variables[split:] if v.extent > 1]
-            is_outermost = variable in self._by_stride(block)[:1]
-            inner = Blocking(variables, split, 1).inner
-            for chunk in range(1, min(variable.extent, _BLOCK_ROWS // inner) + 1):
-                if is_outermost or variable.extent % chunk == 0:
-                    for width in sorted(widths):
-                        if (width + _LINE) * chunk * inner <= _BLOCK_ELEMENTS:
-                            columns = Blocking((self._column,), 0, min(width, self._column.extent))
-                            yield Blocking(variables, split, chunk), columns
-
-    def _count(self, rows: Blocking, columns: Blocking) -> int:
-        return math.prod(variable.extent for variable in self._batch) * rows.count * columns.count
-
-    def _time(self, rows: Blocking, columns: Blocking) -> float:
-        """Cycles for a step of the depth, on the slowest thread."""
-        panels, vectors = -(-columns.size // self._panel), self._panel // self._lanes
-        tiles = _tiles(rows.size, self._tallest).items()
-        multiply = panels * sum(n * max(height * vectors / 2, 4.5) for height, n in tiles)
-        fetch = panels * vectors * 1.5 + rows.size * (0.5 if self._packs else 0.15)
-        rounds = -(-self._count(rows, columns) // self._target.threads)
-        return (rounds + 0.2) * (multiply + fetch)
+    def _fits_registers(self) -> bool:
+        stores = self._kernel.stores
+        elements = [*walk(store.element for store in stores)]
+        offsets = [*(store.offset for store in stores), *offsets_in(elements)]
+        cost = sum(x.op.cost if isinstance(x, Apply) else 1 for x in elements) + len(stores)
+        return (
+            self._depth.count == 1
+            and self._depth.size <= _SHORT
+            and cost <= _LIGHT
+            and self._column.extent % self._panel == 0
+            and all(stride_of(offset, self._column) <= 1 for offset in offsets)
+        )
 
     def emit(self, emitter: Emitter, item: Index) -> None:
-        grid = [
-            *(variable.extent for variable in self._batch),
-            self._rows.count,
-            self._columns.count,
-        ]
-        *batch, row_block, column_block = unflatten(item, grid)
+        emitter = self._factors.emitter(emitter)
+        *batch, row_block, column_block = unflatten(item, self._grid)
         fixed = dict(zip(self._batch, batch, strict=True))
         rows = self._rows.axes(emitter, row_block)
         (columns,) = self._columns.axes(emitter, column_block)
-        scratch = len(self._kernel.buffers)
         column = Index.of(self._column) - columns.start
-        sums = Load(self.scratch_dtype, scratch, _local(rows) * self._pitch + column)
-        multiply = partial(self._multiply, emitter, fixed, rows, columns, sums)
+        sums = Load(self.scratch_dtype, self._scratch, _local(rows) * self._pitch + column)
+        ordered = sorted(rows, key=lambda axis: -stride_of(self._left, axis.variable))
+
+        def multiply(step: Index) -> None:
+            depth, lhs, rhs = self._depth.axes(emitter, step), self._lhs, self._rhs
+            if self._packs_left:
+                lhs = self._pack_left(emitter, fixed, ordered, depth)
+            if not self._pitch_right:
+                rhs = self._pack_right(emitter, fixed, columns, depth)
+            self._multiply(emitter, _Block(fixed, ordered, columns, depth, step, lhs, rhs, sums))
+
         emitter.loop(Index(self._depth.count), multiply)
-        done: dict[Element, Element] = {
-            self._computed: Apply(self._computed.dtype, ops.Cast(self._computed.dtype), (sums,))
-        }
-        stores = [
-            Store(s.buffer, s.offset, _replaced(s.element, done)) for s in self._kernel.stores
-        ]
-        emit_block(emitter, stores, [*rows, columns], fixed, self._lanes)
+        if not self._is_direct:
+            dtype = self._computed.dtype
+            done: dict[Element, Element] = {self._computed: Apply(dtype, ops.Cast(dtype), (sums,))}
+            stores = [
+                Store(s.buffer, s.offset, _replaced(s.element, done)) for s in self._kernel.stores
+            ]
+            emit_block(emitter, stores, [*rows, columns], fixed, self._lanes)
 
-    def _multiply(
-        self,
-        emitter: Emitter,
-        fixed: Bindings,
-        rows: list[Axis],
-        columns: Axis,
-        sums: Load,
-        step: Index,
-    ) -> None:
-        depth = self._depth.axes(emitter, step)
-        by_variable = {axis.variable: axis for axis in rows}
-        rows = [by_variable[v] for v in self._by_stride([*by_variable])]
-        lhs = self._pack(emitter, fixed, rows, depth) if self._packs else self._lhs
-        count = Index(1)
-        for axis in rows:
-            count = axis.count_ * count.constant if not count.terms else count * axis.longest
-        full, last = (_tiles(n, self._tallest) for n in (self._rows.size, self._rows.last_size))
-
-        def row(number: Index) -> Bindings:
-            within = unflatten(number, [axis.longest for axis in rows])
-            return {axis.variable: axis.start + i for axis, i in zip(rows, within, strict=True)}
-
-        def panel(number: Index) -> None:
-            first = Index()
-            for height in sorted({*full, *last}, reverse=True):
-                tiles = _choose(
-                    emitter, count, self._rows.size, full.get(height, 0), last.get(height, 0)
-                )
-
-                def tile(at: Index, first: Index = first, height: int = height) -> None:
-                    start = emitter.bind(
-                        emitter.index(first + at * height), self._rows.size - height + 1
-                    )
-                    places = [{**fixed, **row(start + i)} for i in range(height)]
-                    column = columns.start + number * self._panel
-                    self._tile(emitter, lhs, sums, places, column, depth, step)
-
-                emitter.loop(tiles, tile)
-                first += tiles * height
-
-        emitter.loop((columns.count_ + (self._panel - 1)) // self._panel, panel)
-
-    def _pack(self, emitter: Emitter, fixed: Bindings, rows: list[Axis], depth: list[Axis]) -> Load:
-        """Copies a block, keeping its contiguous side, at a pitch that spreads over cache sets."""
+    def _pack_left(
+        self, emitter: Emitter, fixed: Bindings, rows: list[Axis], depth: list[Axis]
+    ) -> Load:
+        """Keeps the block's contiguous side, at a pitch that spreads over cache sets."""
 
         def nearest(axes: list[Axis]) -> float:
-            strides = (stride_of(self._offset, a.variable) for a in axes if a.longest > 1)
+            strides = (stride_of(self._left, a.variable) for a in axes if a.longest > 1)
             return min(strides, default=math.inf)
 
         outer, inner = (depth, rows) if nearest(rows) < nearest(depth) else (rows, depth)
-        pitch = (-(-math.prod(axis.longest for axis in inner) // _LINE) | 1) * _LINE
-        offset = _local(outer) * pitch + _local(inner) + self._packed_at
-        source = self._lhs
-        if isinstance(source, Load):
-            source = Load(source.dtype, source.buffer, self._offset)
-        widened = Apply(self.scratch_dtype, ops.Cast(self.scratch_dtype), (source,))
-        scratch = len(self._kernel.buffers)
-        bindings = {**fixed, **({} if isinstance(source, Load) else self._merging)}
-        emit_block(
-            emitter, [Store(scratch, offset, widened)], [*outer, *inner], bindings, self._lanes
-        )
-        return Load(self.scratch_dtype, scratch, offset)
+        pitch = (-(-math.prod(axis.longest for axis in inner) // LINE) | 1) * LINE
+        offset = _local(outer) * pitch + _local(inner) + self._left_at
+        return self._pack(emitter, self._lhs, self._left, offset, [*outer, *inner], fixed)
 
-    def _tile(
+    def _pack_right(
+        self, emitter: Emitter, fixed: Bindings, columns: Axis, depth: list[Axis]
+    ) -> Load:
+        """The last panel's spare lanes keep what they held, and give sums that nothing reads."""
+        panel, lane = divmod(Index.of(self._column) - columns.start, self._panel)
+        rows = panel * (self._depth.size + 1) + _local(depth)
+        offset = rows * self._panel + lane + self._right_at
+        return self._pack(emitter, self._rhs, self._right, offset, [*depth, columns], fixed)
+
+    def _pack(
         self,
         emitter: Emitter,
-        lhs: Element,
-        sums: Load,
-        rows: Sequence[Bindings],
-        column: Index,
-        depth: Sequence[Axis],
-        step: Index,
+        source: Element,
+        read: Index,
+        written: Index,
+        axes: list[Axis],
+        fixed: Bindings,
+    ) -> Load:
+        if isinstance(source, Load):
+            source = Load(source.dtype, source.buffer, read)
+        else:
+            fixed = {**fixed, **self._merging}
+        widened = Apply(self.scratch_dtype, ops.Cast(self.scratch_dtype), (source,))
+        emit_block(
+            emitter, [Store(self._scratch, written, widened)], axes, fixed, self._lanes, read
+        )
+        return Load(self.scratch_dtype, self._scratch, written)
+
+    def _multiply(self, emitter: Emitter, block: _Block) -> None:
+        count = Index(1)
+        for axis in block.rows:
+            count = axis.count_ * count.constant if not count.terms else count * axis.longest
+        size, panels = self._rows.size, (block.columns.count_ + (self._panel - 1)) // self._panel
+        full, last = (tiles(n, self._tallest) for n in (size, self._rows.last_size))
+
+        def row(number: Index) -> Bindings:
+            within = unflatten(number, [axis.longest for axis in block.rows])
+            found = zip(block.rows, within, strict=True)
+            return {**block.fixed, **{axis.variable: axis.start + i for axis, i in found}}
+
+        def tile(panel: Index | None, first: Index, height: int, at: Index) -> None:
+            start = emitter.bind(emitter.index(first + at * height), size - height + 1)
+            places = [row(start + i) for i in range(height)]
+            if panel is None:
+                emitter.loop(panels, partial(self._tile, emitter, block, places))
+            else:
+                self._prefetch(emitter, block, panel, panels, start)
+                self._tile(emitter, block, places, panel)
+
+        def sweep(panel: Index | None) -> None:
+            first = Index()
+            for height in sorted({*full, *last}, reverse=True):
+                counts = Index(full.get(height, 0)), Index(last.get(height, 0))
+                number = emitter.choose(count, size, *counts)
+                emitter.loop(number, partial(tile, panel, first, height))
+                first += number * height
+
+        if self._keeps_right:  # so the results are written row by row
+            sweep(None)
+        else:
+            emitter.loop(panels, sweep)
+
+    def _prefetch(
+        self, emitter: Emitter, block: _Block, panel: Index, panels: Index, row: Index
     ) -> None:
-        lane = Variable(self._lanes)
+        """Each tile asks for its share of the next panel's part, which may be in main memory."""
+        rows, steps = self._rows.size, self._depth.size
+        if self._pitch_right != self._panel or rows <= 2 * self._tallest:
+            return
+        rhs = self._rhs
+        assert isinstance(rhs, Load)
+        corner = {**block.fixed, **{axis.variable: axis.start for axis in block.depth}}
+        here, beside = (
+            self._right.substitute({**corner, self._column: block.columns.start + at * self._panel})
+            for at in (Index(), panel + 1)
+        )
+        start = emitter.choose(panels - panel, 1, here + steps * self._panel, beside)
+        line = LINE * 4 // rhs.dtype.itemsize
+        share = -(-steps * self._panel // (rows * line))  # lines for each row
+        first = start + row * (share * line)
+        emitter.loop(
+            Index(share * self._tallest),
+            lambda i: emitter.prefetch(rhs.buffer, first + i * line),
+        )
+
+    def _tile(
+        self, emitter: Emitter, block: _Block, rows: Sequence[Bindings], panel: Index
+    ) -> None:
+        lane, column = Variable(self._lanes), block.columns.start + panel * self._panel
         columns = [
             {self._column: column + Index.of(lane) + start}
             for start in range(0, self._panel, self._lanes)
         ]
 
-        def at(*parts: Bindings) -> Vectors:
-            return Vectors(emitter, {v: i for part in parts for v, i in part.items()}, lane)
-
         def add_products(values: Bindings, totals: Sequence[Lanes]) -> list[Lanes]:
             k = resolved(self._merging, values)
-            right = [at(k, rows[0], each).value(self._rhs) for each in columns]
+            right = [
+                Vectors(emitter, {**k, **block.fixed, **c}, lane).value(block.rhs) for c in columns
+            ]
             old, new = iter(totals), []
             for row in rows:
-                left = at(k, row).value(lhs)
-                new += [left.multiply_add(vector, next(old)) for vector in right]
+                left = Vectors(emitter, {**k, **row}, lane).value(block.lhs)
+                new += [self._factors.multiply_add(left, x, next(old)) for x in right]
             return new
 
         zero = Lanes.constant(0, self.scratch_dtype, self._lanes)
-        totals = nest(emitter, depth, [zero] * (len(rows) * len(columns)), add_products, {})
+        totals = nest(emitter, block.depth, [zero] * (len(rows) * len(columns)), add_products, {})
+        points = [{**row, **each} for row in rows for each in columns]
+        if self._is_direct:
+            for point, total in zip(points, totals, strict=True):
+                given = {self._computed: total.cast(self._computed.dtype).cast(total.dtype)}
+                store_points(emitter, self._kernel.stores, [point], lane, [given])
+            return
 
         def write(adds: bool) -> None:
-            places = (at(row, each) for row in rows for each in columns)
-            for place, total in zip(places, totals, strict=True):
-                place.store(
-                    sums.buffer,
-                    sums.offset,
-                    total + place.value(sums) if adds else total,
-                    sums.dtype,
-                )
+            sums = block.sums
+            for point, total in zip(points, totals, strict=True):
+                place = Vectors(emitter, point, lane)
+                total = total + place.value(sums) if adds else total
+                place.store(sums.buffer, sums.offset, total, sums.dtype)
 
-        if not step.terms:
+        if not block.step.terms:
             write(adds=False)
             return
-        is_later = arith.cmpi(arith.CmpIPredicate.ne, emitter.index(step), emitter.index(0))
-        branch = scf.IfOp(is_later, has_else=True)
-        for block, adds in ((branch.then_block, True), (branch.else_block, False)):
-            with emitter.inside(block):
+        branch = scf.IfOp(emitter.holds(Within(block.step, 1)), has_else=True)
+        for body, adds in ((branch.then_block, False), (branch.else_block, True)):
+            with emitter.inside(body):
                 write(adds)
                 scf.YieldOp([])
-
-
-def _choose(emitter: Emitter, index: Index, value: int, if_equal: int, otherwise: int) -> Index:
-    if if_equal == otherwise:
-        return Index(if_equal)
-    is_equal = arith.cmpi(arith.CmpIPredicate.eq, emitter.index(index), emitter.index(value))
-    chosen = arith.select(is_equal, emitter.index(if_equal), emitter.index(otherwise))
-    return emitter.bind(chosen, max(if_equal, otherwise) + 1)

@@ -10,21 +10,31 @@ from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import vector
 from sporec_dialects.op import Monoid, Reduction
 from sporec_dialects.tensors import F32, compute_dtype
-from sporec_passes.kernel import Kernel, indices_in, indices_of, offsets_in, walk
+from sporec_passes.kernel import Kernel, indices_in, offsets_in, walk
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
 from sporec_passes.targets.cpu.loops import (
     Axis,
     Blocking,
-    emit_stores,
     merged,
     nest,
     resolved,
     stride_of,
     vector_cost,
 )
+from sporec_passes.targets.cpu.stores import Step, emit_stores, step_for
 
-ITEM_ELEMENTS = 8192  # enough work to be worth handing to a thread
+ITEM_ELEMENTS = 8192  # of a cheap op: enough work to be worth handing to a thread
+_CHEAP = 4  # instructions for each of those
+_MOST_ITEMS = 512  # more would only add to the cost of finding a block
+_CHAINS = 8  # independent sums, which hide the latency of a multiply-add
+_TAPS, _MOST_UNROLLED = 7, 600  # the longest inner loop, and the elements, that are written out
+_SQUARE = 64  # the side of a transposed block, whose rows then fill some cache lines
+_FEW_POINTS = 1024  # too few to repay compiling more code
+
+
+def _cost(elements: Sequence[Element]) -> int:
+    return sum(x.op.cost if isinstance(x, Apply) else 1 for x in walk(elements))
 
 
 class PointwiseSchedule:
@@ -32,100 +42,141 @@ class PointwiseSchedule:
     scratch_dtype = F32
 
     def __init__(self, kernel: Kernel, target: Target) -> None:
-        self._kernel = kernel
-        self._terms: dict[Element, tuple[Monoid, Element]] = {}
-        inner: list[Variable] = []
-        for value, computed in kernel.computed.items():
-            op, (x,) = value.op, value.operands
-            assert isinstance(op, Reduction)
-            inner = inner or [Variable(extent) for extent in op.extents(x.type)]
-            term = op.term(kernel.read, indices_of(kernel.axes), indices_of(inner), x)
-            self._terms[computed] = op.combiner, term
-        terms = [term for _, term in self._terms.values()]
-        elements = [*terms, *(store.element for store in kernel.stores)]
-        written = [store.offset for store in kernel.stores]
-        indices = [*written, *indices_in(elements)]
-        self._outer, outer_merging = merged([*map(Axis.whole, kernel.axes)], indices)
-        read = offsets_in(terms)
-        inner.sort(key=lambda variable: -sum(stride_of(offset, variable) for offset in read))
-        self._inner, inner_merging = merged([*map(Axis.whole, inner)], indices)
-        self._merging = {**outer_merging, **inner_merging}
+        self._computed, self._terms = list(kernel.computed.values()), kernel.terms
+        self._combiners = [x.op.combiner for x in kernel.computed if isinstance(x.op, Reduction)]
+        variables, self._stores = kernel.axes, kernel.stores
+        if not self._terms and math.prod(v.extent for v in variables) >= _FEW_POINTS:
+            unrolled = kernel.unrolled(parts) if (parts := kernel.parts()) else None
+            if unrolled and len([*walk(x.element for x in unrolled[1])]) <= _MOST_UNROLLED:
+                variables, self._stores = unrolled
+        stored = [store.element for store in self._stores]
+        elements = [*self._terms, *stored]
+        indices = [*(store.offset for store in self._stores), *indices_in(elements)]
+        self._outer, self._outer_merging = merged([*map(Axis.whole, variables)], indices)
+        read = offsets_in(self._terms)
+        inner = sorted(kernel.inner, key=lambda v: -sum(stride_of(offset, v) for offset in read))
+        self._inner, self._inner_merging = merged([*map(Axis.whole, inner)], indices)
 
-        # Vectors run along a kept axis, or along a reduced one if that reads memory better.
-        depth = math.prod(variable.extent for variable in inner)
-        self._width = min(target.lanes(element.dtype) for element in elements)
-        hot = [
-            o.substitute(self._merging)
-            for o in (read if depth > 1 else [*written, *offsets_in(elements)])
-        ]
-        candidates = [*reversed(self._outer), *(axis for axis in self._inner if axis.longest)]
-        best = min(candidates, key=lambda a: vector_cost(a, hot, self._width), default=None)
-        self._along = best.variable if best else None
-        if best and depth > 1 and all(stride_of(offset, best.variable) <= 1 for offset in hot):
-            self._width *= 4 if len(terms) == 1 else 2  # independent sums hide the adder's latency
-        elif any(isinstance(x, Apply) and x.op == ops.RandomBits() for x in walk(elements)):
-            self._width *= 4  # each of its instructions waits for the one before
-        self._blocking = Blocking.of_size(
-            [axis.variable for axis in self._outer],
-            max(ITEM_ELEMENTS // max(depth, 1), 1),
-            {self._along: self._width} if self._along else {},
+        depth, width = (
+            math.prod(v.extent for v in inner),
+            min(target.lanes(x.dtype) for x in elements),
         )
+        if self._terms:
+            merging = {**self._outer_merging, **self._inner_merging}
+            self._step = self._reduction_step([o.substitute(merging) for o in read], width)
+        elif any(isinstance(x, Apply) and x.op == ops.RandomBits() for x in walk(elements)):
+            # Each of its instructions waits for the one before.
+            self._step = Step(
+                step_for(self._stores, self._outer, self._outer_merging, width).along, 4 * width
+            )
+        else:
+            self._step = step_for(self._stores, self._outer, self._outer_merging, width)
+
+        along, width, across, height = self._step
+        units = {along: width, across: height}
+        if across and not self._terms:
+            units = dict.fromkeys(units, _SQUARE)
+        cost = max(depth * _cost(self._terms) + _cost(stored) + len(stored), _CHEAP)
+        outer = [axis.variable for axis in self._outer]
+        size = max(
+            ITEM_ELEMENTS * _CHEAP // cost, math.prod(v.extent for v in outer) // _MOST_ITEMS
+        )
+        self._blocking = Blocking.of_size(outer, size, {v: n for v, n in units.items() if v})
         self.items = self._blocking.count
 
+    def _reduction_step(self, read: Sequence[Index], width: int) -> Step:
+        """Vectors run along a kept axis, or along a reduced one if that reads memory better."""
+        candidates = [*reversed(self._outer), *(axis for axis in self._inner if axis.longest)]
+        best = min(candidates, key=lambda axis: vector_cost(axis, read, width), default=None)
+        if best is None:
+            return Step(None, width)
+        if not self._inner or any(stride_of(offset, best.variable) > 1 for offset in read):
+            return Step(best.variable, width)
+        written = [store.offset.substitute(self._outer_merging) for store in self._stores]
+        far = [offset for offset in written if stride_of(offset, best.variable) > 1]
+        for axis in self._outer if best in self._outer and len(self._terms) == 1 else ():
+            if axis.longest >= width and any(stride_of(o, axis.variable) == 1 for o in far):
+                return Step(best.variable, width, axis.variable, width)
+        chains = max(_CHAINS // len(self._terms), 2)
+        # Neighbours along an axis that some load ignores can share that load.
+        moving = [o for o in read if any(stride_of(o, axis.variable) for axis in self._inner)]
+        for axis in reversed(self._outer):
+            if axis is not best and any(stride_of(o, axis.variable) == 0 for o in moving):
+                heights = range(min(chains, axis.longest), chains // 2 - 1, -1)
+                height = next((n for n in heights if axis.longest % n == 0), chains // 2)
+                height = min(height, axis.longest)
+                return Step(best.variable, width * min(chains // height, 4), axis.variable, height)
+        return Step(best.variable, width * (chains // 2 if chains > 2 else 2))
+
     def emit(self, emitter: Emitter, item: Index) -> None:
-        axes = self._blocking.axes(emitter, item)
-        along = next((axis for axis in axes if axis.variable is self._along), None)
-        if along and along.longest == 1:
-            along = None
+        def supply(points: Sequence[Bindings], lane: Variable) -> list[dict[Element, Lanes]]:
+            totals = iter(self._reduce(emitter, points, lane))
+            return [
+                {x: next(totals).cast(x.dtype).cast(compute_dtype(x.dtype)) for x in self._computed}
+                for _ in points
+            ]
 
-        def supply(values: Bindings, lane: Variable) -> dict[Element, Lanes]:
-            totals = self._reduce(emitter, values, lane) if self._terms else []
-            return {
-                element: total.cast(element.dtype).cast(total.dtype)
-                for element, total in zip(self._terms, totals, strict=True)
-            }
+        axes, supplier = self._blocking.axes(emitter, item), supply if self._terms else None
+        emit_stores(emitter, self._stores, axes, self._outer_merging, self._step, supplier)
 
-        stores = self._kernel.stores
-        outer = {v: i for v, i in self._merging.items() if v in self._kernel.axes}
-        emit_stores(emitter, stores, axes, outer, supply, along=along, width=self._width)
-
-    def _reduce(self, emitter: Emitter, values: Bindings, lane: Variable) -> Sequence[Lanes]:
-        along = next((axis for axis in self._inner if axis.variable is self._along), None)
+    def _reduce(
+        self, emitter: Emitter, points: Sequence[Bindings], lane: Variable
+    ) -> Sequence[Lanes]:
+        """Each reduction's total at each point."""
+        along = next((axis for axis in self._inner if axis.variable is self._step.along), None)
         if along is None:
-            return self._accumulate(emitter, self._inner, values, lane)
-        others = [axis for axis in self._inner if axis is not along]
-        whole, rest = divmod(along.longest, self._width)
+            return self._accumulate(emitter, self._inner, points, lane, {})
+        others, width = [axis for axis in self._inner if axis is not along], self._step.width
+        whole, rest = divmod(along.longest, width)
         parts = []
-        for start, count, width in ((0, whole, self._width), (whole * self._width, 1, rest)):
-            if count and width:
-                step, lanes = Variable(count), Variable(width)
-                index = Index.of(step) * width + Index.of(lanes) + start
+        for start, count, size in ((0, whole, width), (whole * width, 1, rest)):
+            if count and size:
+                step, lanes = Variable(count), Variable(size)
+                stepping = {along.variable: Index.of(step) * size + Index.of(lanes) + start}
                 axes = [*others, Axis.whole(step)]
-                parts.append(
-                    self._accumulate(emitter, axes, values, lanes, {along.variable: index})
-                )
-        combiners = [combiner for combiner, _ in self._terms.values()]
-        return [_across(c, vectors) for c, *vectors in zip(combiners, *parts, strict=True)]
+                parts.append(self._accumulate(emitter, axes, points, lanes, stepping))
+        totals = zip(self._combiners * len(points), *parts, strict=True)
+        return [_across(combiner, vectors) for combiner, *vectors in totals]
 
     def _accumulate(
         self,
         emitter: Emitter,
         axes: Sequence[Axis],
-        values: Bindings,
+        points: Sequence[Bindings],
         lane: Variable,
-        stepping: Bindings | None = None,
+        stepping: Bindings,
     ) -> Sequence[Lanes]:
-        def step(inner: Bindings, totals: Sequence[Lanes]) -> list[Lanes]:
-            bound = {**resolved(self._merging, resolved(stepping or {}, inner)), **values}
-            vectors = Vectors(emitter, bound, lane)
-            return [
-                _combine(vectors, combiner, total, term)
-                for (combiner, term), total in zip(self._terms.values(), totals, strict=True)
-            ]
+        """A short last axis is written out, so that overlapping windows share their loads."""
+        taps: list[Bindings] = [{}]
+        size = len([*walk(self._terms)]) * len(points)
+        if (
+            axes
+            and 0 < axes[-1].longest <= min(_TAPS, _MOST_UNROLLED // 4 // size)
+            and not stepping
+        ):
+            *axes, last = axes
+            taps = [{last.variable: Index(i)} for i in range(last.longest)]
 
-        dtypes = [(c, compute_dtype(term.dtype)) for c, term in self._terms.values()]
-        initial = [Lanes.constant(c.identity(dtype), dtype, lane.extent) for c, dtype in dtypes]
-        return nest(emitter, axes, initial, step, {})
+        def step(inner: Bindings, totals: Sequence[Lanes]) -> list[Lanes]:
+            bound = [
+                resolved(self._inner_merging, resolved(stepping, {**inner, **t})) for t in taps
+            ]
+            old, new = iter(totals), []
+            for point in points:
+                rows = [Vectors(emitter, {**values, **point}, lane) for values in bound]
+                for combiner, term in zip(self._combiners, self._terms, strict=True):
+                    total = next(old)
+                    for row in rows:
+                        total = _combine(row, combiner, total, term)
+                    new.append(total)
+            return new
+
+        dtypes = [compute_dtype(term.dtype) for term in self._terms]
+        initial = [
+            Lanes.constant(combiner.identity(dtype), dtype, lane.extent)
+            for combiner, dtype in zip(self._combiners, dtypes, strict=True)
+        ]
+        return nest(emitter, axes, initial * len(points), step, {})
 
 
 def _combine(vectors: Vectors, combiner: Monoid, total: Lanes, term: Element) -> Lanes:

@@ -3,59 +3,156 @@
 import math
 
 from sporec_dialects import Function, Node, Value, ops
+from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.ops.views import pad
-from sporec_dialects.tensors import DType, compute_dtype
-from sporec_passes.layout import rewritten
+from sporec_dialects.tensors import BF16, compute_dtype
+from sporec_passes.layout import arrangements, is_one_run, minor_axis, rewritten, viewed_axis
+from sporec_passes.steadiness import steady_values
 from sporec_passes.target import Target
+from sporec_passes.targets.cpu.tiling import COPY, TRANSPOSE, panel_width, step_cycles, tile_rows
 
-_NARROW = 4  # columns, below which a register tile would be mostly empty
+_NARROW = 4  # rows or columns, below which a register tile would be mostly empty
+_MANY_ROWS = 384  # for which threads would pack the right operand too often
+_GATHER = 8  # cycles to pack an element that takes divisions to find
+_DEPTH_PARTS, _SHORTEST_PART = 16, 256
 _CHUNK_ELEMENTS, _FEWEST_ROWS = 16384, 32
 
 
-def panel_width(columns: int, dtype: DType, target: Target) -> int:
-    """The columns of a register tile: as many vectors as leave room for six rows."""
-    lanes = target.lanes(dtype)
-    vectors = -(-columns // lanes)
-    panels = -(-vectors // (target.registers // 8))
-    return lanes * -(-vectors // panels)
-
-
 def pack_matmuls(function: Function, target: Target) -> Function:
+    steady, arranged = steady_values(function), arrangements(function)
+
     def rule(node: Node, operands: list[Value]) -> Value:
-        if not isinstance(node.op, ops.MatMul):
-            return node.op(*operands)
+        op = node.op
+        if isinstance(op, ops.Windows) and isinstance(operands[0].op, ops.Pad | ops.Afresh):
+            return op(_stored_with_border(operands[0]))
+        if not isinstance(op, ops.MatMul):
+            return op(*operands)
         lhs, rhs = operands
-        batch, rows, depth, columns = node.op.shapes(lhs.shape, rhs.shape)
+        is_lhs_steady, is_rhs_steady = (x in steady for x in node.operands)
         if not lhs.type.size:
             return node.result.like(0)
-        count = math.prod(columns)
-        rhs = rhs.reshape(*batch, *depth, count)
-        if count < _NARROW or math.prod(depth) == 1:
-            return _as_reduction(node.op, lhs, rhs).reshape(*node.result.shape)
-        # The matmul reads its right operand through views of panels: [*batch, panel, *depth, lane].
-        width = panel_width(count, lhs.dtype, target)
-        panels, outer = -(-count // width), len(batch) + len(depth)
-        padded = pad(rhs, (0,) * (outer + 1), (0,) * outer + (panels * width - count,))
-        split = padded.reshape(*batch, *depth, panels, width)
-        order = ops.Transpose((*range(len(batch)), outer, *range(len(batch), outer), outer + 1))
-        packed = ops.Materialize()(order(split))
-        whole = order.inverse(split.type)(packed).reshape(*padded.shape)
-        rhs = ops.Slice((0,) * (outer + 1), (1,) * (outer + 1), rhs.shape)(whole)
-        return node.op(lhs, rhs).reshape(*batch, *rows, *columns)
+        batch, rows, _, columns = map(len, op.shapes(lhs.shape, rhs.shape))
+        minor = minor_axis(arranged.get(node.result, node.result), node.result)
+        left, right = _swapped(rhs, batch, op.depth), _swapped(lhs, batch, rows)
+        plain = _cycles(op, lhs, rhs, is_rhs_steady, minor in range(batch, batch + rows), target)
+        swapped = _cycles(op, left, right, is_lhs_steady, minor >= batch + rows, target)
+        if swapped < plain and not is_rhs_steady:
+            return _swapped(_product(op, left, right, is_lhs_steady, target), batch, columns)
+        return _product(op, lhs, rhs, is_rhs_steady, target)
 
-    return rewritten(function, rule)
+    return rewritten(function, rule, only_with=ops.MatMul | ops.Windows)
 
 
-def _as_reduction(op: ops.MatMul, lhs: Value, rhs: Value) -> Value:
+def _stored_with_border(x: Value) -> Value:
+    """So that the kernel which makes the image may write it into its padding."""
+    if isinstance(x.op, ops.Afresh):
+        return x.op(_stored_with_border(*x.operands))
+    return ops.Materialize()(x) if isinstance(x.op, ops.Pad) else x
+
+
+def _swapped(x: Value, batch: int, first: int) -> Value:
+    """Moves the `first` axes behind the batch to the end."""
+    axes = range(x.type.rank)
+    return x.transpose(*axes[:batch], *axes[batch + first :], *axes[batch : batch + first])
+
+
+def _cycles(
+    op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool, is_transposed: bool, target: Target
+) -> float:
+    """For one matrix of the batch, given whether its result is then transposed."""
+    shapes = op.shapes(lhs.shape, rhs.shape)
+    _, rows, depth, columns = map(math.prod, shapes)
+    turning = rows * columns * TRANSPOSE * is_transposed
+    if _is_narrow(op, lhs, rhs):
+        return rows * depth * (columns / target.lanes(lhs.dtype) + 0.1) + turning
+    width = panel_width(columns, lhs.dtype, target)
+    height = min(tile_rows(width, lhs.dtype, target), rows)
+    step = step_cycles(height, width // target.lanes(lhs.dtype)) * rows / height
+    cycles = depth * -(-columns // width) * step + turning
+    if viewed_axis(lhs) < len(shapes.batch + shapes.rows):
+        cycles += rows * depth * COPY
+    if not is_steady:
+        first = op.batch + op.depth
+        packing = COPY if viewed_axis(rhs) >= first else TRANSPOSE
+        cycles += depth * columns * (packing if is_one_run(rhs, first) else _GATHER)
+    return cycles
+
+
+def _is_narrow(op: ops.MatMul, lhs: Value, rhs: Value) -> bool:
+    """Whether a tile would be mostly empty, and another axis can fill the vectors of a sum."""
+    batch, _, depth, columns = op.shapes(lhs.shape, rhs.shape)
+    count, nearest = math.prod(columns), viewed_axis(lhs)
+    is_long = lhs.type.rank > 0 and lhs.shape[nearest] >= (8 if nearest < len(batch) else 32)
+    return count == 1 or math.prod(depth) == 1 or (count < _NARROW and is_long)
+
+
+def _product(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool, target: Target) -> Value:
+    batch, rows, depth, columns = op.shapes(lhs.shape, rhs.shape)
+    count, shape = math.prod(columns), batch + rows + columns
+    rhs = rhs.reshape(*batch, *depth, count)
+    if _is_narrow(op, lhs, rhs):
+        return _as_reduction(op, lhs, rhs, is_steady).reshape(*shape)
+    is_transformed = isinstance(rhs.op, ops.Mix) and op.depth == 1  # and so stored for this alone
+    if is_steady or is_transformed or math.prod(rows) > _MANY_ROWS:
+        return op(lhs, _in_panels(rhs, op.batch, target)).reshape(*shape)
+    return _by_parts(op, lhs, rhs).reshape(*shape)
+
+
+def _in_panels(rhs: Value, batch: int, target: Target) -> Value:
+    """The same elements, as views of [*batch, panel, *depth, lane], or of pairs in each lane."""
+    *leading, count = rhs.shape
+    width, outer = panel_width(count, rhs.dtype, target), len(leading)
+    panels = -(-count // width)
+    padded = pad(rhs, (0,) * (outer + 1), (0,) * outer + (panels * width - count,))
+    if target.multiplies_pairs and rhs.dtype == BF16 and leading[-1] % 2 == 0:
+        split = padded.reshape(*leading[:-1], leading[-1] // 2, 2, panels, width)
+        order = ops.Transpose((*range(batch), outer + 1, *range(batch, outer), outer + 2, outer))
+    else:
+        split = padded.reshape(*leading, panels, width)
+        order = ops.Transpose((*range(batch), outer, *range(batch, outer), outer + 1))
+    packed = ops.Materialize()(order(split))
+    whole = order.inverse(split.type)(packed).reshape(*padded.shape)
+    return ops.Slice((0,) * (outer + 1), (1,) * (outer + 1), rhs.shape)(whole)
+
+
+def _by_parts(op: ops.MatMul, lhs: Value, rhs: Value) -> Value:
+    """Cuts a long depth into parts if the result is small, so that threads share the reading."""
+    batch, rows, depth, columns = op.shapes(lhs.shape, rhs.shape)
+    m, k, n = map(math.prod, (rows, depth, columns))
+    most = min(_DEPTH_PARTS, k // _SHORTEST_PART, k * (m + n) // (8 * m * n))
+    whole = next((at for at in range(op.depth) if math.prod(depth[: at + 1]) > most), 0)
+    outer = math.prod(depth[:whole])
+    inner = (
+        next((c for c in range(most // outer, 0, -1) if depth[whole] % c == 0), 1) if depth else 1
+    )
+    if outer * inner < 4 or lhs.dtype != compute_dtype(lhs.dtype):
+        return op(lhs, rhs)
+    parts = (*depth[:whole], inner, depth[whole] // inner, *depth[whole + 1 :])
+    lhs, rhs = lhs.reshape(*batch, *rows, *parts), rhs.reshape(*batch, *parts, *columns)
+    axes = range(op.batch, op.batch + whole + 1)
+    for axis in axes:
+        lhs = with_axis_moved(lhs, axis + len(rows), axis)
+    return ops.MatMul(axes.stop, op.depth - whole)(lhs, rhs).sum(axes)
+
+
+def _as_reduction(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool) -> Value:
     """A product and a sum, with the batch last: in a depthwise convolution it is the channels."""
     batch, rows, depth, columns = op.shapes(lhs.shape, rhs.shape)
     b, m, k = len(batch), len(rows), len(depth)
     shape, wide = depth + rows + batch + columns, compute_dtype(lhs.dtype)
     left = lhs.transpose(*range(b + m, b + m + k), *range(b, b + m), *range(b))
     right = rhs.transpose(*range(b, b + k), *range(b), b + k)
+    is_along_batch = math.prod(batch) > 1 and viewed_axis(lhs) < b
+    if is_along_batch and math.prod(rows) >= _NARROW and (is_steady or viewed_axis(rhs) >= b):
+        right = ops.Materialize()(right)
     left = left.broadcast(range(k + m + b), shape).cast(wide)
     right = right.broadcast([*range(k), *range(k + m, len(shape))], shape).cast(wide)
-    total = (left * right).sum(range(k)).cast(lhs.dtype)
+    if viewed_axis(lhs) >= b + m and math.prod(shape[k:]) >= _FEWEST_ROWS:
+        # Each sum reads one run of memory, so there is nothing for `split_reductions` to gain.
+        terms = _swapped(left, 0, k) * _swapped(right, 0, k)
+        total = terms.sum(range(len(shape) - k, len(shape))).cast(lhs.dtype)
+    else:
+        total = (left * right).sum(range(k)).cast(lhs.dtype)
     return total.transpose(*range(m, m + b), *range(m), m + b)
 
 
@@ -71,9 +168,17 @@ def split_reductions(function: Function) -> Function:
         ideal = max(_CHUNK_ELEMENTS // math.prod(kept), _FEWEST_ROWS)
         if count < 4 * ideal:
             return op(x)
+        wide, sizes = x.cast(compute_dtype(x.dtype)), op.extents(x.type)
+        # Chunks that keep to the axes need no division to find their elements.
+        at = max(axis for axis in op.axes if math.prod(sizes[axis:]) >= ideal)
+        least = -(-ideal // math.prod(sizes[at + 1 :]))
+        if part := next((n for n in range(least, 4 * least) if sizes[at] % n == 0), None):
+            cut = wide.reshape(*sizes[:at], sizes[at] // part, part, *x.shape[at + 1 :])
+            partial = ops.Reduce(op.kind, tuple(range(at + 1, len(sizes) + 1)))(cut)
+            return ops.Reduce(op.kind, tuple(range(at + 1)))(partial).cast(x.dtype)
         rows = next((n for n in range(ideal, 2 * ideal) if count % n == 0), ideal)
         chunks, none = -(-count // rows), (0,) * len(kept)
-        flat = x.cast(compute_dtype(x.dtype)).reshape(count, *kept)
+        flat = wide.reshape(count, *kept)
         flat = pad(
             flat, (0, *none), (chunks * rows - count, *none), op.combiner.identity(flat.dtype)
         )

@@ -1,0 +1,50 @@
+"""A kernel that runs several others, one tile of each after another.
+
+Its function is theirs, joined. An `ms.stage` marks each of their results.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sporec_dialects import Function, Value, ops
+from sporec_dialects.graph import closed, nodes_behind
+from sporec_dialects.index import Variable
+from sporec_passes.kernel import Kernel, Window
+
+
+class Stage(NamedTuple):
+    kernel: Kernel
+    values: Sequence[Value]  # that its buffers hold
+
+
+def is_staged(function: Function) -> bool:
+    return isinstance(function.results[0].op, ops.Stage)
+
+
+def stages_of(function: Function) -> tuple[list[Variable], list[Stage]]:
+    """The digits of a tile's number, and the stages. Only tiles of the inner values are kept."""
+    marked: dict[ops.Stage, list[Value]] = {}
+    for node in function.nodes():
+        if isinstance(node.op, ops.Stage):
+            marked.setdefault(node.op, []).append(node.result)
+    grid = [Variable(size) for size in next(iter(marked)).sizes]
+    windows: dict[Value, Window] = {}
+    stages = []
+    for op in sorted(marked, key=lambda op: op.number):
+        outputs = [value.operands[0] for value in marked[op]]
+        nodes = nodes_behind(outputs, lambda value: isinstance(value.op, ops.Stage))
+        inside = set(nodes)
+        inputs = [*dict.fromkeys(x for n in nodes for x in n.operands if x.node not in inside)]
+        body, digits = (
+            closed("stage", inputs, nodes, outputs),
+            list(zip(grid, op.axes, strict=True)),
+        )
+        for at, value in enumerate(marked[op], len(inputs)):
+            if value not in function.results:
+                windows[value] = [
+                    (s, digit.extent) for digit, s in Kernel(body, digits).tile_of(at)
+                ]
+        values = [*inputs, *marked[op]]
+        own = {at: windows[value] for at, value in enumerate(values) if value in windows}
+        stages.append(Stage(Kernel(body, digits, own), values))
+    return grid, stages

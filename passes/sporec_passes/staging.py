@@ -1,0 +1,342 @@
+"""Joins launches into kernels that run a tile of each in turn, while the data is in cache.
+
+Attention, softmax, the norms and Winograd's three steps each become one kernel in this way.
+
+A tile is numbered by digits, which are prime factors of the kernels' axes. A digit suits a chain
+if every kernel reads, with one value of it, only what the others wrote with that same value.
+"""
+
+import functools
+import graphlib
+import heapq
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from sporec_dialects import Function, Node, Value, ops
+from sporec_dialects.elements import Load
+from sporec_dialects.index import Index
+from sporec_dialects.op import AlongAxis, Region
+from sporec_dialects.ops.calls import Symbol
+from sporec_passes.kernel import Kernel, walk
+from sporec_passes.known_kernels import Structure
+from sporec_passes.target import Target
+
+_FEWEST_TILES, _ENOUGH_TILES = 12, 24  # whatever the threads, so that results do not depend on them
+_LARGEST_TILE = 8  # times the size of L2
+_FEWEST_ROWS = 32  # of a matmul's tile
+_LONGEST, _FARTHEST = 12, 200  # stages, and launches between them, to bound compile time
+_RUN, _MATMUL_RUN = 256, 32  # neighbouring elements that a tile leaves together in a large buffer
+
+
+class _Place(NamedTuple):
+    """A digit within a kernel's axis: one step of it is `unit` steps of that axis."""
+
+    axis: int
+    unit: int
+
+
+class _Digit(NamedTuple):
+    size: int
+    places: Mapping[Node, _Place]
+
+
+class _Accesses:
+    """How each axis of a kernel moves through its buffers."""
+
+    def __init__(self, function: Function) -> None:
+        self._kernel = kernel = Kernel(function)
+        self.extents = [axis.extent for axis in kernel.axes]
+        self._offsets: dict[int, list[Index]] = {at: [] for at in range(len(kernel.buffers))}
+        for x in [*kernel.stores, *walk([*kernel.terms, *(x.element for x in kernel.stores)])]:
+            if isinstance(x, Load) or x in kernel.stores:
+                self._offsets[x.buffer].append(x.offset)
+        matmul = next((x.op for x in kernel.computed if isinstance(x.op, ops.MatMul)), None)
+        self.rows = range(matmul.batch, len(kernel.axes) - 1) if matmul else range(0)
+        self._run, unrolled = _MATMUL_RUN if matmul else _RUN, kernel.parts()
+        free = kernel.axes[:-1] if matmul else kernel.axes
+        self.free = [at for at, axis in enumerate(free) if axis.extent > 1 and axis not in unrolled]
+        self.stride = functools.cache(self._stride)
+
+    def _stride(self, buffer: int, axis: int) -> int | None:
+        """None unless the axis is a digit of every offset, into which nothing else carries."""
+        variable, offsets = self._kernel.axes[axis], self._offsets[buffer]
+        stride = offsets[0].stride(variable) if offsets else None
+        if (
+            not stride
+            or stride < 0
+            or self._kernel.buffers[buffer].size % (stride * variable.extent)
+        ):
+            return None
+        if any(x.buffer == buffer and x.pads(stride) for x in self._kernel.borders):
+            return None
+        digits = (offset % (stride * variable.extent) // stride for offset in offsets)
+        return stride if all(digit == Index.of(variable) for digit in digits) else None
+
+    def keeps_runs(self, place: _Place) -> bool:
+        largest, variable = max(x.size for x in self._kernel.buffers), self._kernel.axes[place.axis]
+        return not any(
+            0 < abs(offset.stride(variable) or 0) * place.unit < self._run
+            for buffer, offsets in self._offsets.items()
+            if self._kernel.buffers[buffer].size >= max(largest // 8, 16 * _RUN)
+            for offset in offsets
+        )
+
+
+@dataclass(eq=False)
+class _Chain:
+    launches: list[Node]
+    digits: list[_Digit]
+
+    def shared_bytes(self) -> int:
+        """Of the values that several stages touch."""
+        seen, shared = set[Value](), set[Value]()
+        for node in self.launches:
+            touched = {*node.operands, *node.results}
+            shared |= seen & touched
+            seen |= touched
+        return sum(value.type.nbytes for value in shared)
+
+
+def staged(
+    function: Function, kernels: Sequence[Function], target: Target
+) -> tuple[Function, list[Function]]:
+    """Takes and gives a function of launches, and its kernels."""
+    stager = _Stager(function.name, kernels, target)
+    function = stager.body(function.map_bodies(stager.body))
+    launched = set(_callees(function))
+    return function, [kernel for name, kernel in stager.kernels.items() if name in launched]
+
+
+def _callees(function: Function) -> Iterator[str]:
+    for node in function.nodes():
+        if isinstance(node.op, ops.Launch):
+            yield node.op.callee
+        for body in node.op.bodies if isinstance(node.op, Region) else ():
+            yield from _callees(body)
+
+
+def _primes(number: int) -> Iterator[int]:
+    for factor in range(2, min(math.isqrt(number), 1000) + 1):
+        while number % factor == 0:
+            number //= factor
+            yield factor
+    if number > 1:
+        yield number
+
+
+class _Stager:
+    def __init__(self, name: str, kernels: Sequence[Function], target: Target) -> None:
+        self.kernels = {kernel.name: kernel for kernel in kernels}
+        self._name, self._cache = name, target.l2_bytes
+        self._joined: dict[Structure, Function] = {}
+        self._accesses = functools.cache(lambda name: _Accesses(self.kernels[name]))
+        self._can_be_staged = functools.cache(lambda name: _can_be_staged(self.kernels[name]))
+
+    def _of(self, node: Node) -> _Accesses:
+        assert isinstance(node.op, ops.Launch)
+        return self._accesses(node.op.callee)
+
+    def body(self, function: Function) -> Function:
+        nodes = function.nodes()
+        updates = {function.results[at] for at in function.updates}
+        chains: dict[Node, _Chain] = {}
+        order = _Order(nodes)
+        for node in nodes:
+            op = node.op
+            if not isinstance(op, ops.Launch) or op.setup or op.in_place:
+                continue
+            if not updates.isdisjoint(node.results) or not self._can_be_staged(op.callee):
+                continue
+            makers = [x.node for x in node.operands if x.node in chains]
+            if (
+                not makers
+                and sum(x.type.nbytes for x in (*node.operands, *node.results)) < self._cache // 2
+            ):
+                continue
+            chains[node] = _Chain([node], [])
+            for maker in sorted(set(makers), key=lambda maker: -maker.serial):
+                other, own = chains[maker], chains[node]
+                union = other is not own and self._union(other, own, node)
+                if union and order.can_join(other.launches, own.launches):
+                    order.join(union.launches)
+                    chains |= dict.fromkeys(union.launches, union)
+        joined = [
+            chain
+            for chain in dict.fromkeys(chains.values())
+            if len(chain.launches) > 1 and chain.shared_bytes() >= self._cache // 2
+        ]
+        return self._rebuilt(function, nodes, joined) if joined else function
+
+    def _digits(self, chain: _Chain) -> list[_Digit]:
+        if len(chain.launches) > 1:
+            return chain.digits
+        (node,), digits = chain.launches, []
+        for axis in self._of(node).free:
+            unit = self._of(node).extents[axis]
+            for size in _primes(unit):
+                unit //= size
+                if self._of(node).keeps_runs(place := _Place(axis, unit)):
+                    digits.append(_Digit(size, {node: place}))
+        return digits
+
+    def _stride(self, node: Node, value: Value, place: _Place) -> int | None:
+        stride = self._of(node).stride([*node.operands, *node.results].index(value), place.axis)
+        return stride and stride * place.unit
+
+    def _extended(self, digit: _Digit, reader: Node) -> _Digit | None:
+        """The digit with a place in a launch that reads what the chain wrote."""
+        value = next(x for x in reader.operands if x.node in digit.places)
+        assert value.node
+        stride, accesses = (
+            self._stride(value.node, value, digit.places[value.node]),
+            self._of(reader),
+        )
+        for axis in accesses.free if stride else ():
+            own = self._stride(reader, value, _Place(axis, 1))
+            if (
+                stride
+                and own
+                and stride % own == own * accesses.extents[axis] % (stride * digit.size) == 0
+            ):
+                place = _Place(axis, stride // own)
+                return (
+                    _Digit(digit.size, {**digit.places, reader: place})
+                    if accesses.keeps_runs(place)
+                    else None
+                )
+        return None
+
+    def _holds(self, digit: _Digit) -> bool:
+        for reader, place in digit.places.items():
+            for at, x in enumerate(reader.operands):
+                if x.node and x.node in digit.places:
+                    stride = self._of(reader).stride(at, place.axis)
+                    if not stride or stride * place.unit != self._stride(
+                        x.node, x, digit.places[x.node]
+                    ):
+                        return False
+        return True
+
+    def _union(self, earlier: _Chain, own: _Chain, reader: Node) -> _Chain | None:
+        launches = sorted([*earlier.launches, *own.launches], key=lambda node: node.serial)
+        if len(launches) > _LONGEST:
+            return None
+        digits = [d for d in (self._extended(d, reader) for d in self._digits(earlier)) if d]
+        if len(own.launches) > 1:
+            ours = {(digit.size, digit.places[reader]): digit.places for digit in own.digits}
+            digits = [
+                _Digit(size, {**places, **ours[size, places[reader]]})
+                for size, places in digits
+                if (size, places[reader]) in ours
+            ]
+        union = _Chain(launches, list(filter(self._holds, digits)))
+        tiles = math.prod(digit.size for digit in self._chosen(union))
+        is_cached = union.shared_bytes() <= _LARGEST_TILE * self._cache * tiles
+        return union if tiles >= _FEWEST_TILES and is_cached else None
+
+    def _chosen(self, chain: _Chain) -> list[_Digit]:
+        """The major digits, until there are enough tiles and each fits the cache."""
+        sizes = {node: list(self._of(node).extents) for node in chain.launches}
+        chosen: list[_Digit] = []
+
+        def is_next(digit: _Digit) -> bool:
+            for node, (axis, unit) in digit.places.items():
+                rows = self._of(node).rows
+                left = math.prod(sizes[node][at] for at in rows) // digit.size
+                if sizes[node][axis] != unit * digit.size or (axis in rows and left < _FEWEST_ROWS):
+                    return False
+            return True
+
+        tiles, wanted = 1, max(_ENOUGH_TILES, 2 * chain.shared_bytes() / self._cache)
+        while tiles < wanted and (digit := next(filter(is_next, chain.digits), None)):
+            chosen.append(digit)
+            tiles *= digit.size
+            for node, (axis, unit) in digit.places.items():
+                sizes[node][axis] = unit
+        return chosen
+
+    def _rebuilt(self, function: Function, nodes: list[Node], chains: list[_Chain]) -> Function:
+        """A chain runs where its first launch did, or as soon after that as it can."""
+        chain_of = {node: chain for chain in chains for node in chain.launches}
+        first = {node: chain_of[node].launches[0] if node in chain_of else node for node in nodes}
+        needed, order = set(function.results), graphlib.TopologicalSorter[Node]()
+        for node in nodes:
+            inputs = [x for x in node.operands if x.node and first[x.node] is not first[node]]
+            order.add(first[node], *(first[x.node] for x in inputs if x.node))
+            needed.update(inputs)
+        order.prepare()
+        new = {argument: argument for argument in function.arguments}
+        ready: list[tuple[int, Node]] = []
+        while order.is_active():
+            for node in order.get_ready():
+                heapq.heappush(ready, (node.serial, node))
+            order.done(node := heapq.heappop(ready)[1])
+            if chain := chain_of.get(node):
+                unit = chain.launches
+                inputs = [*dict.fromkeys(x for n in unit for x in n.operands if x.node not in unit)]
+                outputs = [x for n in unit for x in n.results if x in needed]
+                kernel = self._kernel(chain, inputs, outputs)
+                launch = ops.Launch(Symbol(kernel.name), tuple(kernel.result_types))
+                made = Node(launch, [new[x] for x in inputs], launch.types, node.location).results
+                new.update(zip(outputs, made, strict=True))
+            else:
+                new.update(
+                    zip(node.results, node.copy([new[x] for x in node.operands]), strict=True)
+                )
+        return replace(function, results=[new[x] for x in function.results])
+
+    def _kernel(self, chain: _Chain, inputs: Sequence[Value], outputs: Sequence[Value]) -> Function:
+        digits, own = self._chosen(chain), {x: Value(x.type) for x in inputs}
+        arguments, sizes = list(own.values()), tuple(digit.size for digit in digits)
+        for number, node in enumerate(chain.launches):
+            assert isinstance(node.op, ops.Launch)
+            stage = ops.Stage(number, sizes, tuple(digit.places[node].axis for digit in digits))
+            results = self.kernels[node.op.callee].inline([own[x] for x in node.operands])
+            for old, x in zip(node.results, results, strict=True):
+                own[old] = Node(stage, [x], [x.type], node.location).result
+        name = f"{self._name}_kernel{len(self.kernels)}"
+        kernel = Function(name, arguments, [own[x] for x in outputs])
+        kernel = self._joined.setdefault(Structure.of(kernel), kernel)
+        self.kernels[kernel.name] = kernel
+        return kernel
+
+
+def _can_be_staged(kernel: Function) -> bool:
+    """A matmul with no batch blocks for the cache itself, and would read its weights more."""
+    return bool(kernel.results[0].type.size) and not any(
+        isinstance(node.op, AlongAxis) or (isinstance(node.op, ops.MatMul) and not node.op.batch)
+        for node in kernel.nodes()
+    )
+
+
+class _Order:
+    """Which nodes need which, given that those of a chain run as one."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._units = {node: [node] for node in nodes}
+        self._earliest: dict[Node, int] = {}  # by the last launch of each chain, its first's serial
+
+    def join(self, nodes: list[Node]) -> None:
+        self._units |= dict.fromkeys(nodes, nodes)
+        self._earliest[nodes[-1]] = nodes[0].serial
+
+    def can_join(self, a: list[Node], b: list[Node]) -> bool:
+        """Whether no other node lies between them. One that is far off is assumed to."""
+        inside, first = {*a, *b}, min(a[0].serial, b[0].serial)
+        for last, start in reversed(self._earliest.items()):  # chains that overlap reach further
+            if last.serial < first:
+                break
+            first = min(first, start)
+        seen = {x.node for node in inside for x in node.operands if x.node} - inside
+        pending = list(seen)
+        while pending and len(seen) <= _FARTHEST:
+            unit = self._units[pending.pop()]
+            makers = {x.node for node in unit for x in node.operands if x.node} - seen
+            if unit[-1].serial >= first:
+                if not inside.isdisjoint(makers):
+                    return False
+                seen |= makers
+                pending += makers
+        return not pending
