@@ -25,7 +25,7 @@ from sporec_passes.memory import assign_buffers
 from sporec_passes.scaling import fold_scales
 from sporec_passes.scans import economize_scans
 from sporec_passes.simplify import merge_duplicates, simplify
-from sporec_passes.staging import staged
+from sporec_passes.staging import check_stages, staged
 from sporec_passes.target import Target, set_target, target_of
 from sporec_passes.targets import cpu
 from sporec_passes.tasks import make_plan
@@ -161,7 +161,8 @@ def _to_cpu(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> 
         for old in _functions(module, private=True):
             with old.location, ir.InsertionPoint(old):
                 if not old.is_external:
-                    cpu.lower_kernel(read_function(old), target_of(module))
+                    check_stages(kernel := read_function(old))
+                    cpu.lower_kernel(kernel, target_of(module))
                     func.FuncOp(old.name.value, old.type, visibility="private")
                     old.erase()
         _set_stage(module, "cpu")

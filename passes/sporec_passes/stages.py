@@ -3,7 +3,7 @@
 Its function is theirs, joined. An `ms.stage` marks each of their results.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sporec_dialects import Function, Value, ops
@@ -21,30 +21,35 @@ def is_staged(function: Function) -> bool:
     return isinstance(function.results[0].op, ops.Stage)
 
 
-def stages_of(function: Function) -> tuple[list[Variable], list[Stage]]:
-    """The digits of a tile's number, and the stages. Only tiles of the inner values are kept."""
+def split(function: Function) -> Iterator[tuple[ops.Stage, Function, list[Value], list[Value]]]:
+    """Each stage in order: its mark, its own function, and the values that it reads and writes."""
     marked: dict[ops.Stage, list[Value]] = {}
     for node in function.nodes():
         if isinstance(node.op, ops.Stage):
             marked.setdefault(node.op, []).append(node.result)
-    grid = [Variable(size) for size in next(iter(marked)).sizes]
-    windows: dict[Value, Window] = {}
-    stages = []
     for op in sorted(marked, key=lambda op: op.number):
         outputs = [value.operands[0] for value in marked[op]]
         nodes = nodes_behind(outputs, lambda value: isinstance(value.op, ops.Stage))
         inside = set(nodes)
-        inputs = [*dict.fromkeys(x for n in nodes for x in n.operands if x.node not in inside)]
-        body, digits = (
-            closed("stage", inputs, nodes, outputs),
-            list(zip(grid, op.axes, strict=True)),
-        )
-        for at, value in enumerate(marked[op], len(inputs)):
+        read = [*(x for node in nodes for x in node.operands), *outputs]
+        inputs = [*dict.fromkeys(x for x in read if x.node not in inside)]
+        yield op, closed("stage", inputs, nodes, outputs), inputs, marked[op]
+
+
+def stages_of(function: Function) -> tuple[list[Variable], list[Stage]]:
+    """The digits of a tile's number, and the stages. Only tiles of the inner values are kept."""
+    parts = list(split(function))
+    grid = [Variable(size) for size in parts[0][0].sizes]
+    windows: dict[Value, Window] = {}
+    stages = []
+    for op, body, inputs, outputs in parts:
+        digits = list(zip(grid, op.axes, strict=True))
+        for at, value in enumerate(outputs, len(inputs)):
             if value not in function.results:
                 windows[value] = [
                     (s, digit.extent) for digit, s in Kernel(body, digits).tile_of(at)
                 ]
-        values = [*inputs, *marked[op]]
+        values = [*inputs, *outputs]
         own = {at: windows[value] for at, value in enumerate(values) if value in windows}
         stages.append(Stage(Kernel(body, digits, own), values))
     return grid, stages

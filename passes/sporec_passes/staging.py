@@ -14,13 +14,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from sporec_dialects import Function, Node, Value, ops
+from sporec_dialects import Function, IRError, Node, OpError, Value, ops
 from sporec_dialects.elements import Load
+from sporec_dialects.errors import require
 from sporec_dialects.index import Index
-from sporec_dialects.op import AlongAxis, Region
+from sporec_dialects.op import AlongAxis, InPlace, Region
 from sporec_dialects.ops.calls import Symbol
-from sporec_passes.kernel import Kernel, walk
+from sporec_passes.kernel import Kernel, placement, walk
 from sporec_passes.known_kernels import Structure
+from sporec_passes.stages import split
 from sporec_passes.target import Target
 
 _FEWEST_TILES, _ENOUGH_TILES = 12, 24  # whatever the threads, so that results do not depend on them
@@ -74,6 +76,11 @@ class _Accesses:
         digits = (offset % (stride * variable.extent) // stride for offset in offsets)
         return stride if all(digit == Index.of(variable) for digit in digits) else None
 
+    def step(self, buffer: int, place: _Place) -> int | None:
+        """The stride of a digit."""
+        stride = self.stride(buffer, place.axis)
+        return stride and stride * place.unit
+
     def keeps_runs(self, place: _Place) -> bool:
         largest, variable = max(x.size for x in self._kernel.buffers), self._kernel.axes[place.axis]
         return not any(
@@ -107,6 +114,43 @@ def staged(
     function = stager.body(function.map_bodies(stager.body))
     launched = set(_callees(function))
     return function, [kernel for name, kernel in stager.kernels.items() if name in launched]
+
+
+def check_stages(kernel: Function) -> None:
+    """Refuses stages, as edited text may hold, whose tiles would miss elements or cross."""
+    parts, strides = list(split(kernel)), dict[Value, list[int | None]]()
+    for op, body, inputs, outputs in parts:
+        try:
+            require(op.sizes == parts[0][0].sizes, "needs the sizes of the other stages")
+            is_marked = all(isinstance(x.op, ops.Stage) for x in kernel.results)
+            require(is_marked, "must mark every result of its kernel, or none")
+            columns = _digit_strides(op, body)
+            for x, own in zip(inputs, columns, strict=False):
+                if isinstance(x.op, ops.Stage):
+                    require(x.op.number < op.number, "must have a higher number than what it reads")
+                    require(all(own) and own == strides[x], "reads what another tile writes")
+            strides.update(zip(outputs, columns[len(inputs) :], strict=True))
+        except OpError as error:
+            assert outputs[0].node
+            raise IRError(outputs[0].node.location, f"'{op.name}' {error}") from None
+
+
+def _digit_strides(op: ops.Stage, body: Function) -> list[list[int | None]]:
+    """For each buffer of a stage, how far each digit moves in it."""
+    is_kernel = all(x.node for x in body.results) and _can_be_staged(body)
+    require(is_kernel, "marks what cannot be computed by tiles")
+    boxes = {placement(x)[-1].shape for x in body.results}
+    require(len(boxes) == 1, "shares its number with a result of another shape")
+    accesses = _Accesses(body)
+    units, places = list(accesses.extents), []
+    for size, axis in zip(op.sizes, op.axes, strict=True):
+        require(
+            axis in accesses.free and units[axis] % size == 0, f"cannot cut axis {axis} in {size}"
+        )
+        units[axis] //= size
+        places.append(_Place(axis, units[axis]))
+    buffers = range(len(body.arguments) + len(body.results))
+    return [[accesses.step(buffer, place) for place in places] for buffer in buffers]
 
 
 def _callees(function: Function) -> Iterator[str]:
@@ -145,7 +189,7 @@ class _Stager:
         order = _Order(nodes)
         for node in nodes:
             op = node.op
-            if not isinstance(op, ops.Launch) or op.setup or op.in_place:
+            if not isinstance(op, ops.Launch) or op.setup:
                 continue
             if not updates.isdisjoint(node.results) or not self._can_be_staged(op.callee):
                 continue
@@ -182,8 +226,7 @@ class _Stager:
         return digits
 
     def _stride(self, node: Node, value: Value, place: _Place) -> int | None:
-        stride = self._of(node).stride([*node.operands, *node.results].index(value), place.axis)
-        return stride and stride * place.unit
+        return self._of(node).step([*node.operands, *node.results].index(value), place)
 
     def _extended(self, digit: _Digit, reader: Node) -> _Digit | None:
         """The digit with a place in a launch that reads what the chain wrote."""
@@ -212,10 +255,8 @@ class _Stager:
         for reader, place in digit.places.items():
             for at, x in enumerate(reader.operands):
                 if x.node and x.node in digit.places:
-                    stride = self._of(reader).stride(at, place.axis)
-                    if not stride or stride * place.unit != self._stride(
-                        x.node, x, digit.places[x.node]
-                    ):
+                    stride = self._of(reader).step(at, place)
+                    if not stride or stride != self._stride(x.node, x, digit.places[x.node]):
                         return False
         return True
 
@@ -306,7 +347,8 @@ class _Stager:
 def _can_be_staged(kernel: Function) -> bool:
     """A matmul with no batch blocks for the cache itself, and would read its weights more."""
     return bool(kernel.results[0].type.size) and not any(
-        isinstance(node.op, AlongAxis) or (isinstance(node.op, ops.MatMul) and not node.op.batch)
+        isinstance(node.op, AlongAxis | InPlace)
+        or (isinstance(node.op, ops.MatMul) and not node.op.batch)
         for node in kernel.nodes()
     )
 
