@@ -50,6 +50,11 @@ def walk(elements: Iterable[Element]) -> Iterator[Element]:
                 pending += [element.position, element.inside]
 
 
+def cost_of(elements: Iterable[Element]) -> int:
+    """In instructions, roughly."""
+    return sum(x.op.cost if isinstance(x, Apply) else 1 for x in walk(elements))
+
+
 def offsets_in(elements: Iterable[Element]) -> list[Index]:
     return [element.offset for element in walk(elements) if isinstance(element, Load)]
 

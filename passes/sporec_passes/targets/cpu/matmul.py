@@ -19,7 +19,7 @@ from sporec_dialects.index import Index, Variable, flatten, unflatten
 from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import scf
 from sporec_dialects.tensors import compute_dtype
-from sporec_passes.kernel import Kernel, Store, offsets_in, walk
+from sporec_passes.kernel import Kernel, Store, cost_of, offsets_in
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
 from sporec_passes.targets.cpu.factors import Factors
@@ -137,13 +137,12 @@ class MatMulSchedule:
 
     def _fits_registers(self) -> bool:
         stores = self._kernel.stores
-        elements = [*walk(store.element for store in stores)]
+        elements = [store.element for store in stores]
         offsets = [*(store.offset for store in stores), *offsets_in(elements)]
-        cost = sum(x.op.cost if isinstance(x, Apply) else 1 for x in elements) + len(stores)
         return (
             self._depth.count == 1
             and self._depth.size <= _SHORT
-            and cost <= _LIGHT
+            and cost_of(elements) + len(stores) <= _LIGHT
             and self._column.extent % self._panel == 0
             and all(stride_of(offset, self._column) <= 1 for offset in offsets)
         )

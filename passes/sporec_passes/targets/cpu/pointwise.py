@@ -10,7 +10,7 @@ from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import vector
 from sporec_dialects.op import Monoid, Reduction
 from sporec_dialects.tensors import F32, compute_dtype
-from sporec_passes.kernel import Kernel, indices_in, offsets_in, walk
+from sporec_passes.kernel import Kernel, cost_of, indices_in, offsets_in, walk
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
 from sporec_passes.targets.cpu.loops import (
@@ -31,10 +31,6 @@ _CHAINS = 8  # independent sums, which hide the latency of a multiply-add
 _TAPS, _MOST_UNROLLED = 7, 600  # the longest inner loop, and the elements, that are written out
 _SQUARE = 64  # the side of a transposed block, whose rows then fill some cache lines
 _FEW_POINTS = 1024  # too few to repay compiling more code
-
-
-def _cost(elements: Sequence[Element]) -> int:
-    return sum(x.op.cost if isinstance(x, Apply) else 1 for x in walk(elements))
 
 
 class PointwiseSchedule:
@@ -76,7 +72,7 @@ class PointwiseSchedule:
         units = {along: width, across: height}
         if across and not self._terms:
             units = dict.fromkeys(units, _SQUARE)
-        cost = max(depth * _cost(self._terms) + _cost(stored) + len(stored), _CHEAP)
+        cost = max(depth * cost_of(self._terms) + cost_of(stored) + len(stored), _CHEAP)
         outer = [axis.variable for axis in self._outer]
         size = max(
             ITEM_ELEMENTS * _CHEAP // cost, math.prod(v.extent for v in outer) // _MOST_ITEMS
