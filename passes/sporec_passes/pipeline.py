@@ -131,7 +131,8 @@ def _simplify(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -
 
 def _fused(function: Function, target: Target) -> tuple[Function, list[Function]]:
     """A simplified function as launches with buffers, and its kernels."""
-    function = simplify(decompose(winograd(economize_scans(function))))
+    function = economize_scans(function)
+    function = simplify(decompose(winograd(function) if target.winograd else function))
     function = cpu.pack_matmuls(fold_scales(sink_rearrangements(function)), target)
     function = simplify(sink_rearrangements(function))
     function, kernels = staged(*fuse(merge_duplicates(cpu.split_reductions(function))), target)

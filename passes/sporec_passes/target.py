@@ -41,6 +41,7 @@ class Target:
     threads: int  # how finely work is split; results do not depend on it
     l1_bytes: int = 32 << 10  # of one core's data caches
     l2_bytes: int = 512 << 10
+    winograd: bool = True
 
     @staticmethod
     def for_cpu(

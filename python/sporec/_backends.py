@@ -1,7 +1,9 @@
 """A graph's way into the compiler, or, if it is small and eager, to the ops' numpy meanings."""
 
 import itertools
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +27,15 @@ _saved = itertools.count()
 
 
 def host_target() -> sporec_passes.Target:
-    return sporec_passes.Target.for_cpu(
+    if (winograd := os.environ.get("SPOREC_WINOGRAD") or "1") not in ("0", "1"):
+        raise ValueError(f"SPOREC_WINOGRAD must be 0 or 1, not {winograd!r}")
+    target = sporec_passes.Target.for_cpu(
         sporec_runtime.host_architecture(),
         sporec_runtime.host_features(),
         sporec_runtime.thread_count(),
         sporec_runtime.cache_sizes(),
     )
+    return replace(target, winograd=winograd == "1")
 
 
 def compile_graph(graph: Graph) -> sporec_passes.Compiled:

@@ -1,3 +1,5 @@
+"""The profile, and what the frontend does for speed."""
+
 import json
 
 import numpy as np
@@ -22,7 +24,7 @@ def test_a_profile_has_each_kernels_line_and_work(tmp_path):
     assert found["reduce 32"].bytes == 4 * (32 * 64 + 32)
     assert product.gflops == product.flops / product.seconds / 1e9
     assert min(profile.roofline) > 0
-    assert "test_profile.py:" in str(profile).splitlines()[2]
+    assert "test_speed.py:" in str(profile).splitlines()[2]
     profile.save_trace(tmp_path / "trace.json")
     first, second = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {first["name"], second["name"]} == found.keys()
@@ -58,3 +60,15 @@ def test_a_call_like_the_last_one_still_sees_what_changed():
     assert function(a + 1, b).item() == 9
     assert function(a.int(), b.int()).dtype == ms.int32
     assert ms.grad(function)(a, b).item() == 3
+
+
+def test_winograd_can_be_turned_off(monkeypatch):
+    x, w = np.ones((1, 64, 40, 40), np.float32), ops.ones((64, 64, 3, 3))
+    x[0, 0, 5, 5] = np.inf
+    assert "ms.mix" in ms.compile(ops.conv2d, Tensor(x), w).ir("fused")
+    monkeypatch.setenv("SPOREC_WINOGRAD", "0")
+    y = ms.compile(ops.conv2d, Tensor(x), w)(Tensor(x), w).asnumpy()
+    assert (np.isposinf(y).sum(), np.isnan(y).sum()) == (64 * 9, 0)
+    monkeypatch.setenv("SPOREC_WINOGRAD", "no")
+    with pytest.raises(ValueError, match="SPOREC_WINOGRAD must be 0 or 1, not 'no'"):
+        ms.compile(ops.conv2d, Tensor(x), w)
