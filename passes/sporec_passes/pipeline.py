@@ -18,6 +18,7 @@ from sporec_dialects.mlir import func, ir
 from sporec_dialects.op import REGISTRY
 from sporec_passes import cache, patterns
 from sporec_passes.autodiff import autodiff, is_expanded, vmap, with_gradients
+from sporec_passes.cuts import check_stages
 from sporec_passes.fuse import fuse
 from sporec_passes.known_kernels import compile_kernels
 from sporec_passes.layout import decompose, sink_rearrangements
@@ -25,7 +26,7 @@ from sporec_passes.memory import assign_buffers
 from sporec_passes.scaling import fold_scales
 from sporec_passes.scans import economize_scans
 from sporec_passes.simplify import merge_duplicates, simplify
-from sporec_passes.staging import check_stages, staged
+from sporec_passes.staging import staged
 from sporec_passes.target import Target, set_target, target_of
 from sporec_passes.targets import cpu
 from sporec_passes.tasks import make_plan

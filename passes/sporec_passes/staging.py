@@ -14,81 +14,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from sporec_dialects import Function, IRError, Node, OpError, Value, ops
-from sporec_dialects.elements import Load
-from sporec_dialects.errors import require
-from sporec_dialects.index import Index
-from sporec_dialects.op import AlongAxis, InPlace, Region
+from sporec_dialects import Function, Node, Value, ops
+from sporec_dialects.op import Region
 from sporec_dialects.ops.calls import Symbol
-from sporec_passes.kernel import Kernel, placement, walk
+from sporec_passes.cuts import Accesses, Place, can_be_staged
 from sporec_passes.known_kernels import Structure
-from sporec_passes.stages import split
 from sporec_passes.target import Target
 
 _FEWEST_TILES, _ENOUGH_TILES = 12, 24  # whatever the threads, so that results do not depend on them
 _LARGEST_TILE = 8  # times the size of L2
 _FEWEST_ROWS = 32  # of a matmul's tile
 _LONGEST, _FARTHEST = 12, 200  # stages, and launches between them, to bound compile time
-_RUN, _MATMUL_RUN = 256, 32  # neighbouring elements that a tile leaves together in a large buffer
-
-
-class _Place(NamedTuple):
-    """A digit within a kernel's axis: one step of it is `unit` steps of that axis."""
-
-    axis: int
-    unit: int
 
 
 class _Digit(NamedTuple):
     size: int
-    places: Mapping[Node, _Place]
-
-
-class _Accesses:
-    """How each axis of a kernel moves through its buffers."""
-
-    def __init__(self, function: Function) -> None:
-        self._kernel = kernel = Kernel(function)
-        self.extents = [axis.extent for axis in kernel.axes]
-        self._offsets: dict[int, list[Index]] = {at: [] for at in range(len(kernel.buffers))}
-        for x in [*kernel.stores, *walk([*kernel.terms, *(x.element for x in kernel.stores)])]:
-            if isinstance(x, Load) or x in kernel.stores:
-                self._offsets[x.buffer].append(x.offset)
-        matmul = next((x.op for x in kernel.computed if isinstance(x.op, ops.MatMul)), None)
-        self.rows = range(matmul.batch, len(kernel.axes) - 1) if matmul else range(0)
-        self._run, unrolled = _MATMUL_RUN if matmul else _RUN, kernel.parts()
-        free = kernel.axes[:-1] if matmul else kernel.axes
-        self.free = [at for at, axis in enumerate(free) if axis.extent > 1 and axis not in unrolled]
-        self.stride = functools.cache(self._stride)
-
-    def _stride(self, buffer: int, axis: int) -> int | None:
-        """None unless the axis is a digit of every offset, into which nothing else carries."""
-        variable, offsets = self._kernel.axes[axis], self._offsets[buffer]
-        stride = offsets[0].stride(variable) if offsets else None
-        if (
-            not stride
-            or stride < 0
-            or self._kernel.buffers[buffer].size % (stride * variable.extent)
-        ):
-            return None
-        if any(x.buffer == buffer and x.pads(stride) for x in self._kernel.borders):
-            return None
-        digits = (offset % (stride * variable.extent) // stride for offset in offsets)
-        return stride if all(digit == Index.of(variable) for digit in digits) else None
-
-    def step(self, buffer: int, place: _Place) -> int | None:
-        """The stride of a digit."""
-        stride = self.stride(buffer, place.axis)
-        return stride and stride * place.unit
-
-    def keeps_runs(self, place: _Place) -> bool:
-        largest, variable = max(x.size for x in self._kernel.buffers), self._kernel.axes[place.axis]
-        return not any(
-            0 < abs(offset.stride(variable) or 0) * place.unit < self._run
-            for buffer, offsets in self._offsets.items()
-            if self._kernel.buffers[buffer].size >= max(largest // 8, 16 * _RUN)
-            for offset in offsets
-        )
+    places: Mapping[Node, Place]
 
 
 @dataclass(eq=False)
@@ -116,43 +57,6 @@ def staged(
     return function, [kernel for name, kernel in stager.kernels.items() if name in launched]
 
 
-def check_stages(kernel: Function) -> None:
-    """Refuses stages, as edited text may hold, whose tiles would miss elements or cross."""
-    parts, strides = list(split(kernel)), dict[Value, list[int | None]]()
-    for op, body, inputs, outputs in parts:
-        try:
-            require(op.sizes == parts[0][0].sizes, "needs the sizes of the other stages")
-            is_marked = all(isinstance(x.op, ops.Stage) for x in kernel.results)
-            require(is_marked, "must mark every result of its kernel, or none")
-            columns = _digit_strides(op, body)
-            for x, own in zip(inputs, columns, strict=False):
-                if isinstance(x.op, ops.Stage):
-                    require(x.op.number < op.number, "must have a higher number than what it reads")
-                    require(all(own) and own == strides[x], "reads what another tile writes")
-            strides.update(zip(outputs, columns[len(inputs) :], strict=True))
-        except OpError as error:
-            assert outputs[0].node
-            raise IRError(outputs[0].node.location, f"'{op.name}' {error}") from None
-
-
-def _digit_strides(op: ops.Stage, body: Function) -> list[list[int | None]]:
-    """For each buffer of a stage, how far each digit moves in it."""
-    is_kernel = all(x.node for x in body.results) and _can_be_staged(body)
-    require(is_kernel, "marks what cannot be computed by tiles")
-    boxes = {placement(x)[-1].shape for x in body.results}
-    require(len(boxes) == 1, "shares its number with a result of another shape")
-    accesses = _Accesses(body)
-    units, places = list(accesses.extents), []
-    for size, axis in zip(op.sizes, op.axes, strict=True):
-        require(
-            axis in accesses.free and units[axis] % size == 0, f"cannot cut axis {axis} in {size}"
-        )
-        units[axis] //= size
-        places.append(_Place(axis, units[axis]))
-    buffers = range(len(body.arguments) + len(body.results))
-    return [[accesses.step(buffer, place) for place in places] for buffer in buffers]
-
-
 def _callees(function: Function) -> Iterator[str]:
     for node in function.nodes():
         if isinstance(node.op, ops.Launch):
@@ -175,10 +79,10 @@ class _Stager:
         self.kernels = {kernel.name: kernel for kernel in kernels}
         self._name, self._cache = name, target.l2_bytes
         self._joined: dict[Structure, Function] = {}
-        self._accesses = functools.cache(lambda name: _Accesses(self.kernels[name]))
-        self._can_be_staged = functools.cache(lambda name: _can_be_staged(self.kernels[name]))
+        self._accesses = functools.cache(lambda name: Accesses(self.kernels[name]))
+        self._can_be_staged = functools.cache(lambda name: can_be_staged(self.kernels[name]))
 
-    def _of(self, node: Node) -> _Accesses:
+    def _of(self, node: Node) -> Accesses:
         assert isinstance(node.op, ops.Launch)
         return self._accesses(node.op.callee)
 
@@ -221,11 +125,11 @@ class _Stager:
             unit = self._of(node).extents[axis]
             for size in _primes(unit):
                 unit //= size
-                if self._of(node).keeps_runs(place := _Place(axis, unit)):
+                if self._of(node).keeps_runs(place := Place(axis, unit)):
                     digits.append(_Digit(size, {node: place}))
         return digits
 
-    def _stride(self, node: Node, value: Value, place: _Place) -> int | None:
+    def _stride(self, node: Node, value: Value, place: Place) -> int | None:
         return self._of(node).step([*node.operands, *node.results].index(value), place)
 
     def _extended(self, digit: _Digit, reader: Node) -> _Digit | None:
@@ -237,13 +141,13 @@ class _Stager:
             self._of(reader),
         )
         for axis in accesses.free if stride else ():
-            own = self._stride(reader, value, _Place(axis, 1))
+            own = self._stride(reader, value, Place(axis, 1))
             if (
                 stride
                 and own
                 and stride % own == own * accesses.extents[axis] % (stride * digit.size) == 0
             ):
-                place = _Place(axis, stride // own)
+                place = Place(axis, stride // own)
                 return (
                     _Digit(digit.size, {**digit.places, reader: place})
                     if accesses.keeps_runs(place)
@@ -342,15 +246,6 @@ class _Stager:
         kernel = self._joined.setdefault(Structure.of(kernel), kernel)
         self.kernels[kernel.name] = kernel
         return kernel
-
-
-def _can_be_staged(kernel: Function) -> bool:
-    """A matmul with no batch blocks for the cache itself, and would read its weights more."""
-    return bool(kernel.results[0].type.size) and not any(
-        isinstance(node.op, AlongAxis | InPlace)
-        or (isinstance(node.op, ops.MatMul) and not node.op.batch)
-        for node in kernel.nodes()
-    )
 
 
 class _Order:

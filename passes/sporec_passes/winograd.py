@@ -29,17 +29,17 @@ def winograd(function: Function) -> Function:
     steady = steady_values(function)
 
     def rule(node: Node, operands: list[Value]) -> Value:
-        op, (a, b) = node.op, [*operands, node.result, node.result][:2]
-        if isinstance(op, _Convolution) and a.dtype == F32:
-            is_steady = node.operands[1] in steady
-            if isinstance(op, ops.ConvFilterGrad):
-                if _pays(op, b.shape, op.shape, is_steady=False):
-                    return _filter_gradient(op, a, b)
-            elif _pays(op, node.result.shape, b.shape, is_steady):
-                if isinstance(op, ops.Conv):
-                    return _convolution(op, a, b, node.result.shape)
-                if flipped := op.as_convolution(a, b):
-                    return _convolution(flipped[0], a, flipped[1], op.shape)
+        op, shape = node.op, node.result.shape
+        if not isinstance(op, _Convolution) or node.result.dtype != F32:
+            return op(*operands)
+        x, other = operands
+        if isinstance(op, ops.ConvFilterGrad):
+            if _pays(op, other.shape, shape, is_steady=False):
+                return _filter_gradient(op, x, other)
+        elif _pays(op, shape, other.shape, node.operands[1] in steady):
+            found = (op, other) if isinstance(op, ops.Conv) else op.as_convolution(x, other)
+            if found:
+                return _convolution(found[0], x, found[1], shape)
         return op(*operands)
 
     return rewritten(function, rule, only_with=_Convolution)

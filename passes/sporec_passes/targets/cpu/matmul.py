@@ -91,7 +91,7 @@ class MatMulSchedule:
         is_converted = self._lhs.dtype != dtype or isinstance(self._lhs, Apply)
         self._packs_left = None in strides or (is_reused and (is_far or is_converted))
         self._pitch_right = self._panel_pitch(depth)
-        # A panel's part stays in L1 while the left block streams by, in lines of its own if far.
+        # L1 holds a line of the right operand for each step, and one of the left if that is far.
         steps = target.l1_bytes * (3 if is_far else 6) // 8 // (LINE * max(dtype.itemsize, 4))
         self._depth = Blocking.of_size(depth, steps, dict.fromkeys(depth[-1:], LINE))
         packing = COPY if stride_of(self._right, self._column) == 1 else TRANSPOSE
@@ -111,9 +111,14 @@ class MatMulSchedule:
 
         self._grid = [*(v.extent for v in self._batch), self._rows.count, self._columns.count]
         self.items = math.prod(self._grid)
-        width = -(-self._columns.size // self._panel) * self._panel
         self._is_direct = self._fits_registers()
-        self._keeps_right = 2 * width * self._depth.size * dtype.itemsize <= target.l1_bytes
+        self._plan_scratch(target)
+
+    def _plan_scratch(self, target: Target) -> None:
+        """It holds the sums, then the packed right block, then the packed left one."""
+        width = -(-self._columns.size // self._panel) * self._panel
+        right_bytes = width * self._depth.size * self.scratch_dtype.itemsize
+        self._keeps_right = 2 * right_bytes <= target.l1_bytes
         self._pitch = width + LINE
         self._right_at = self._rows.size * self._pitch * (not self._is_direct)
         self._left_at = self._right_at + width * (self._depth.size + 1) * (not self._pitch_right)
