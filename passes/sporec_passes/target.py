@@ -1,6 +1,6 @@
 """The machine that a module is compiled for, which the module carries as an attribute."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
@@ -52,7 +52,8 @@ class Target:
         vector_bytes = 64 if "avx512f" in used else 32 if "avx" in used else 16
         registers = 32 if "avx512f" in used or architecture == "aarch64" else 16
         is_known = caches[0] >= _SMALLEST_L1 and caches[1] >= _SMALLEST_L2
-        return Target(architecture, used, vector_bytes, registers, threads, *caches * is_known)
+        target = Target(architecture, used, vector_bytes, registers, threads)
+        return replace(target, l1_bytes=caches[0], l2_bytes=caches[1]) if is_known else target
 
     @property
     def multiplies_pairs(self) -> bool:
