@@ -42,16 +42,25 @@ def _horner(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
     return total
 
 
-def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """(p, a, b) with exp(x) = (1 + p) * a * b. Two powers of 2 reach the subnormals too."""
-    x = (x < -104).where(x.like(-104), (x > 89).where(x.like(89), x))
+def _reduced(x: Lanes) -> tuple[Lanes, Lanes]:
+    """(p, n) with exp(x) = (1 + p) * 2**n."""
     shifted = x.multiply_add(1 / pymath.log(2), _ROUNDER)
     power = shifted - _ROUNDER
     r = power.multiply_add(-_LN2_LOW, power.multiply_add(-_LN2_HIGH, x))
     exponent = shifted.bitcast(I32) - x.like(_ROUNDER).bitcast(I32)
+    return (r * r).multiply_add(_horner(r, _EXP), r), exponent
+
+
+def _power_of_two(exponent: Lanes) -> Lanes:
+    return ((exponent + 127) << 23).bitcast(F32)
+
+
+def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """(p, a, b) with exp(x) = (1 + p) * a * b. Two powers of 2 reach the subnormals too."""
+    x = (x < -104).where(x.like(-104), x)
+    p, exponent = _reduced((x > 89).where(x.like(89), x))
     half = exponent >> 1
-    a, b = (((part + 127) << 23).bitcast(F32) for part in (half, exponent - half))
-    return (r * r).multiply_add(_horner(r, _EXP), r), a, b
+    return p, _power_of_two(half), _power_of_two(exponent - half)
 
 
 def exp(x: Lanes) -> Lanes:
@@ -91,7 +100,9 @@ def erf(x: Lanes) -> Lanes:
         return x.apply(math.erf)
     size = abs(x)
     near = x.multiply_add(_horner(x * x, _ERF), x)
-    far = x.like(1) - exp(_horner((size > 4).where(x.like(4), size) - 1, _ERFC))
+    p, exponent = _reduced(_horner((size > 4).where(x.like(4), size) - 1, _ERFC))
+    scale = _power_of_two(exponent)  # which is far from either end of the range
+    far = x.like(1) - p.multiply_add(scale, scale)
     return (size < 1).where(near, far.apply(math.copysign, x))
 
 

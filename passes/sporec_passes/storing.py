@@ -116,7 +116,7 @@ def _unviewed(value: Value) -> Value:
     return value
 
 
-def _tangles(node: Node) -> bool:
+def tangles(node: Node) -> bool:
     """Whether the op reads one operand in two places, or has to divide its index."""
     if isinstance(node.op, ops.Reshape):
         dimensions = node.op.notation(node.operands[0].type).result
@@ -174,7 +174,7 @@ def _add_costly(nodes: list[Node], stored: set[Value]) -> None:
     # A cheap value, which reads one tensor of its own size at most, is computed again at each use.
     uses = Counter(operand for node in nodes for operand in set(node.operands))
     recipes: dict[Value, tuple[int, frozenset[Value]]] = {}
-    cheap, depth, tangles = set(), Counter[Value](), Counter[Value]()
+    cheap, depth, knots = set(), Counter[Value](), Counter[Value]()
     for node in nodes:
         if not isinstance(node.op, Inlinable) or (value := node.result) in stored:
             continue
@@ -183,11 +183,11 @@ def _add_costly(nodes: list[Node], stored: set[Value]) -> None:
         cost = node.op.cost + sum(part[0] for part in parts)
         reads = frozenset(x for part in parts for x in part[1] if 4 * x.type.size > value.type.size)
         depth[value] = 1 + max((depth[x] for x in node.operands), default=0)
-        tangles[value] = _tangles(node) + max((tangles[x] for x in node.operands), default=0)
+        knots[value] = tangles(node) + max((knots[x] for x in node.operands), default=0)
         budget = _CHEAP_IF_HUGE if not reads and value.type.nbytes > _HUGE else _CHEAP
-        if depth[value] > _DEEPEST or tangles[value] >= _TANGLES:
+        if depth[value] > _DEEPEST or knots[value] >= _TANGLES:
             stored.add(value)
-            depth[value] = tangles[value] = 0
+            depth[value] = knots[value] = 0
         elif isinstance(node.op, View) or (cost <= budget and len(reads) <= 1):
             cheap.add(value)
             recipes[value] = cost, reads

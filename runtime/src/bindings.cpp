@@ -126,6 +126,18 @@ class ArrayProgram {
   Program program_;
 };
 
+// Whether each dict still has that very value at its key, where `missing` stands for none. A model
+// checks thousands of attributes before each run, which in Python can take a tenth of a step.
+bool entries_hold(const py::list &dicts_keys_values, py::handle missing) {
+  PyObject *items = dicts_keys_values.ptr();
+  for (py::ssize_t i = 0; i + 2 < PyList_GET_SIZE(items); i += 3) {
+    PyObject *found = PyDict_GetItemWithError(PyList_GET_ITEM(items, i), PyList_GET_ITEM(items, i + 1));
+    if (!found && PyErr_Occurred()) throw py::error_already_set();
+    if ((found ? found : missing.ptr()) != PyList_GET_ITEM(items, i + 2)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 }  // namespace sporec
 
@@ -139,6 +151,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("host_features", host_features);
   module.def("cache_sizes", cache_sizes, "Bytes of L1 and L2 data cache; 0 if unknown.");
   module.def("cpu_quota", cpu_quota);
+  module.def("entries_hold", entries_hold);
   module.def("launch_count", launch_count, "How many kernels this process has launched.");
   module.def("thread_count", thread_count, "How many threads share a kernel, the caller included.");
 }

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sporec._capture.kinds import MISSING
 from sporec._capture.places import Place, array_contents, is_same, shown
+from sporec_runtime._native import entries_hold
 
 
 class _Table(NamedTuple):
@@ -42,7 +43,7 @@ class Checks:
         self.values: dict[Hashable, tuple[Place, Any]] = {}
         self.members: dict[int, Members] = {}
         self._tables: list[_Table] | None = None
-        self._entries: list[tuple[dict[Any, Any], Hashable, object]] = []
+        self._entries: list[Any] = []  # a dict, a key and its value, and so on
         self._views: list[Iterable[Any]] = []
         self._keys: list[Any] = []
 
@@ -56,12 +57,10 @@ class Checks:
 
     def hold(self) -> bool:
         tables = self._tabulate() if self._tables is None else self._tables
-        try:
-            for mapping, key, value in self._entries:
-                if mapping[key] is not value and not is_same(value, mapping[key]):
-                    return False
-        except KeyError:
-            return False
+        if not entries_hold(self._entries, MISSING):
+            triples = zip(*[iter(self._entries)] * 3, strict=True)
+            if not all(is_same(value, dict.get(d, key, MISSING)) for d, key, value in triples):
+                return False
         for read, columns, expected, places in tables:
             try:
                 if read is not array_contents and all(map(is_, map(read, *columns), expected)):
@@ -93,10 +92,10 @@ class Checks:
 
     def _tabulate(self) -> list[_Table]:
         groups: dict[object, list[tuple[Place, Any]]] = {}
-        entries = []
+        entries: list[Any] = []
         for place, value in self.values.values():
-            if place.read is dict.get and type(place.owner) is dict and value is not MISSING:
-                entries.append((place.owner, place.key, value))  # a subscript beats any `map`
+            if place.read is dict.get and type(place.owner) is dict:
+                entries += place.owner, place.key, value
             else:
                 # A value that is made anew by each read would slow the others in its table.
                 is_stable = place.read is not array_contents and place.value() is value

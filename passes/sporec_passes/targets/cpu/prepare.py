@@ -6,8 +6,16 @@ from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.ops.views import pad
 from sporec_dialects.tensors import BF16, compute_dtype
-from sporec_passes.layout import arrangements, is_one_run, minor_axis, rewritten, viewed_axis
+from sporec_passes.layout import (
+    all_bodies,
+    arrangements,
+    is_one_run,
+    minor_axis,
+    rewritten,
+    viewed_axis,
+)
 from sporec_passes.steadiness import steady_values
+from sporec_passes.storing import tangles
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.tiling import COPY, TRANSPOSE, panel_width, step_cycles, tile_rows
 
@@ -20,11 +28,14 @@ _CHUNK_ELEMENTS, _FEWEST_ROWS = 16384, 32
 
 def pack_matmuls(function: Function, target: Target) -> Function:
     steady, arranged = steady_values(function), arrangements(function)
+    regrouped = _regrouped(function) - steady
 
     def rule(node: Node, operands: list[Value]) -> Value:
         op = node.op
         if isinstance(op, ops.Windows) and isinstance(operands[0].op, ops.Pad | ops.Afresh):
             return op(_stored_with_border(operands[0]))
+        if node.results[0] in regrouped:
+            return ops.Materialize()(op(*operands))
         if not isinstance(op, ops.MatMul):
             return op(*operands)
         lhs, rhs = operands
@@ -41,6 +52,24 @@ def pack_matmuls(function: Function, target: Target) -> Function:
         return _product(op, lhs, rhs, is_rhs_steady, target)
 
     return rewritten(function, rule, only_with=ops.MatMul | ops.Windows)
+
+
+def _regrouped(function: Function) -> set[Value]:
+    """Operands that join the axes of a transposed product, as of attention's heads.
+
+    Its kernel can store them so at no cost, and the next then needs no division to read them.
+    """
+    found = set()
+    for node in (node for body in all_bodies(function) for node in body.nodes()):
+        for x in node.operands if isinstance(node.op, ops.MatMul) else ():
+            x = x.operands[0] if isinstance(x.op, ops.Transpose) else x
+            if x.node and isinstance(x.op, ops.Reshape) and tangles(x.node):
+                (turned,) = x.operands
+                if isinstance(turned.op, ops.Transpose) and isinstance(
+                    turned.operands[0].op, ops.MatMul
+                ):
+                    found.add(x)
+    return found
 
 
 def _stored_with_border(x: Value) -> Value:
