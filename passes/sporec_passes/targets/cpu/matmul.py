@@ -239,8 +239,8 @@ class MatMulSchedule:
             if panel is None:
                 emitter.loop(panels, partial(self._tile, emitter, block, places))
             else:
-                self._prefetch(emitter, block, panel, panels, start)
-                self._tile(emitter, block, places, panel)
+                ahead = self._next_panel(emitter, block, panel, panels, start)
+                self._tile(emitter, block, places, panel, ahead)
 
         def sweep(panel: Index | None) -> None:
             first = Index()
@@ -255,31 +255,39 @@ class MatMulSchedule:
         else:
             emitter.loop(panels, sweep)
 
-    def _prefetch(
+    def _next_panel(
         self, emitter: Emitter, block: _Block, panel: Index, panels: Index, row: Index
-    ) -> None:
-        """Each tile asks for its share of the next panel's part, which may be in main memory."""
-        rows, steps = self._rows.size, self._depth.size
-        if self._pitch_right != self._panel or rows <= 2 * self._tallest:
-            return
-        rhs = self._rhs
-        assert isinstance(rhs, Load)
-        corner = {**block.fixed, **{axis.variable: axis.start for axis in block.depth}}
-        here, beside = (
-            self._right.substitute({**corner, self._column: block.columns.start + at * self._panel})
-            for at in (Index(), panel + 1)
-        )
-        start = emitter.choose(panels - panel, 1, here + steps * self._panel, beside)
-        line = LINE * 4 // rhs.dtype.itemsize
-        share = -(-steps * self._panel // (rows * line))  # lines for each row
-        first = start + row * (share * line)
-        emitter.loop(
-            Index(share * self._tallest),
-            lambda i: emitter.prefetch(rhs.buffer, first + i * line),
-        )
+    ) -> list[Load]:
+        """What a tile prefetches at each step: its share of the next panel's part.
+
+        That may be in main memory, and a burst of requests would stall the tile's own loads.
+        """
+        rhs, rows, size = self._rhs, self._rows.size, self._depth.size * self._panel
+        if (
+            not isinstance(rhs, Load)
+            or self._pitch_right != self._panel
+            or rows <= 2 * self._tallest
+        ):
+            return []
+
+        def corner(number: Index, is_top: bool = False) -> Index:
+            depth = {axis.variable: Index() if is_top else axis.start for axis in block.depth}
+            column = block.columns.start + number * self._panel
+            return self._right.substitute({**block.fixed, **depth, self._column: column})
+
+        last, below = self._depth.count - 1, corner(Index()) + size
+        after = emitter.choose(block.step, last, corner(panel + 1, is_top=True), below)
+        start = emitter.choose(panels - panel, 1, after, corner(panel + 1)) + row * -(-size // rows)
+        pace = -(-self._panel * self._tallest // rows)
+        return [Load(rhs.dtype, rhs.buffer, start + _local(block.depth) * pace)]
 
     def _tile(
-        self, emitter: Emitter, block: _Block, rows: Sequence[Bindings], panel: Index
+        self,
+        emitter: Emitter,
+        block: _Block,
+        rows: Sequence[Bindings],
+        panel: Index,
+        ahead: Sequence[Load] = (),
     ) -> None:
         lane, column = Variable(self._lanes), block.columns.start + panel * self._panel
         columns = [
@@ -289,6 +297,8 @@ class MatMulSchedule:
 
         def add_products(values: Bindings, totals: Sequence[Lanes]) -> list[Lanes]:
             k = resolved(self._merging, values)
+            for load in ahead:
+                emitter.prefetch(load.buffer, load.offset.substitute(values))
             right = [
                 Vectors(emitter, {**k, **block.fixed, **c}, lane).value(block.rhs) for c in columns
             ]
