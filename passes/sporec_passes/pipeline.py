@@ -16,12 +16,13 @@ from typing import TypeVar
 from sporec_dialects import Function, IRError, new_context, read_function, write_function
 from sporec_dialects.mlir import func, ir
 from sporec_dialects.op import REGISTRY
+from sporec_dialects.tensors import DType
 from sporec_passes import cache, patterns
 from sporec_passes.autodiff import autodiff, is_expanded, vmap, with_gradients
 from sporec_passes.cuts import check_stages
 from sporec_passes.fuse import fuse
 from sporec_passes.known_kernels import compile_kernels
-from sporec_passes.layout import decompose, sink_rearrangements
+from sporec_passes.layout import all_bodies, decompose, sink_rearrangements
 from sporec_passes.memory import assign_buffers
 from sporec_passes.scaling import fold_scales
 from sporec_passes.scans import economize_scans
@@ -277,6 +278,11 @@ def compile_module(module: ir.Module, target: Target) -> Compiled:
     return Compiled(pickle.loads(data), bytecode)
 
 
+def _dtypes(function: Function) -> set[DType]:
+    nodes = (node for body in all_bodies(function) for node in body.nodes())
+    return {value.dtype for node in nodes for value in (*node.operands, *node.results)}
+
+
 def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: Target) -> Plan:
     module.operation.verify()
     if _stage(module) != "ms" or _applied(module):
@@ -285,8 +291,9 @@ def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: Target) 
         return make_plan(main, cpu.assemble(module, target), target)
     operation = ir.SymbolTable(module.operation)["main"]
     with operation.location:
-        main = patterns.apply_patterns(read_function(operation), rules)
-        main, kernels = _fused(_simplified(main), target)
+        main = _simplified(patterns.apply_patterns(read_function(operation), rules))
+        target = target.needed_for(_dtypes(main))
+        main, kernels = _fused(main, target)
         code = compile_kernels(kernels, target)
     # A plan is made from kernels by the names that launches give them.
     named = [replace(each, symbol=k.name) for each, k in zip(code, kernels, strict=True)]

@@ -1,5 +1,6 @@
 """The machine that a module is compiled for, which the module carries as an attribute."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
@@ -8,7 +9,7 @@ from sporec_dialects import IRError, OpError
 from sporec_dialects.dialect import decode, encode
 from sporec_dialects.errors import require
 from sporec_dialects.mlir import ir
-from sporec_dialects.tensors import DType, compute_dtype
+from sporec_dialects.tensors import BF16, DType, compute_dtype
 
 _ATTRIBUTE = "ms.target"
 _SMALLEST_L1, _SMALLEST_L2 = 8 << 10, 64 << 10
@@ -61,6 +62,11 @@ class Target:
         return "avx512bf16" in self.features or (
             "bf16" in self.features and self.vector_bytes == 16
         )
+
+    def needed_for(self, dtypes: Collection[DType]) -> "Target":
+        """Without features that these cannot use, so that the saved code runs on more machines."""
+        used = (name for name in self.features if BF16 in dtypes or not name.endswith("bf16"))
+        return replace(self, features=tuple(used))
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(compute_dtype(dtype).itemsize, 4)

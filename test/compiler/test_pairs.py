@@ -86,3 +86,13 @@ def test_the_inner_loop_has_the_instruction_and_no_spill(architecture, features,
     loop = loop[: loop.rindex(instruction)]
     assert loop.count(instruction) == 23
     assert not any(stack in loop for stack in ("(%rsp)", "[sp"))
+
+
+@pytest.mark.parametrize("dtype", [F32, BF16])
+def test_only_a_program_with_bfloat16_needs_the_instruction(dtype):
+    def product(a, b):
+        return [ops.MatMul(0, 1)(a.cast(dtype), b.cast(dtype)).cast(F32)]
+
+    target = Target.for_cpu("aarch64", frozenset({"neon", "bf16"}), 1)
+    compiled = compile_function(product, [np.zeros((16, 16), F32)] * 2, target)
+    assert compiled.plan.features == (("neon", "bf16") if dtype == BF16 else ("neon",))
