@@ -64,7 +64,7 @@ class _LastCall:
         self._types, self._rules = [x._type for x in args], patterns.version()
 
     def arrays_if_alike(self, args: Sequence[Any]) -> list[Array] | None:
-        arrays, types = [], []
+        arrays, types, distinct = [], [], set()
         for x in args:
             if type(x) is not Tensor or x._view or x._hooks or x.const_arg:
                 return None
@@ -72,9 +72,8 @@ class _LastCall:
                 return None
             arrays.append(array)
             types.append(term.type)
-        if types != self._types or self._rules != patterns.version():
-            return None
-        if len(args) > 1 and len(set(map(id, args))) < len(args):
+            distinct.add(id(x))
+        if types != self._types or self._rules != patterns.version() or len(distinct) < len(args):
             return None
         return arrays if self.traced.holds() and not self.traced.has_aliases(args) else None
 

@@ -84,7 +84,7 @@ class Term:
     @staticmethod
     def of(array: Array, is_weight: bool = False) -> Term:
         """Data, in a contiguous array that the caller gives up."""
-        term = Term(TensorType(array.shape, array.dtype))
+        term = Term(tuple.__new__(TensorType, (array.shape, array.dtype)))  # skips a Python call
         term.array, term.version, term.is_weight = array, next(serials), is_weight
         return term
 

@@ -138,6 +138,18 @@ bool entries_hold(const py::list &dicts_keys_values, py::handle missing) {
   return true;
 }
 
+// Whether each function, given its tuple of arguments, still returns that very value.
+bool reads_hold(const py::list &functions_arguments_values) {
+  const py::list &items = functions_arguments_values;
+  for (size_t i = 0; i + 2 < items.size(); i += 3) {
+    const auto found = py::reinterpret_steal<py::object>(
+        PyObject_CallObject(items[i].ptr(), items[i + 1].ptr()));
+    if (!found) PyErr_Clear();  // the caller then reads again, and knows what the error means
+    if (!found.is(items[i + 2])) return false;
+  }
+  return true;
+}
+
 }  // namespace
 }  // namespace sporec
 
@@ -152,6 +164,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("cache_sizes", cache_sizes, "Bytes of L1 and L2 data cache; 0 if unknown.");
   module.def("cpu_quota", cpu_quota);
   module.def("entries_hold", entries_hold);
+  module.def("reads_hold", reads_hold);
   module.def("launch_count", launch_count, "How many kernels this process has launched.");
   module.def("thread_count", thread_count, "How many threads share a kernel, the caller included.");
 }

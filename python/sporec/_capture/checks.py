@@ -1,23 +1,14 @@
 """The recorded values, and the check that they are still there."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from itertools import chain
 from operator import is_
 from typing import Any, NamedTuple
 
 from sporec._capture.kinds import MISSING
 from sporec._capture.places import Place, array_contents, is_same, shown
-from sporec_runtime._native import entries_hold
-
-
-class _Table(NamedTuple):
-    """Places with one reader, as columns, so that `map` checks them with no Python between."""
-
-    read: Callable[..., Any]
-    columns: list[tuple[Any, ...]]
-    expected: tuple[Any, ...]
-    places: tuple[Place, ...]
+from sporec_runtime._native import entries_hold, reads_hold
 
 
 class Members(NamedTuple):
@@ -42,32 +33,27 @@ class Checks:
     def __init__(self) -> None:
         self.values: dict[Hashable, tuple[Place, Any]] = {}
         self.members: dict[int, Members] = {}
-        self._tables: list[_Table] | None = None
+        self._is_tabulated = False
         self._entries: list[Any] = []  # a dict, a key and its value, and so on
+        self._reads: list[Any] = []  # a function, its arguments and its result, and so on
+        self._remade: list[tuple[Place, Any]] = []  # whose reads give new objects, or errors
         self._views: list[Iterable[Any]] = []
         self._keys: list[Any] = []
 
     def expect(self, place: Place, value: object) -> None:
         self.values.setdefault(place.identity, (place, value))
-        self._tables = None
+        self._is_tabulated = False
 
     def expect_members(self, identity: int, members: Members) -> None:
         self.members.setdefault(identity, members)
-        self._tables = None
+        self._is_tabulated = False
 
     def hold(self) -> bool:
-        tables = self._tabulate() if self._tables is None else self._tables
-        if not entries_hold(self._entries, MISSING):
-            triples = zip(*[iter(self._entries)] * 3, strict=True)
-            if not all(is_same(value, dict.get(d, key, MISSING)) for d, key, value in triples):
-                return False
-        for read, columns, expected, places in tables:
-            try:
-                if read is not array_contents and all(map(is_, map(read, *columns), expected)):
-                    continue
-            except (IndexError, ValueError):
-                pass  # `Place.value` knows these as missing values
-            if not all(map(is_same, expected, map(Place.value, places))):
+        if not self._is_tabulated:
+            self._tabulate()
+        are_identical = entries_hold(self._entries, MISSING) and reads_hold(self._reads)
+        for place, value in self._remade if are_identical else self.values.values():
+            if not is_same(value, place.value()):
                 return False
         return (
             not self._views
@@ -90,23 +76,18 @@ class Checks:
                 return f"the members of {members.name} changed"
         return ""
 
-    def _tabulate(self) -> list[_Table]:
-        groups: dict[object, list[tuple[Place, Any]]] = {}
+    def _tabulate(self) -> None:
         entries: list[Any] = []
+        reads: list[Any] = []
+        remade = []
         for place, value in self.values.values():
             if place.read is dict.get and type(place.owner) is dict:
                 entries += place.owner, place.key, value
+            elif place.read is not array_contents and place.gives(value):
+                reads += place.read, place.arguments, value
             else:
-                # A value that is made anew by each read would slow the others in its table.
-                is_stable = place.read is not array_contents and place.value() is value
-                groups.setdefault((place.read, is_stable), []).append((place, value))
-        tables = []
-        for group in groups.values():
-            places, values = zip(*group, strict=True)
-            columns = list(zip(*[place.arguments for place in places], strict=True))
-            tables.append(_Table(places[0].read, columns, values, places))
-        self._entries = entries
+                remade.append((place, value))
+        self._entries, self._reads, self._remade = entries, reads, remade
         self._views = [members.view for members in self.members.values()]
         self._keys = [key for members in self.members.values() for key in members.expected]
-        self._tables = tables
-        return tables
+        self._is_tabulated = True

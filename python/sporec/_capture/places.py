@@ -27,6 +27,13 @@ class Place(NamedTuple):
         except (IndexError, ValueError):  # past a list's end, or an empty cell
             return MISSING
 
+    def gives(self, value: Any) -> bool:
+        """Whether a read returns that very object, with no error on the way."""
+        try:
+            return self.read(*self.arguments) is value
+        except (IndexError, ValueError):
+            return False
+
 
 def entry(mapping: dict[Any, Any], key: Hashable, name: str) -> Place:
     return Place(mapping, key, name, dict.get, (mapping, key, MISSING))
