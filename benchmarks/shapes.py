@@ -20,6 +20,7 @@ import run
 import spec
 
 SECONDS, MOST_FLOPS = 0.25, 2e9  # of a timed window, and of a forward pass
+ROUNDS = 7  # in which the peak and both sides take turns, since a shared host's speed drifts
 
 
 def size(rng, low, high):
@@ -209,13 +210,15 @@ def main():
         ratios = [own / other for own, other in (compared(case, True) for case in chosen)]
         print(f"Over PyTorch: mean {statistics.mean(ratios):.2f}, worst {max(ratios):.2f}")
         if not args.only:
-            peak = run.peak_flops()
             for case, flops in LARGE:
-                own, other = (flops / seconds / peak for seconds in compared(case, False))
+                rounds = [(run.peak_flops(), *compared(case, False)) for _ in range(ROUNDS)]
+                shares = [(peak, flops / a / peak, flops / b / peak) for peak, a, b in rounds]
+                peak, own, other = map(statistics.median, zip(*shares, strict=True))
                 print(
                     f"Forward, of {peak / 1e9:.0f} GFLOP/s: sporec {own:.0%}, PyTorch {other:.0%}"
                 )
-            own, other = ask(None, False)
+            calls = [tuple(ask(None, False)) for _ in range(ROUNDS)]
+            own, other = map(statistics.median, zip(*calls, strict=True))
             print(f"A tiny call: sporec {1e6 * own:.1f} µs, jax.jit {1e6 * other:.1f} µs")
     return None
 
