@@ -85,6 +85,15 @@ def test_a_layer_norm_is_one_kernel():
     assert len(checked(norm, normal((390, 301), (301,)))) == 1
 
 
+@pytest.mark.parametrize("depth", [1024, 1026, 1027])
+@pytest.mark.parametrize("target", SCHEDULES.values(), ids=SCHEDULES.keys())
+def test_unrolling_a_large_product_loses_no_step(target, depth):
+    def product(x, w):
+        return [ops.MatMul(0, 1)(x, w)]
+
+    checked(product, normal((1030, depth), (depth, 1040)), target)
+
+
 def convolution_step(x, w, dy):
     return [y := ops.Conv(*SAME)(x, w), *gradients(y, dy, x, w)]
 

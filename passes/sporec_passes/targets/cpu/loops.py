@@ -85,15 +85,21 @@ def nest(
     carried: Sequence[Lanes],
     body: Callable[[Bindings, Sequence[Lanes]], Sequence[Lanes] | None],
     values: Bindings,
+    unrolling: int = 1,
 ) -> Sequence[Lanes]:
+    """The innermost loop repeats its body `unrolling` times, as far as that leaves no remainder."""
     if not axes:
         return body(values, carried) or ()
-    first = axes[0]
-    return emitter.fold(
-        first.count_,
-        carried,
-        lambda i, c: nest(emitter, axes[1:], c, body, {**values, first.variable: first.start + i}),
-    )
+    first, *rest = axes
+    copies = 1 if rest else math.gcd(unrolling, first.unit)
+
+    def step(number: Index, carried: Sequence[Lanes]) -> Sequence[Lanes]:
+        for copy in range(copies):
+            here = {**values, first.variable: first.start + number * copies + copy}
+            carried = nest(emitter, rest, carried, body, here, unrolling)
+        return carried
+
+    return emitter.fold(first.count_ // copies, carried, step)
 
 
 def strips(

@@ -37,6 +37,7 @@ from sporec_passes.targets.cpu.tiling import (
 )
 
 _SHORT, _LIGHT = 192, 12  # the depth and the instructions of an epilogue that runs on registers
+_LARGE = 1 << 30  # multiply-adds, from which unrolling is worth its time to compile
 _NEAR = 4  # panels between the rows of a right operand that is read in place
 
 
@@ -111,6 +112,9 @@ class MatMulSchedule:
 
         self._grid = [*(v.extent for v in self._batch), self._rows.count, self._columns.count]
         self.items = math.prod(self._grid)
+        # On Intel's cores a loop's counting takes turns from the multiply-adds.
+        is_large = math.prod(v.extent for v in (*kernel.axes, *depth)) >= _LARGE
+        self._unrolling = 4 if is_large else 1
         self._is_direct = self._fits_registers()
         self._plan_scratch(target)
 
@@ -308,8 +312,8 @@ class MatMulSchedule:
                 new += [self._factors.multiply_add(left, x, next(old)) for x in right]
             return new
 
-        zero = Lanes.constant(0, self.scratch_dtype, self._lanes)
-        totals = nest(emitter, block.depth, [zero] * (len(rows) * len(columns)), add_products, {})
+        zeros = [Lanes.constant(0, self.scratch_dtype, self._lanes)] * (len(rows) * len(columns))
+        totals = nest(emitter, block.depth, zeros, add_products, {}, self._unrolling)
         points = [{**row, **each} for row in rows for each in columns]
         if self._is_direct:
             for point, total in zip(points, totals, strict=True):
