@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sporec_dialects import Function, IRError, OpError, Value, ops
 from sporec_dialects.elements import Load
 from sporec_dialects.errors import require
-from sporec_dialects.index import Index
+from sporec_dialects.index import Index, Quotient, Variable
 from sporec_dialects.op import AlongAxis, InPlace
 from sporec_passes.kernel import Kernel, placement, walk
 from sporec_passes.stages import split
@@ -36,11 +36,15 @@ class Accesses:
         self._run, unrolled = _MATMUL_RUN if matmul else _RUN, kernel.parts()
         free = kernel.axes[:-1] if matmul else kernel.axes
         self.free = [at for at, axis in enumerate(free) if axis.extent > 1 and axis not in unrolled]
-        self.stride = functools.cache(self._stride)
+        self._stride = functools.cache(self._find_stride)
 
-    def _stride(self, buffer: int, axis: int) -> int | None:
-        """None unless the axis is a digit of every offset, into which nothing else carries."""
+    def _find_stride(self, buffer: int, axis: int, unit: int) -> int | None:
+        """None unless `axis // unit` is a digit of every offset, into which nothing carries."""
         variable, offsets = self._kernel.axes[axis], self._offsets[buffer]
+        if unit > 1:
+            major = Variable(variable.extent // unit)
+            parts = {variable: Index.of(major) * unit + Index.of(Variable(unit))}
+            variable, offsets = major, [offset.substitute(parts) for offset in offsets]
         stride = offsets[0].stride(variable) if offsets else None
         if (
             not stride
@@ -53,10 +57,32 @@ class Accesses:
         digits = (offset % (stride * variable.extent) // stride for offset in offsets)
         return stride if all(digit == Index.of(variable) for digit in digits) else None
 
+    def _divisor(self, buffer: int, axis: int) -> int:
+        """Of the axis on its way into a buffer, as a channel is divided to give its group."""
+        variable = self._kernel.axes[axis]
+        divisors = [
+            atom.divisor
+            for offset in self._offsets[buffer]
+            for atom in offset.terms
+            if isinstance(atom, Quotient) and atom.dividend == Index.of(variable)
+        ]
+        return next((n for n in divisors if variable.extent % n == 0), 1)
+
     def step(self, buffer: int, place: Place) -> int | None:
         """The stride of a digit."""
-        stride = self.stride(buffer, place.axis)
-        return stride and stride * place.unit
+        divisor = self._divisor(buffer, place.axis)
+        count, rest = divmod(place.unit, divisor)
+        stride = None if rest else self._stride(buffer, place.axis, divisor)
+        return stride and stride * count
+
+    def place_of(self, buffer: int, step: int, size: int) -> Place | None:
+        """Of the digit of that size that has that stride."""
+        for axis in self.free:
+            divisor = self._divisor(buffer, axis)
+            own = self._stride(buffer, axis, divisor)
+            if own and step % own == own * (self.extents[axis] // divisor) % (step * size) == 0:
+                return Place(axis, step // own * divisor)
+        return None
 
     def keeps_runs(self, place: Place) -> bool:
         largest, variable = max(x.size for x in self._kernel.buffers), self._kernel.axes[place.axis]

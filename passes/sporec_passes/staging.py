@@ -136,24 +136,12 @@ class _Stager:
         """The digit with a place in a launch that reads what the chain wrote."""
         value = next(x for x in reader.operands if x.node in digit.places)
         assert value.node
-        stride, accesses = (
-            self._stride(value.node, value, digit.places[value.node]),
-            self._of(reader),
-        )
-        for axis in accesses.free if stride else ():
-            own = self._stride(reader, value, Place(axis, 1))
-            if (
-                stride
-                and own
-                and stride % own == own * accesses.extents[axis] % (stride * digit.size) == 0
-            ):
-                place = Place(axis, stride // own)
-                return (
-                    _Digit(digit.size, {**digit.places, reader: place})
-                    if accesses.keeps_runs(place)
-                    else None
-                )
-        return None
+        stride = self._stride(value.node, value, digit.places[value.node])
+        accesses, buffer = self._of(reader), reader.operands.index(value)
+        place = stride and accesses.place_of(buffer, stride, digit.size)
+        if not place or not accesses.keeps_runs(place):
+            return None
+        return _Digit(digit.size, {**digit.places, reader: place})
 
     def _holds(self, digit: _Digit) -> bool:
         for reader, place in digit.places.items():

@@ -85,6 +85,18 @@ def test_a_layer_norm_is_one_kernel():
     assert len(checked(norm, normal((390, 301), (301,)))) == 1
 
 
+@pytest.mark.parametrize(("batch", "groups", "channels"), [(1, 32, 96), (6, 4, 28), (3, 6, 36)])
+def test_a_group_norm_of_few_images_is_one_kernel(batch, groups, channels):
+    def norm(x, weight):
+        grouped = x.reshape(batch, groups, channels // groups, 2500)
+        centred = grouped - spread(grouped.sum([2, 3]) / (channels // groups * 2500), grouped)
+        deviation = ops.Sqrt()(ops.Variance((2, 3))(grouped) + 1e-5)
+        y = (centred / spread(deviation, grouped)).reshape(*x.shape)
+        return [y * weight.broadcast([1], x.shape)]
+
+    assert len(checked(norm, normal((batch, channels, 2500), (channels,)))) == 1
+
+
 @pytest.mark.parametrize("depth", [1024, 1026, 1027])
 @pytest.mark.parametrize("target", SCHEDULES.values(), ids=SCHEDULES.keys())
 def test_unrolling_a_large_product_loses_no_step(target, depth):
