@@ -158,7 +158,8 @@ def test_mnist_files_under_their_usual_names(tmp_path, ending, pack):
 
 
 @pytest.mark.parametrize(
-    "images", [IMAGES[:-1], b"", b"<html>Not found</html>", gzip.compress(IMAGES)[:-9], LABELS]
+    "images",
+    [IMAGES[:-1], b"", b"<html>Not found</html>", gzip.compress(IMAGES, mtime=0)[:-9], LABELS],
 )
 def test_a_damaged_mnist_file_is_named(tmp_path, images):
     (tmp_path / "t10k-images-idx3-ubyte").write_bytes(images)
