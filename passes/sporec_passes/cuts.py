@@ -37,13 +37,14 @@ class Accesses:
         free = kernel.axes[:-1] if matmul else kernel.axes
         self.free = [at for at, axis in enumerate(free) if axis.extent > 1 and axis not in unrolled]
         self._stride = functools.cache(self._find_stride)
+        self._divisor = functools.cache(self._find_divisor)
 
-    def _find_stride(self, buffer: int, axis: int, unit: int) -> int | None:
-        """None unless `axis // unit` is a digit of every offset, into which nothing carries."""
+    def _find_stride(self, buffer: int, axis: int) -> int | None:
+        """None unless `axis // divisor` is a digit of every offset, into which nothing carries."""
         variable, offsets = self._kernel.axes[axis], self._offsets[buffer]
-        if unit > 1:
-            major = Variable(variable.extent // unit)
-            parts = {variable: Index.of(major) * unit + Index.of(Variable(unit))}
+        if (divisor := self._divisor(buffer, axis)) > 1:
+            major = Variable(variable.extent // divisor)
+            parts = {variable: Index.of(major) * divisor + Index.of(Variable(divisor))}
             variable, offsets = major, [offset.substitute(parts) for offset in offsets]
         stride = offsets[0].stride(variable) if offsets else None
         if (
@@ -57,7 +58,7 @@ class Accesses:
         digits = (offset % (stride * variable.extent) // stride for offset in offsets)
         return stride if all(digit == Index.of(variable) for digit in digits) else None
 
-    def _divisor(self, buffer: int, axis: int) -> int:
+    def _find_divisor(self, buffer: int, axis: int) -> int:
         """Of the axis on its way into a buffer, as a channel is divided to give its group."""
         variable = self._kernel.axes[axis]
         divisors = [
@@ -70,16 +71,14 @@ class Accesses:
 
     def step(self, buffer: int, place: Place) -> int | None:
         """The stride of a digit."""
-        divisor = self._divisor(buffer, place.axis)
-        count, rest = divmod(place.unit, divisor)
-        stride = None if rest else self._stride(buffer, place.axis, divisor)
+        count, rest = divmod(place.unit, self._divisor(buffer, place.axis))
+        stride = None if rest else self._stride(buffer, place.axis)
         return stride and stride * count
 
     def place_of(self, buffer: int, step: int, size: int) -> Place | None:
         """Of the digit of that size that has that stride."""
         for axis in self.free:
-            divisor = self._divisor(buffer, axis)
-            own = self._stride(buffer, axis, divisor)
+            own, divisor = self._stride(buffer, axis), self._divisor(buffer, axis)
             if own and step % own == own * (self.extents[axis] // divisor) % (step * size) == 0:
                 return Place(axis, step // own * divisor)
         return None
