@@ -9,12 +9,14 @@ from typing import Any
 
 from sporec_dialects.errors import DTypeError, OpError, ShapeError, require
 from sporec_dialects.graph import Function, Value
+from sporec_dialects.mesh import Layout
 from sporec_dialects.mlir import ext, ir
 from sporec_dialects.op import REGISTRY, Op, Region, listed
 from sporec_dialects.ops.calls import Symbol
 from sporec_dialects.tensors import Ints, Literal, TensorType
 
 YIELD = "ms.yield"
+STRATEGY, MESH_AXES = "ms.strategy", "ms.mesh_axes"
 _UPSTREAM = ["irdl", "func", "arith", "math", "memref", "scf", "tensor", "vector", "llvm"]
 
 # Fields with these names are part of the result types, and so are not attributes.
@@ -35,6 +37,8 @@ _ATTRIBUTE_CLASSES = {
 def to_attribute(value: Any, annotation: Any) -> ir.Attribute:
     if annotation is Literal:
         return value.to_mlir()
+    if annotation == Layout:
+        return to_lists(value)
     if annotation is int:
         return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
     if annotation in _ATTRIBUTE_CLASSES:
@@ -45,6 +49,8 @@ def to_attribute(value: Any, annotation: Any) -> ir.Attribute:
 def from_attribute(attribute: ir.Attribute, annotation: Any) -> Any:
     if annotation is Literal:
         return Literal.from_mlir(attribute)
+    if annotation == Layout:
+        return from_lists(attribute, 2)
     expected = _ATTRIBUTE_CLASSES.get(annotation, ir.ArrayAttr)
     if not isinstance(attribute, expected):
         raise DTypeError(f"needs an attribute of kind {expected.__name__}, got {attribute}")
@@ -52,6 +58,20 @@ def from_attribute(attribute: ir.Attribute, annotation: Any) -> Any:
         items = map(from_attribute, attribute, _item_types(annotation, len(attribute)))
         return getattr(annotation, "_make", tuple)(items)  # a named tuple, or a plain one
     return tuple(attribute) if expected is ir.DenseI64ArrayAttr else attribute.value
+
+
+def to_lists(numbers: Any) -> ir.Attribute:
+    """Nested tuples of ints, in the form that prints as `[[2, 1], [1, 4]]`."""
+    if isinstance(numbers, int):
+        return to_attribute(numbers, int)
+    return ir.ArrayAttr.get(list(map(to_lists, numbers)))
+
+
+def from_lists(attribute: ir.Attribute, depth: int) -> Any:
+    if not depth:
+        return from_attribute(attribute, int)
+    require(isinstance(attribute, ir.ArrayAttr), f"needs a list, got {attribute}")
+    return tuple([from_lists(item, depth - 1) for item in attribute])
 
 
 def _item_types(annotation: Any, count: int) -> Sequence[Any]:

@@ -1,14 +1,29 @@
 """Reads a `func.func` of `ms` ops into a `Function`, and writes one back."""
 
+from typing import Any
+
 from sporec_dialects.dialect import from_attribute, to_attribute
 from sporec_dialects.errors import IRError, OpError, require
 from sporec_dialects.graph import Function, Value
+from sporec_dialects.mesh import Layout
 from sporec_dialects.mlir import func, ir
 from sporec_dialects.reading import Scope
 from sporec_dialects.tensors import TensorType
 from sporec_dialects.writing import Writer
 
-_PARAMETER, _UPDATES = "ms.parameter", "ms.updates"
+
+def _attributes(function: Function) -> dict[str, list[tuple[str, Any, dict[int, Any]]]]:
+    """Those of arguments and of results: each one's name, its type, and its value by position."""
+    return {
+        "arg_attrs": [
+            ("ms.parameter", str, function.parameters),
+            ("ms.layout", Layout, function.argument_layouts),
+        ],
+        "res_attrs": [
+            ("ms.updates", int, function.updates),
+            ("ms.layout", Layout, function.result_layouts),
+        ],
+    }
 
 
 def read_function(operation: func.FuncOp) -> Function:
@@ -27,13 +42,11 @@ def _read(operation: func.FuncOp) -> Function:
     returned = [TensorType.from_mlir(type_) for type_ in operation.type.results]
     require(returned == [result.type for result in results], "must return tensors")
     function = Function(operation.name.value, arguments, results)
-    for key, attribute, annotation, found in (
-        ("arg_attrs", _PARAMETER, str, function.parameters),
-        ("res_attrs", _UPDATES, int, function.updates),
-    ):
+    for key, known in _attributes(function).items():
         for position, attributes in enumerate(operation.attributes.get(key, [])):
-            if attribute in attributes:
-                found[position] = from_attribute(attributes[attribute], annotation)
+            for name, annotation, found in known:
+                if name in attributes:
+                    found[position] = from_attribute(attributes[name], annotation)
     _check_updates(function)
     return function
 
@@ -52,15 +65,12 @@ def write_function(function: Function) -> func.FuncOp:
     writer = Writer()
     signature = [writer.types(values) for values in (function.arguments, function.results)]
     operation = func.FuncOp(function.name, tuple(signature))
-    for key, attribute, annotation, found, count in (
-        ("arg_attrs", _PARAMETER, str, function.parameters, len(function.arguments)),
-        ("res_attrs", _UPDATES, int, function.updates, len(function.results)),
-    ):
-        if found:
-            entries = [
-                {attribute: to_attribute(found[i], annotation)} if i in found else {}
-                for i in range(count)
-            ]
+    for (key, known), types in zip(_attributes(function).items(), signature, strict=True):
+        entries = [
+            {name: to_attribute(found[i], kind) for name, kind, found in known if i in found}
+            for i in range(len(types))
+        ]
+        if any(entries):
             operation.attributes[key] = ir.ArrayAttr.get([ir.DictAttr.get(e) for e in entries])
     block = operation.add_entry_block()
     with ir.InsertionPoint(block):

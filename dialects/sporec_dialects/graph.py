@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sporec_dialects import ops
 from sporec_dialects.mlir import ir
@@ -108,10 +108,19 @@ class Value:
         return ops.Div()(self, self.like(other))
 
 
+class Sharding(NamedTuple):
+    """How devices share an op: its attributes `ms.strategy` and `ms.mesh_axes`."""
+
+    strategy: tuple[Ints, ...]
+    """The number of slices along each axis of each operand."""
+    mesh_axes: tuple[tuple[Ints, ...], ...] = ()
+    """Those that cut each factor of the op's notation, or each axis of each of its ports."""
+
+
 class Node:
     """One use of an op. Nodes are ordered as they were made, which is program order."""
 
-    __slots__ = ("location", "op", "operands", "results", "serial")
+    __slots__ = ("location", "op", "operands", "results", "serial", "sharding")
 
     def __init__(
         self,
@@ -125,6 +134,7 @@ class Node:
         self.results = tuple(Value(type_, self) for type_ in types)
         self.location = ir.Location.current if location is None else location
         self.serial = next(_serials)
+        self.sharding: Sharding | None = None
 
     @property
     def result(self) -> Value:
@@ -133,7 +143,9 @@ class Node:
 
     def copy(self, operands: Sequence[Value]) -> tuple[Value, ...]:
         """The results of the same op on other operands, unfolded."""
-        return Node(self.op, operands, [r.type for r in self.results], self.location).results
+        node = Node(self.op, operands, [r.type for r in self.results], self.location)
+        node.sharding = self.sharding
+        return node.results
 
 
 Rule = Callable[[Node, list[Value]], Value | Sequence[Value]]
@@ -173,6 +185,9 @@ class Function:
     """The arguments that are weights, with their names."""
     updates: dict[int, int] = field(default_factory=dict)
     """The results that are new values of arguments, with those arguments."""
+    argument_layouts: dict[int, tuple[Ints, ...]] = field(default_factory=dict)
+    result_layouts: dict[int, tuple[Ints, ...]] = field(default_factory=dict)
+    """How the arguments and results lie on several devices, where that is settled."""
 
     @property
     def argument_types(self) -> list[TensorType]:

@@ -19,6 +19,7 @@ class Factor:
     size: int
     kind: Kind = Kind.PARALLEL
     combiner: str | None = None
+    indexed_by: int | None = None  # an operand's position; an index out of range finds nothing
 
 
 Dimension = tuple[Factor, ...]
@@ -55,3 +56,15 @@ class Notation(NamedTuple):
         if any(f.size > 1 and f not in own for dimension in self.result for f in dimension):
             return True
         return any(len(d) > 1 and d[-1].kind is Kind.WINDOWED and d[-1].size > 1 for d in operand)
+
+
+class Ports(NamedTuple):
+    """For an op with many results: values with one number must be laid out alike.
+
+    A sequence may share a number with its elements. None marks a captured value.
+    """
+
+    operands: Sequence[int | None]
+    results: Sequence[int]
+    arguments: Sequence[int | None] = ()  # of each body
+    returned: Sequence[int] = ()

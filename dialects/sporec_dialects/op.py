@@ -18,7 +18,7 @@ from sporec_dialects.errors import DTypeError, ShapeError
 from sporec_dialects.examples import all_mapped
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.index import Indices
-from sporec_dialects.notation import Notation, dimensions, kept_where
+from sporec_dialects.notation import Notation, Ports, dimensions, kept_where
 from sporec_dialects.rules import Batching, Changes, Derivatives
 from sporec_dialects.tensors import NUMBERS, Array, DType, Ints, TensorType, compute_dtype
 
@@ -103,6 +103,14 @@ class Op:
     def widened(self, size: int, mapped: Sequence[bool], shape: Ints) -> Op:
         """The op once vmap has multiplied a factor by `size`, so that the result has `shape`."""
         return replace(self, shape=shape) if "shape" in vars(self) else self  # type: ignore[type-var]
+
+    def on_slices(self, operands: Sequence[TensorType], shape: Ints) -> Op:
+        """The op that gives a slice of the result, of that shape, from slices of the operands."""
+        return self.widened(1, [False] * len(operands), shape)
+
+    def ports(self, operands: int, results: int) -> Ports | None:
+        """In place of a notation, for an op that only hands that many values on."""
+        return None
 
     def fold(self, *operands: Any, **_: Any) -> Value | None:
         """A simpler value that has the same bits, if there is one."""

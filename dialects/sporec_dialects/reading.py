@@ -10,9 +10,17 @@ import functools
 from collections.abc import Callable, Sequence
 
 from sporec_dialects import ops
-from sporec_dialects.dialect import YIELD, body_names, decode, unpacked
+from sporec_dialects.dialect import (
+    MESH_AXES,
+    STRATEGY,
+    YIELD,
+    body_names,
+    decode,
+    from_lists,
+    unpacked,
+)
 from sporec_dialects.errors import IRError, OpError, require
-from sporec_dialects.graph import Function, Node, Value
+from sporec_dialects.graph import Function, Node, Sharding, Value
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import REGISTRY, Op
 from sporec_dialects.tensors import BOOL, Literal, TensorType
@@ -59,6 +67,9 @@ class Scope:
         results = list(operation.results)
         types = [type_ for result in results for type_ in self._types(result.type)]
         made = reader(self, operation, self._operands(operation), types)
+        if STRATEGY in (attributes := operation.attributes) and made and made[0].node:
+            axes = from_lists(attributes[MESH_AXES], 3) if MESH_AXES in attributes else ()
+            made[0].node.sharding = Sharding(from_lists(attributes[STRATEGY], 2), axes)
         if len(results) == 1:
             self._values[results[0]] = made
         else:

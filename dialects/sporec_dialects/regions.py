@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 from sporec_dialects.bodies import marked, picked, placed, present, split, traced, types_of
 from sporec_dialects.graph import Function, Node, Value
+from sporec_dialects.notation import Ports
 from sporec_dialects.op import Region
 from sporec_dialects.rules import Changes, Derivatives, Sources
 
@@ -34,6 +35,12 @@ class Caller(Region):
             {*range(self.controls), *(self.controls + at for each in found for at in each)}
             for found in zip(*map(of_body, self.bodies), strict=True)
         ]
+
+    def ports(self, operands: int, results: int) -> Ports:
+        own, carried = self.controls + self.first_captured, self.carried_count
+        given = [*range(own), *[None] * (operands - own)]
+        made = [self.controls + at if at < carried else own + at for at in range(results)]
+        return Ports(given, made, given[self.controls :], made)
 
     def narrowed(self, arguments: Sequence[int], results: Sequence[int]) -> Self:
         """The op with only these of its bodies' arguments and results."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from sporec_dialects import ops
 from sporec_dialects.bodies import with_watches
-from sporec_dialects.dialect import YIELD, encode
+from sporec_dialects.dialect import MESH_AXES, STRATEGY, YIELD, encode, to_lists
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import Region
@@ -36,6 +36,10 @@ class Writer:
         for node in function.nodes():
             with node.location:
                 built = self._node(node, [values[operand] for operand in node.operands])
+            if node.sharding:
+                is_unpacked = built.name == CAST
+                attributes = (built.operands[0].owner if is_unpacked else built).attributes
+                attributes[STRATEGY], attributes[MESH_AXES] = map(to_lists, node.sharding)
             values.update(zip(node.results, built.results, strict=True))
         return [values[result] for result in function.results]
 

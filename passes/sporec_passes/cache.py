@@ -1,13 +1,14 @@
 """Compiled kernels and plans on disk, in `SPOREC_CACHE_DIR` or the user's cache folder."""
 
 import contextlib
+import fcntl
 import functools
 import hashlib
 import importlib.metadata
 import os
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import platformdirs
@@ -95,6 +96,17 @@ def _trim(shard: Path, room: int) -> None:
     for status, path in sorted(found, key=lambda pair: -pair[0].st_mtime_ns):
         if (room := room - status.st_size) < 0:
             path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def turn(key: bytes) -> Iterator[None]:
+    """Of the ranks that need one entry at the same time, one builds it while the others wait."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # then each builds its own, and `keep` says why
+            folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            locks = held.enter_context((folder() / "locks").open("ab"))
+            fcntl.lockf(locks, fcntl.LOCK_EX, 1, int.from_bytes(_entry(key)[0][:4]))
+        yield
 
 
 def cached(key: str | bytes, build: Callable[[], bytes]) -> bytes:

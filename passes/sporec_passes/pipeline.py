@@ -9,6 +9,7 @@ import functools
 import gc
 import io
 import pickle
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -24,6 +25,14 @@ from sporec_passes.fuse import fuse
 from sporec_passes.known_kernels import compile_kernels
 from sporec_passes.layout import all_bodies, decompose, sink_rearrangements
 from sporec_passes.memory import assign_buffers
+from sporec_passes.parallel.options import OPTIONS, with_options
+from sporec_passes.parallel.partition import partition
+from sporec_passes.parallel.report import Report
+from sporec_passes.parallel.search import search
+from sporec_passes.parallel.settings import ATTRIBUTE as PARALLEL
+from sporec_passes.parallel.settings import Settings, set_settings, settings_of
+from sporec_passes.parallel.sites import Sites
+from sporec_passes.parallel.transport import identity_of, with_transport_calls
 from sporec_passes.scaling import fold_scales
 from sporec_passes.scans import economize_scans
 from sporec_passes.simplify import merge_duplicates, simplify
@@ -37,7 +46,7 @@ from sporec_passes.work import Work, work_of
 from sporec_runtime.plan import Plan
 
 _T = TypeVar("_T")
-_STAGE, _APPLIED = "ms.stage", "ms.rules"
+_STAGE, _APPLIED, _RANKS = "ms.stage", "ms.rules", "ms.ranks"
 _UNFUSED = ("ms", "simplified")
 
 
@@ -120,12 +129,61 @@ def _autodiff(module: ir.Module, wrt: str = "") -> None:
         raise IRError(module.operation.location, "cannot differentiate once kernels are formed")
 
 
+def _shared(
+    module: ir.Module,
+    options: dict[str, str],
+    finish: Callable[[Sites, Settings], Function],
+    rules: Sequence[patterns.Rule] | None = None,
+) -> None:
+    """Searches, which keeps whatever is settled already, and has `finish` make the function."""
+
+    def transform(function: Function) -> Function:
+        graph, report = search(function, settings)
+        # A search that came before has given the warnings, and the results their layouts.
+        for file, line, message in report.warnings if not function.result_layouts else ():
+            warnings.warn_explicit(message, UserWarning, file, line)
+        if path:
+            report.save(path)
+        return finish(graph, settings)
+
+    if _stage(module) not in _UNFUSED or _RANKS in module.operation.attributes:
+        raise IRError(
+            module.operation.location, "cannot share a module that is fused or partitioned"
+        )
+    path = options.pop("report", "")
+    set_settings(module, settings := with_options(module, options))
+    _apply_new_rules(module, rules)
+    _rewrite(module, transform)
+    _set_stage(module, "ms")
+
+
+def _search(
+    module: ir.Module, rules: Sequence[patterns.Rule] | None = None, /, **options: str
+) -> None:
+    _shared(module, options, lambda graph, _: graph.function, rules)
+
+
+def _partition(
+    module: ir.Module, rules: Sequence[patterns.Rule] | None = None, /, **options: str
+) -> None:
+    _shared(module, options, partition, rules)
+    attributes = module.operation.attributes
+    attributes[_RANKS] = attributes[PARALLEL]["devices"]
+    del attributes[PARALLEL]
+
+
+def _partition_if_asked(module: ir.Module, rules: Sequence[patterns.Rule] | None) -> None:
+    if settings_of(module):
+        _partition(module, rules)
+
+
 def _simplified(function: Function) -> Function:
     return simplify(autodiff(function))
 
 
 def _simplify(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
     if _stage(module) in _UNFUSED:
+        _partition_if_asked(module, rules)
         _apply_new_rules(module, rules)
         _rewrite(module, _simplified)
         _set_stage(module, "simplified")
@@ -133,7 +191,7 @@ def _simplify(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -
 
 def _fused(function: Function, target: Target) -> tuple[Function, list[Function]]:
     """A simplified function as launches with buffers, and its kernels."""
-    function = economize_scans(function)
+    function = economize_scans(with_transport_calls(function))
     function = simplify(decompose(winograd(function) if target.winograd else function))
     function = cpu.pack_matmuls(fold_scales(sink_rearrangements(function)), target)
     function = simplify(sink_rearrangements(function))
@@ -152,6 +210,7 @@ def _fuse(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> No
 
     if _stage(module) in _UNFUSED:
         target = target_of(module)
+        _partition_if_asked(module, rules)
         _apply_new_rules(module, rules)
         _rewrite(module, transform)
         _set_stage(module, "fused")
@@ -198,11 +257,20 @@ PASSES = {
             },
         ),
         Pass("ms-simplify", "Fold ops and constants; drop repeated and unused ops", _simplify),
+        Pass("ms-search-strategy", "Choose how devices share each op", _search, OPTIONS),
+        Pass("ms-partition", "Make the program of one rank, with collectives", _partition, OPTIONS),
         Pass("ms-fuse", "Choose layouts, group ops into kernels and plan memory", _fuse),
         Pass("ms-to-cpu", "Lower kernels to tiled, vectorised loops", _to_cpu),
     )
 }
-_STAGES = {"ms": None, "simplified": _simplify, "fused": _fuse, "cpu": _to_cpu}
+_STAGES: dict[str, Callable[..., None] | None] = {
+    "ms": None,
+    "searched": _search,
+    "partitioned": _partition,
+    "simplified": _simplify,
+    "fused": _fuse,
+    "cpu": _to_cpu,
+}
 
 
 def passes() -> dict[str, Pass]:
@@ -226,12 +294,18 @@ class Compiled:
     plan: Plan
     _bytecode: bytes
     _rules: tuple[patterns.Rule, ...] = ()  # those in force at the time
-    stages = tuple(_STAGES)
+    report: Report | None = None  # of a function that devices share
+    identity: str = ""  # of the program that they all run
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        unused = () if self.report else (_search, _partition)
+        return tuple(name for name, run in _STAGES.items() if run not in unused)
 
     def _replay(self, stage: str, show: Callable[[ir.Module], _T]) -> _T:
-        if stage not in _STAGES:
-            raise ValueError(f"no stage {stage!r}: the stages are {', '.join(_STAGES)}")
-        with new_context():
+        if stage not in self.stages:
+            raise ValueError(f"no stage {stage!r}: the stages are {', '.join(self.stages)}")
+        with new_context(), warnings.catch_warnings(action="ignore"):  # they were given once
             module = ir.Module.parse(self._bytecode)
             if run := _STAGES[stage]:
                 run(module, self._rules)
@@ -272,10 +346,12 @@ def compile_module(module: ir.Module, target: Target) -> Compiled:
     module.operation.write_bytecode(source)
     bytecode = source.getvalue()
     if rules or not all(map(cache.covers, REGISTRY.values())):
-        return Compiled(_planned(module, rules, target), bytecode, rules)
+        return replace(_planned(module, rules, target), _bytecode=bytecode, _rules=rules)
     # The cache holds machine code anyway, and so is trusted as a pickle must be.
-    data = cache.cached(bytecode, lambda: pickle.dumps(_planned(module, rules, target)))
-    return Compiled(pickle.loads(data), bytecode)
+    with cache.turn(bytecode):
+        data = cache.cached(bytecode, lambda: pickle.dumps(_planned(module, rules, target)))
+    compiled: Compiled = pickle.loads(data)
+    return replace(compiled, _bytecode=bytecode)
 
 
 def _dtypes(function: Function) -> set[DType]:
@@ -283,18 +359,24 @@ def _dtypes(function: Function) -> set[DType]:
     return {value.dtype for node in nodes for value in (*node.operands, *node.results)}
 
 
-def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: Target) -> Plan:
+def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: Target) -> Compiled:
     module.operation.verify()
     if _stage(module) != "ms" or _applied(module):
         _to_cpu(module, rules)
         main = read_function(ir.SymbolTable(module.operation)["main"])
-        return make_plan(main, cpu.assemble(module, target), target)
+        return Compiled(make_plan(main, cpu.assemble(module, target), target), b"")
     operation = ir.SymbolTable(module.operation)["main"]
     with operation.location:
-        main = _simplified(patterns.apply_patterns(read_function(operation), rules))
+        main, report, identity = patterns.apply_patterns(read_function(operation), rules), None, ""
+        if settings := settings_of(module):
+            graph, report = search(main, settings)
+            identity = identity_of(main := partition(graph, settings))
+        else:
+            main = _simplified(main)
         target = target.needed_for(_dtypes(main))
         main, kernels = _fused(main, target)
         code = compile_kernels(kernels, target)
     # A plan is made from kernels by the names that launches give them.
     named = [replace(each, symbol=k.name) for each, k in zip(code, kernels, strict=True)]
-    return replace(make_plan(main, named, target), kernels=tuple(code))
+    plan = replace(make_plan(main, named, target), kernels=tuple(code))
+    return Compiled(plan, b"", (), report, identity)

@@ -72,6 +72,8 @@ def _constant(op: Op, operands: list[Value]) -> Value | None:
         return None
     if isinstance(op, ops.Materialize):  # kernels rely on its layout: a matmul reads the padding
         return None
+    if isinstance(op, ops.Collective):  # other ranks have other operands
+        return None
     result = op.infer(*(operand.type for operand in operands))
     if all(map(_is_splat, operands)) and isinstance(op, Elementwise | View):
         scalars = [literal.scalar.reshape(1) for literal in literals]

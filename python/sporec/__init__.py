@@ -20,6 +20,7 @@ from sporec.common.generator import *
 from sporec.common.tensor import tensor
 from sporec.context import *
 from sporec.ops.primitive import constexpr
+from sporec.parallel import *
 from sporec.train import *
 
 __version__ = "2.10.0"  # of the MindSpore that it follows, which is what programs ask

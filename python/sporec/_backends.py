@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sporec_passes
 import sporec_runtime
@@ -14,11 +14,13 @@ from sporec._graph import Graph, Nested, graphs_in
 from sporec._sites import Site
 from sporec_dialects import Function, IRError, Node, Op, Value, new_context, ops, write_function
 from sporec_dialects.interpreter import Interpreter
+from sporec_dialects.mesh import Layout
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import View
 from sporec_dialects.tensors import Array
 from sporec_passes import patterns
 from sporec_passes.autodiff import autodiff
+from sporec_passes.parallel.settings import Settings, set_settings
 from sporec_runtime.plan import Plan
 
 SMALL = 1024  # elements, up to which numpy takes less time than recording the op did
@@ -38,12 +40,24 @@ def host_target() -> sporec_passes.Target:
     return replace(target, winograd=winograd == "1")
 
 
-def compile_graph(graph: Graph) -> sporec_passes.Compiled:
+class Shared(NamedTuple):
+    """How devices are to share a graph: the layouts that are settled, by position."""
+
+    settings: Settings
+    arguments: dict[int, Layout]
+    results: dict[int, Layout]
+
+
+def compile_graph(graph: Graph, shared: Shared | None = None) -> sporec_passes.Compiled:
     """Compiles for this machine."""
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
+        function = _function(graph)
+        if shared:
+            set_settings(module, shared.settings)
+            function.argument_layouts, function.result_layouts = shared.arguments, shared.results
         with ir.InsertionPoint(module.body):
-            write_function(_function(graph))
+            write_function(function)
         try:
             compiled = sporec_passes.compile_module(module, host_target())
         except IRError as error:
@@ -60,13 +74,19 @@ def _save_stages(compiled: sporec_passes.Compiled, folder: Path) -> None:
         (folder / f"{number:04}_{at}_{stage}.mlir").write_text(compiled.ir(stage))
 
 
-def load(plan: Plan) -> sporec_runtime.Program:
-    return sporec_runtime.Program(plan, _host.FUNCTIONS)
+def load(plan: Plan, identity: str = "") -> sporec_runtime.Program:
+    return sporec_runtime.Program(plan, _host.FUNCTIONS, identity)
+
+
+def communicates(op: object) -> bool:
+    inner = (each for graph in graphs_in(op) for each, _ in graph.ops)
+    return isinstance(op, ops.Collective) or any(map(communicates, inner))
 
 
 def is_small(graph: Graph) -> bool:
     """Whether compiling would gain nothing: the graph only copies, or has only small tensors."""
-    return all(isinstance(op, View) for op, _ in graph.ops) or _has_little_work(graph)
+    is_copy = all(isinstance(op, View) for op, _ in graph.ops)
+    return is_copy or (_has_little_work(graph) and not communicates(graph))
 
 
 def _has_little_work(graph: Graph) -> bool:

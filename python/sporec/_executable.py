@@ -9,15 +9,16 @@ import numpy as np
 
 import sporec_runtime
 from sporec import _backends, _lazy, _trees
-from sporec._flow import unrolling_if_needed
 from sporec._numbers import MutableFloat, MutableInt
+from sporec._parallel import context as parallel
 from sporec._profile import Profile, profile
 from sporec._public import public
 from sporec._scopes import NeedsValues
 from sporec._state import state
 from sporec._traced import Traced, arrays_of
-from sporec._tracing import Recording, type_of
+from sporec._tracing import type_of
 from sporec.common.tensor import Tensor
+from sporec_passes.parallel.report import Report
 
 
 class Executable:
@@ -29,19 +30,16 @@ class Executable:
         self._types = [type_of(x) for x in inputs]
         _lazy.flush()
         try:
-            recording = unrolling_if_needed(
-                lambda: Recording(function, self._structure, self._types)
-            )
+            self._traced = Traced.of(function, self._structure, self._types, job=parallel.job)
         except NeedsValues as reason:
             raise TypeError(f"{reason}, so the function cannot be compiled as one graph") from None
-        if recording.assigns_own_parameter:
+        if (recording := self._traced.recording).assigns_own_parameter:
             raise TypeError(
                 f"{recording.site} makes a Parameter and assigns it, so it cannot be compiled as "
                 "one graph; make the Parameter before compiling"
             )
-        self._traced, self._examples = Traced(recording), examples
-        self._compiled = _backends.compile_graph(recording.graph)
-        self._program = _backends.load(self._compiled.plan)
+        self._examples, self._compiled = examples, self._traced.compile()
+        self._program = _backends.load(self._compiled.plan, self._compiled.identity)
 
     def __call__(self, *inputs: object) -> Any:
         """Takes Tensors or numpy arrays like the examples, and returns Tensors."""
@@ -73,6 +71,12 @@ class Executable:
     def ir(self, stage: str = "ms") -> str:
         """The MLIR text at that stage."""
         return self._compiled.ir(stage)
+
+    def parallel_report(self) -> Report:
+        """Each op's strategy, bytes moved and memory. Print it, or `save` it as text or SVG."""
+        if not self._compiled.report:
+            raise RuntimeError("a report needs the mode semi_auto_parallel or auto_parallel")
+        return self._compiled.report
 
     def assembly(self) -> str:
         return self._compiled.assembly()

@@ -10,6 +10,8 @@ from sporec._detaching import detached
 from sporec._graph import data_behind
 from sporec._hooks import as_variable
 from sporec._numbers import MutableFloat, MutableInt, Number, number_dtype, scalar_term
+from sporec._parallel import context as parallel
+from sporec._parallel.replicas import broadcast_once
 from sporec._scopes import NeedsValues, Scope
 from sporec._sites import MisuseError, current_site
 from sporec._state import state
@@ -50,6 +52,8 @@ class Watched:
         values = [*args, *kwargs.values()]
         positions = _positions(grad_position, len(values))
         parameters = _parameters(weights)
+        if parallel.broadcasts_parameters and not state.scope:
+            broadcast_once(parameters)
         frozen = [] if follows_graph_rules() else [p for p in parameters if not p.requires_grad]
         inputs, self._inputs = _trees.flatten([values[at] for at in positions], is_variable)
         inputs = list(map(_as_tensor, inputs))
@@ -127,7 +131,9 @@ class Watched:
             operands = [*(outputs[at] for at in moving), *(seeds[at] for at in moving), *variables]
             terms = record(ops.Grad(len(moving)), operands, self._since)
             found = dict(zip(variables, terms, strict=True))
-        gradients = iter([_or_zeros(found.get(x), x) for x in self._variables])
+        made = [_or_zeros(found.get(x), x) for x in self._variables]
+        _lazy.run_collectives(made)
+        gradients = iter(made)
         if self._link in found:
             settle(found[self._link])
 
@@ -164,7 +170,9 @@ class Watched:
         if moved and outputs:
             terms = record(ops.Jvp(len(outputs)), [*outputs, *moved, *moved.values()], self._since)
             found = dict(zip(outputs, terms, strict=True))
-        return _trees.unflatten(self.outputs, (_or_zeros(found.get(y), y) for y in self._outputs))
+        made = [_or_zeros(found.get(y), y) for y in self._outputs]
+        _lazy.run_collectives(made)
+        return _trees.unflatten(self.outputs, iter(made))
 
 
 def follows_graph_rules() -> bool:

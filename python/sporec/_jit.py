@@ -9,11 +9,15 @@ from sporec import _backends, _lazy, _trees
 from sporec._advice import Advice
 from sporec._cache import RecentCache
 from sporec._capture import converted
-from sporec._flow import unrolling_if_needed
+from sporec._parallel import context as parallel
+from sporec._parallel.context import Job
+from sporec._parallel.replicas import check_launch
+from sporec._parallel.sharing import not_whole
 from sporec._scopes import NeedsValues
+from sporec._sites import current_site
 from sporec._state import state
 from sporec._traced import Traced
-from sporec._tracing import InputType, Recording, is_input, type_of
+from sporec._tracing import InputType, is_input, type_of
 from sporec.common.tensor import Tensor
 from sporec_dialects.tensors import Array
 from sporec_passes import patterns
@@ -46,10 +50,12 @@ class _Variant:
 
     @functools.cached_property
     def program(self) -> Program:
+        if self.traced.sharing:
+            compiled = self.traced.compile()
+            return _backends.load(compiled.plan, compiled.identity)
         # Equal graphs share a plan, but not a program, which holds its weights in packed form.
-        graph = self.traced.recording.graph
-        key = graph, patterns.version()
-        return _backends.load(_plans.get(key, lambda: _backends.compile_graph(graph).plan))
+        key = self.traced.recording.graph, patterns.version()
+        return _backends.load(_plans.get(key, lambda: self.traced.compile().plan))
 
 
 def _are_plain(args: Sequence[Any]) -> bool:
@@ -62,6 +68,7 @@ class _LastCall:
     def __init__(self, variant: _Variant, args: Sequence[Tensor]) -> None:
         self.traced, self.program = variant.traced, variant.program
         self._types, self._rules = [x._type for x in args], patterns.version()
+        self.job = parallel.job
 
     def arrays_if_alike(self, args: Sequence[Any]) -> list[Array] | None:
         arrays, types, distinct = [], [], set()
@@ -97,6 +104,7 @@ class _Signature:
         types: Sequence[InputType],
         repeats: Sequence[int],
         advice: Advice,
+        job: Job | None,
     ) -> _Variant | None:
         if self._single_use:
             advice.retraced(function, self._single_use)
@@ -105,12 +113,12 @@ class _Signature:
         else:
             advice.new_signature(function, structure, [types[at] for at in repeats] or types)
         try:
-            recording = unrolling_if_needed(lambda: Recording(function, structure, types, repeats))
+            traced = Traced.of(function, structure, types, repeats, job)
         except NeedsValues as reason:
             self.needs_values = True
             advice.runs_eagerly(function, reason)
             return None
-        variant = _Variant(Traced(recording))
+        variant, recording = _Variant(traced), traced.recording
         self._single_use = recording.single_use
         if not recording.single_use:
             for source in recording.guards.volatile:
@@ -143,10 +151,18 @@ class Graphs:
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Under `grad`, the graph becomes a step of the tape instead of running."""
         is_outermost = not (state.scope or state.is_eager or state.precision or kwargs)
-        if is_outermost and (last := self._last) and (arrays := last.arrays_if_alike(args)):
+        last = self._last if is_outermost else None
+        if last and last.job is parallel.job and (arrays := last.arrays_if_alike(args)):
             return last.traced.run(last.program, args, arrays)
         if state.is_tracing:
             return converted(function)(*args, **kwargs)
+        if parallel.job and state.scope:
+            raise RuntimeError(
+                f"{current_site('a Cell or compiled function')} can be partitioned under this "
+                "transform only if jit is around both"
+            )
+        if parallel.job and parallel.job.settings.devices > 1:
+            check_launch(parallel.job.settings.devices, parallel.job.rank)
         if not state.is_eager:
             inputs, variant = self._found(function, args, kwargs)
             if variant and state.scope:
@@ -175,21 +191,36 @@ class Graphs:
             inputs, structure = _trees.flatten((args, kwargs), is_input)
         inputs, repeats = _distinct(inputs) if len(inputs) > 1 else (inputs, ())
         types = tuple([type_of(x) for x in inputs])
+        job = parallel.job if is_asked_for else None
         signature = self._signatures.get(
-            (structure, types, repeats, state.precision, patterns.version()), _Signature
+            (structure, types, repeats, state.precision, patterns.version(), job), _Signature
         )
         variant = signature.current()
         if not variant and not signature.needs_values:
             advice = self.advice if is_asked_for else Advice(is_silent=True)
             if is_asked_for and not state.scope:
                 _lazy.flush()  # Python may look at the values of older tensors
-            variant = signature.trace(function, structure, types, repeats, advice)
+            variant = signature.trace(function, structure, types, repeats, advice, job)
         if variant and variant.traced.has_aliases(inputs):
-            self.advice.runs_eagerly(
-                function, NeedsValues("it writes to a tensor that it gets twice")
-            )
-            return inputs, None
-        if variant and not state.scope and any(getattr(x, "_hooks", None) for x in inputs):
-            self.advice.runs_eagerly(function, NeedsValues("an input has a hook"))
-            return inputs, None
-        return inputs, variant
+            reason = NeedsValues("it writes to a tensor that it gets twice")
+        elif variant and not state.scope and any(getattr(x, "_hooks", None) for x in inputs):
+            reason = NeedsValues("an input has a hook")
+        else:
+            return inputs, variant
+        if job:
+            raise not_whole(reason)
+        self.advice.runs_eagerly(function, reason)
+        return inputs, None
+
+
+def compiled_if_partitioning(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Eager ops see only a rank's own slices, so in the modes that partition this is a graph."""
+    graphs = functools.cache(Graphs)
+
+    @functools.wraps(function, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if parallel.job and not state.scope:
+            return graphs().call(function, args, kwargs)
+        return function(*args, **kwargs)
+
+    return call

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sporec import _backends
 from sporec._cache import RecentCache
 from sporec._graph import Graph, Slice, graphs_in
+from sporec._parallel import context as parallel
 from sporec._scopes import NeedsValues
 from sporec._state import state
 from sporec._terms import Term
@@ -60,6 +61,15 @@ def value_of(tensor: Tensor) -> Array:
         flush(tensor)
         term = tensor._term
     return term.data
+
+
+def run_collectives(tensors: Sequence[Tensor]) -> None:
+    """Those behind the tensors run now, and not when each rank happens to need a value."""
+    if not parallel.is_distributed or state.is_tracing:
+        return
+    waiting = [x for x in tensors if x._read().array is None]
+    if any(_backends.communicates(step.op) for step in Slice([x._read() for x in waiting]).steps):
+        value_of(waiting[0])
 
 
 def known(tensor: Tensor) -> Array | None:

@@ -19,8 +19,8 @@ _SHOWN_AT = {
         ops.composite.math_ops.{}
     """,
     "ops.operations": """
-        ops.operations.{array_ops control_ops custom_ops debug_ops image_ops inner_ops linalg_ops
-        math_ops nn_ops other_ops random_ops spectral_ops}
+        ops.operations.{array_ops comm_ops control_ops custom_ops debug_ops image_ops inner_ops
+        linalg_ops math_ops nn_ops other_ops random_ops spectral_ops}
     """,
     "ops._private.grad_ops": "ops.operations._grad_ops.{}",
     "ops._private.inner_ops": "ops.operations._inner_ops.{}",
@@ -38,7 +38,7 @@ _SHOWN_AT = {
         nn.layer.{activation basic channel_shuffle combined container conv dense embedding image
         math normalization padding pooling rnn_cells rnns timedistributed transformer}
         nn.learning_rate_schedule.{} nn.dynamic_lr.{}
-        nn.loss.{loss} nn.wrap.{cell_wrapper loss_scale} nn.grad.{cell_grad}
+        nn.loss.{loss} nn.wrap.{cell_wrapper grad_reducer loss_scale} nn.grad.{cell_grad}
         nn.optim.{ada_grad adadelta adafactor adam adamax asgd ftrl lamb lars lazyadam momentum
         optimizer proximal_ada_grad rmsprop rprop sgd}
     """,

@@ -3,6 +3,7 @@
 Entries are written and parsed one by one, as protobuf stops at 2 GB.
 """
 
+import contextlib
 import functools
 import io
 from collections.abc import Iterator
@@ -35,6 +36,20 @@ def encoded(schema: str, **fields: Any) -> memoryview:
     output.write(_TAG)
     proto.serialize_length_prefixed(_entry_class(schema)(**fields), output)
     return output.getbuffer()
+
+
+def serialized(schema: str, **fields: Any) -> bytes:
+    """A file that is one `Entry`."""
+    return bytes(_entry_class(schema)(**fields).SerializeToString())
+
+
+def parsed(schema: str, data: bytes) -> Any:
+    from google.protobuf import message
+
+    with contextlib.suppress(message.DecodeError):
+        if (entry := _entry_class(schema).FromString(data)).IsInitialized():
+            return entry
+    raise ValueError("it is cut short, damaged or of another kind")
 
 
 def entries(schema: str, file: Any, end: int) -> Iterator[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -40,12 +41,21 @@ class Watch:
             self.results.append(term)
 
 
+@dataclass
+class Partitioning:
+    """A trace that will be partitioned, in which a sliced Parameter has its whole shape."""
+
+    mesh: tuple[int, ...]
+    calls: Iterator[int] = field(default_factory=itertools.count)  # numbers those with strategies
+
+
 class _State(threading.local):
     def __init__(self) -> None:
         self.site: Site | None = None  # of the outermost public op being called
         self.scope: Scope | None = None  # the innermost transform or body
         self.precision: Precision | None = None  # of the innermost Cell that has one
         self.is_eager = False  # a function that could not be compiled is running
+        self.partitioning: Partitioning | None = None
         self.notes = Notes()
         self.watch: Watch | None = None
         self.unrolls: bool | None = False  # None: a loop was compiled that could be unrolled

@@ -2,19 +2,25 @@
 
 import copy
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from sporec import _effects, _lazy, _trees
+from sporec import _backends, _effects, _lazy, _trees
+from sporec._flow import unrolling_if_needed
 from sporec._numbers import number_dtype
+from sporec._parallel import context as parallel
+from sporec._parallel.context import Job
+from sporec._parallel.replicas import broadcast_once
+from sporec._parallel.sharing import Sharing
 from sporec._state import state
 from sporec._terms import Term, record
-from sporec._tracing import Recording
+from sporec._tracing import InputType, Recording
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec_dialects.tensors import Array
+from sporec_passes import Compiled
 from sporec_runtime import Program
 
 _MUTABLE = (np.ndarray, set, deque, bytearray)  # among the outputs, each call gets its own
@@ -23,8 +29,8 @@ _MUTABLE = (np.ndarray, set, deque, bytearray)  # among the outputs, each call g
 class Traced:
     """Stands in for calls of the function, for as long as it `holds`."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.recording = recording
+    def __init__(self, recording: Recording, sharing: Sharing | None = None) -> None:
+        self.recording, self.sharing = recording, sharing
         self._updated_ids = set(map(id, recording.updated))
         self._read_only = [x for x in recording.older if id(x) not in self._updated_ids]
         self._older_types = [x._type for x in recording.older]
@@ -37,13 +43,36 @@ class Traced:
             if isinstance(value, _MUTABLE) and not recording.guards.is_outside(value)
         }
 
+    @staticmethod
+    def of(
+        function: Callable[..., Any],
+        structure: _trees.Structure,
+        types: Sequence[InputType],
+        repeats: Sequence[int] = (),
+        job: Job | None = None,
+    ) -> "Traced":
+        def recorded(given: Sequence[InputType]) -> Recording:
+            return unrolling_if_needed(lambda: Recording(function, structure, given, repeats))
+
+        if not job:
+            return Traced(recorded(types))
+        sharing = Sharing(job, function, types, recorded)
+        return Traced(sharing.recording, sharing)
+
+    def compile(self) -> Compiled:
+        if not self.sharing:
+            return _backends.compile_graph(self.recording.graph)
+        compiled = self.sharing.compile()
+        self._older_types = [x._type for x in self.recording.older]  # now slices
+        return compiled
+
     def changed(self) -> str:
         """Why it does not hold."""
         return self.recording.guards.changed() or "a tensor whose value Python read changed"
 
     def holds(self) -> bool:
         recording = self.recording
-        if Tensor._any_changed_dtype and self._older_types != [x._type for x in recording.older]:
+        if Tensor._any_changed_type and self._older_types != [x._type for x in recording.older]:
             return False
         return recording.guards.hold() and (not recording.seen or self._has_seen_values())
 
@@ -76,6 +105,10 @@ class Traced:
     ) -> Any:
         """Runs the compiled graph, which overwrites the older tensors that the function assigns."""
         recording = self.recording
+        if self.sharing:
+            self.sharing.before_run()
+        elif parallel.broadcasts_parameters:
+            broadcast_once(recording.older)
         if self._is_pure:
             (result,) = program.run(arrays or arrays_of(inputs), ())
             return Tensor._of(Term.of(result))

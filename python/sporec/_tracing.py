@@ -42,7 +42,9 @@ class Trace(Scope):
             own.check_usable()
             # Python may look at a plain tensor, which seldom changes.
             is_stand_in = isinstance(tensor, Parameter) or own.array is None
-            self.initial[tensor] = Term(own.type, scope=self) if is_stand_in else Term.of(own.data)
+            self.initial[tensor] = (
+                Term(tensor._type, scope=self) if is_stand_in else Term.of(own.data)
+            )
         return self.initial[tensor]
 
     def write(self, tensor: Tensor, term: Term) -> None:

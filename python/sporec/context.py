@@ -6,6 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sporec import _lacking
+from sporec._parallel.context import (
+    ParallelMode,
+    get_auto_parallel_context,
+    reset_auto_parallel_context,
+    set_auto_parallel_context,
+)
+from sporec._parallel.context import limit_memory as _limit_memory
 
 __all__ = ["COMPATIBLE", "GRAPH_MODE", "LAX", "PYNATIVE_MODE", "STRICT", "ParallelMode"]
 __all__ += ["get_auto_parallel_context", "reset_auto_parallel_context", "set_auto_parallel_context"]
@@ -15,11 +22,6 @@ __getattr__ = _lacking.in_module(__name__)
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
 STRICT, COMPATIBLE, LAX = range(3)
-
-
-class ParallelMode:
-    STAND_ALONE, DATA_PARALLEL, HYBRID_PARALLEL = "stand_alone", "data_parallel", "hybrid_parallel"
-    SEMI_AUTO_PARALLEL, AUTO_PARALLEL = "semi_auto_parallel", "auto_parallel"
 
 
 class _Setting(NamedTuple):
@@ -50,6 +52,7 @@ _SETTINGS: dict[str, _Setting] = {
     "grad_for_scalar": _one_of(False, True),
     "save_graphs": _one_of(False, True, 2, 3),
     "save_graphs_path": _any("."),
+    "max_device_memory": _any("1024GB"),  # of each device that shares a graph
     # The rest steer MindSpore's own compiler and allocator, and can change no result here.
     "jit_syntax_level": _one_of(LAX, STRICT, COMPATIBLE),
     "deterministic": _one_of("OFF", "ON"),
@@ -75,7 +78,6 @@ _SETTINGS: dict[str, _Setting] = {
     "enable_compile_cache": _one_of(False, True),
     "compile_cache_path": _any(""),
     "memory_optimize_level": _one_of("O0", "O1"),
-    "max_device_memory": _any("1024GB"),
     "mempool_block_size": _any("1GB"),
     "pynative_synchronize": _one_of(False, True),
     "reserve_class_name_in_scope": _one_of(True, False),
@@ -101,6 +103,7 @@ def set_context(**settings: Any) -> None:
             raise ValueError(f"print_file_path must be a file in an existing folder, got {path!r}")
         _print_file = path and str(Path(path).absolute())
     _settings.update(settings)
+    _limit_memory(_settings["max_device_memory"])
     _grad_for_scalar = _settings["grad_for_scalar"]
 
 
@@ -125,32 +128,6 @@ def set_deterministic(deterministic: bool) -> None:
 
 def set_recursion_limit(recursion_limit: int = 1000) -> None:
     set_context(max_call_depth=recursion_limit)
-
-
-_ONE_DEVICE = {"parallel_mode": ParallelMode.STAND_ALONE, "device_num": 1, "global_rank": 0}
-_ONE_DEVICE |= {"pipeline_stages": 1}
-_PARALLEL_DEFAULTS = _ONE_DEVICE | dict.fromkeys(
-    ("gradients_mean", "full_batch", "enable_parallel_optimizer", "parameter_broadcast"), False
-)
-_parallel = dict(_PARALLEL_DEFAULTS)
-
-
-def set_auto_parallel_context(**settings: Any) -> None:
-    """Takes the settings that describe one device."""
-    for key, value in settings.items():
-        if key not in _parallel or value != _ONE_DEVICE.get(key, value):
-            raise NotImplementedError(_lacking.lacks(f"the parallel setting {key}={value!r}"))
-    _parallel.update(settings)
-
-
-def get_auto_parallel_context(attr_key: str) -> Any:
-    if attr_key not in _parallel:
-        raise ValueError(_lacking.lacks(f"the parallel setting {attr_key!r}"))
-    return _parallel[attr_key]
-
-
-def reset_auto_parallel_context() -> None:
-    _parallel.update(_PARALLEL_DEFAULTS)
 
 
 def _check_key(key: str) -> None:

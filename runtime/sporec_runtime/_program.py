@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sporec_runtime import _native, host
+from sporec_runtime import _mpi, _native, host
 from sporec_runtime._arrays import dtype_named
-from sporec_runtime.plan import Launch, Plan, walk
+from sporec_runtime.plan import TRANSPORT, Call, Launch, Plan, walk
 
 _versions = itertools.count(1)
 
@@ -30,12 +30,20 @@ class Program:
     """Loads a plan. Raises ValueError if it is inconsistent, or is not for this machine.
 
     Each host call looks its name up in `functions`, and then in `host.FUNCTIONS`.
+
+    Before each run, ranks compare the collectives that they are about to do together, and the
+    `identity` of a program that they must all run.
     """
 
     def __init__(
-        self, plan: Plan, functions: Mapping[str, host.HostFunction] = host.FUNCTIONS
+        self,
+        plan: Plan,
+        functions: Mapping[str, host.HostFunction] = host.FUNCTIONS,
+        identity: str = "",
     ) -> None:
-        self.plan = plan
+        self.plan, self._identity = plan, identity
+        calls = (task for task in walk(plan.tasks) if isinstance(task, Call))
+        self._collectives = [call.payload for call in calls if call.function == TRANSPORT]
         self._native = _native.Program(plan, dtype_named)
         self._dispatch = functools.partial(host.dispatch, functions)
         # Native code compares numbers that stand for the keys, since it runs without the GIL.
@@ -47,13 +55,21 @@ class Program:
         `weights_key` is an immutable value that stands for the contents of the parameters. The
         plan's setup runs if it is None, or differs from that of the previous run.
         """
+        if self._collectives or self._identity:
+            _mpi.transport().agree(self._notices)
         return self._native.run(arguments, self._version(weights_key), self._dispatch)
 
     def time(self, arguments: Sequence[np.ndarray], weights_key: object = None) -> list[Span]:
         """Like `run`, but returns when each launch outside the setup ran."""
         launches = [task for task in walk(self.plan.tasks) if isinstance(task, Launch)]
+        if self._collectives or self._identity:
+            _mpi.transport().agree(self._notices)
         spans = self._native.time(arguments, self._version(weights_key), self._dispatch)
         return [Span(at, launches[at], start, end) for at, start, end in spans]
+
+    @functools.cached_property
+    def _notices(self) -> dict[int, np.ndarray]:
+        return _mpi.transport().notices(self._collectives, self._identity)
 
     def _version(self, weights_key: object) -> int:
         key, version = self._key_and_version

@@ -1,7 +1,7 @@
-"""The Python functions that compiled code calls, and the two that every program may call.
+"""The Python functions that compiled code calls, and those that every program may call.
 
-In both of those, the first operand is given back as the only result. The payload is JSON whose
-"parts" are strings, or stand for the next of the other operands: null for its text, and
+In "print" and "raise", the first operand is given back as the only result. The payload is JSON
+whose "parts" are strings, or stand for the next of the other operands: null for its text, and
 `{"format": spec}` for its one element in that format. With the "style" "scientific", arrays are
 written as MindSpore's `Print` writes them. A "where" becomes a note on the raised error.
 """
@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from sporec_runtime import _mpi
 from sporec_runtime._arrays import conforming
-from sporec_runtime.plan import Call
+from sporec_runtime.plan import TRANSPORT, Call
 
 HostFunction = Callable[[str, list[np.ndarray]], Sequence[np.ndarray]]
 """Takes a call's payload and copies of its operands, and returns its results."""
@@ -72,7 +73,14 @@ def _raise(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
     raise error
 
 
-FUNCTIONS: Mapping[str, HostFunction] = MappingProxyType({"print": _print, "raise": _raise})
+FUNCTIONS: Mapping[str, HostFunction] = MappingProxyType(
+    {
+        "print": _print,
+        "raise": _raise,
+        "keep": lambda payload, arrays: arrays[:1],  # so that its other operands are computed
+        TRANSPORT: _mpi.call,
+    }
+)
 
 
 def function_named(name: str, functions: Mapping[str, HostFunction]) -> HostFunction:

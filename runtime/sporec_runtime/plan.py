@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 ALIGNMENT = 64
 """Every arena and prepared offset, and the scratch, is a multiple of this many bytes."""
+TRANSPORT = "transport"
+"""The host function that does collectives."""
 
 
 class TensorSpec(NamedTuple):

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -21,10 +22,20 @@ constexpr int kMaxThreads = 1024;
 constexpr int kSlicesPerThread = 63;
 static_assert(kMaxThreads * kSlicesPerThread <= UINT16_MAX);
 
+// Ranks share the machine. One that the launcher has bound to its share already has no more.
+int cores_of_this_rank() {
+  int ranks = 1;
+  for (const char *name : {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"})
+    if (const char *count = std::getenv(name)) ranks = std::max(std::atoi(count), ranks);
+  const int usable = usable_cores();
+  const bool is_bound = usable * ranks <= sysconf(_SC_NPROCESSORS_ONLN);
+  const double cores = std::min<double>(is_bound ? usable : usable / ranks, cpu_quota() / ranks);
+  return std::max<int>(std::ceil(cores), 1);
+}
+
 int configured_threads() {
   const char *variable = std::getenv("SPOREC_NUM_THREADS");
-  if (!variable || !*variable)
-    return std::min<double>(std::min(usable_cores(), kMaxThreads), std::ceil(cpu_quota()));
+  if (!variable || !*variable) return std::min(cores_of_this_rank(), kMaxThreads);
   const std::string_view text = variable;
   int count = 0;
   const char *end = text.data() + text.size();

@@ -3,6 +3,7 @@
 import io
 import sys
 import time
+import warnings
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
@@ -50,8 +51,11 @@ class Driver:
             else:
                 module = ir.Module.parse(source.contents)
         for step in steps:
-            with self._stage(step.name, report):
+            with self._stage(step.name, report), warnings.catch_warnings(record=True) as given:
+                warnings.simplefilter("always", UserWarning)
                 step.run(module)
+            for each in given:
+                report.add_warning(each)
             if self._options.mlir_print_ir_after_all:
                 print(f"// -----// IR Dump After {step.name} //----- //", file=sys.stderr)
                 print(self._text(module), file=sys.stderr)
@@ -106,6 +110,11 @@ class _Report:
         for note in diagnostic.notes:
             self.add_from_mlir(note)
         return True  # tells MLIR that it is handled
+
+    def add_warning(self, warning: warnings.WarningMessage) -> None:
+        self._add(
+            ir.Location.file(warning.filename, warning.lineno, 1), "warning", str(warning.message)
+        )
 
     def add_exception(self, stage: str, error: Exception) -> None:
         if isinstance(error, IRError):

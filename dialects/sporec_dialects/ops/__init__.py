@@ -4,6 +4,7 @@ from sporec_dialects.ops.arithmetic import *
 from sporec_dialects.ops.bits import *
 from sporec_dialects.ops.branch import *
 from sporec_dialects.ops.calls import *
+from sporec_dialects.ops.collectives import *
 from sporec_dialects.ops.convolution import *
 from sporec_dialects.ops.gamma import *
 from sporec_dialects.ops.host import *

@@ -5,6 +5,7 @@ from typing import NewType
 
 from sporec_dialects.errors import require
 from sporec_dialects.graph import Value
+from sporec_dialects.notation import Ports
 from sporec_dialects.op import Op, Transform, listed
 from sporec_dialects.tensors import TensorType
 
@@ -34,6 +35,10 @@ class Grad(Transform, name="grad"):
 
     def variables(self, *operands: Value) -> Sequence[Value]:
         return operands[2 * self.outputs :]
+
+    def ports(self, operands: int, results: int) -> Ports:
+        outputs, variables = range(self.outputs), range(self.outputs, self.outputs + results)
+        return Ports([*outputs, *outputs, *variables], variables)
 
 
 class Launch(Op):

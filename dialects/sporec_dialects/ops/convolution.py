@@ -72,6 +72,14 @@ class _Convolution(Padded):
         grouped = replace(self, groups=self.groups * size) if all(mapped) else self
         return Op.widened(grouped, size, mapped, shape)
 
+    def _image_and_filter(self, first: Ints, second: Ints, result: Ints) -> tuple[Ints, Ints]:
+        return first, second
+
+    def on_slices(self, operands: Sequence[TensorType], shape: Ints) -> Op:
+        image, filter_ = self._image_and_filter(operands[0].shape, operands[1].shape, shape)
+        fewer = replace(self, groups=image[-1] // filter_[-2]) if filter_[-2] else self
+        return Op.on_slices(fewer, operands, shape)
+
     def _terms(self, padded: Ints, w: Ints) -> Iterator[tuple[Any, Any, Any]]:
         """For each tap and group, numpy keys into the padded image, the filter and the output."""
         inputs, outputs = w[-2], w[-1] // self.groups
@@ -130,6 +138,9 @@ class ConvInputGrad(_Convolution, name="conv_input_grad"):
         self._check_gradient(x, w, dy)
         return x
 
+    def _image_and_filter(self, first: Ints, second: Ints, result: Ints) -> tuple[Ints, Ints]:
+        return result, second
+
     def _unpadded(self) -> Slice:
         return Slice((0, *self.low, 0), (1,) * len(self.shape), self.shape)
 
@@ -180,6 +191,9 @@ class ConvFilterGrad(_Convolution, name="conv_filter_grad"):
         w = TensorType(self.shape, x.dtype)
         self._check_gradient(x, w, dy)
         return w
+
+    def _image_and_filter(self, first: Ints, second: Ints, result: Ints) -> tuple[Ints, Ints]:
+        return first, result
 
     def evaluate(self, x: Array, dy: Array) -> Array:
         x, dw = self.padded_array(x), np.zeros(self.shape, x.dtype)

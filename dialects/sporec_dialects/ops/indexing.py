@@ -14,7 +14,7 @@ from sporec_dialects.examples import all_mapped, with_axis_moved
 from sporec_dialects.graph import Function, Value
 from sporec_dialects.index import Index, Indices, Variable
 from sporec_dialects.lanes import U64
-from sporec_dialects.notation import Kind, Notation, dimensions
+from sporec_dialects.notation import Factor, Kind, Notation, dimensions
 from sporec_dialects.op import Composite, Inlinable, InPlace, Monoid, check_dtypes
 from sporec_dialects.ops.branch import If
 from sporec_dialects.ops.host import HostCall
@@ -59,10 +59,8 @@ def _table(batch: int, x: Array) -> Array:
 def _notation(batch: int, x: TensorType, indices: TensorType, kind: Kind) -> Notation:
     """Of a gather, where `kind` is that of the indices' own axes."""
     leading, row = dimensions(x.shape[:batch]), dimensions(x.shape[batch + 1 :])
-    indexed, at = (
-        dimensions([x.shape[batch]], Kind.INDEXED),
-        dimensions(indices.shape[batch:], kind),
-    )
+    indexed = ((Factor(x.shape[batch], Kind.INDEXED, "sum", indexed_by=1),),)
+    at = dimensions(indices.shape[batch:], kind)
     return Notation((leading + indexed + row, leading + at), leading + at + row)
 
 

@@ -1,9 +1,11 @@
 """Ops that give their operand back, and tell a pass something."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sporec_dialects.graph import Value
 from sporec_dialects.index import Indices
+from sporec_dialects.mesh import Layout, check_slices
 from sporec_dialects.notation import Notation, dimensions
 from sporec_dialects.op import Composite, Op, Steering, View, check_counts
 from sporec_dialects.tensors import Array, Ints, TensorType
@@ -30,6 +32,34 @@ class StopGradient(_Identity, Composite, name="stop_gradient"):
 
     def decompose(self, x: Value) -> Value:
         return x
+
+
+class Shard(_Identity, Composite, name="shard"):
+    """Asks that an operand or result of a user's op be cut into that many `slices` on each axis.
+
+    The marks of one call share a `number`, and the ops between them follow them. A result may
+    have no `slices`. A `layout` also says which mesh axes make the cuts.
+    """
+
+    number: int
+    slices: Ints
+    is_result: bool = False
+    is_one_op: bool = False  # all its operands must then fit one mesh, unlike those of a Cell
+    layout: Layout = ()
+
+    def infer(self, x: TensorType) -> TensorType:
+        if self.slices or not self.is_result:
+            check_slices(x.shape, self.slices)
+        return x
+
+    def decompose(self, x: Value) -> Value:
+        return x
+
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value]:
+        slices = (1, *self.slices) if self.slices or not self.is_result else ()
+        return [replace(self, slices=slices, layout=self.layout and ((), *self.layout))(*operands)]
 
 
 class Watch(_Identity, Steering, name="watch"):

@@ -1,5 +1,7 @@
 """Ops with no operands."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sporec_dialects.elements import Element, Position, Read, Scalar
@@ -7,7 +9,7 @@ from sporec_dialects.errors import require
 from sporec_dialects.graph import Value
 from sporec_dialects.index import Indices
 from sporec_dialects.notation import Notation, kept_where
-from sporec_dialects.op import Inlinable, check_axes, check_dtypes
+from sporec_dialects.op import Inlinable, Op, check_axes, check_dtypes
 from sporec_dialects.tensors import NUMBERS, Array, DType, Ints, Literal, TensorType
 
 
@@ -27,6 +29,9 @@ class Constant(Inlinable, name="constant"):
     def notation(self) -> Notation:
         shape = self.value.type.shape
         return Notation((), kept_where(shape, [self.value.is_splat] * len(shape)))
+
+    def on_slices(self, operands: Sequence[TensorType], shape: Ints) -> Op:
+        return Constant(self.value._replace(type=self.value.type._replace(shape=shape)))
 
     def element(self, read: Read, index: Indices, result: Value) -> Element:
         return Scalar(result.dtype, self.value)

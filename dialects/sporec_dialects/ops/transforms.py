@@ -6,7 +6,7 @@ from sporec_dialects.bodies import marked, picked, placed, present, split, trace
 from sporec_dialects.errors import require
 from sporec_dialects.examples import all_mapped
 from sporec_dialects.graph import Function, Node, Value
-from sporec_dialects.notation import Notation, dimensions
+from sporec_dialects.notation import Notation, Ports, dimensions
 from sporec_dialects.op import Region, Steering, Transform
 from sporec_dialects.ops.markers import Afresh, Watch
 from sporec_dialects.regions import Caller
@@ -32,6 +32,10 @@ class Jvp(Transform, name="jvp"):
 
     def variables(self, *operands: Value) -> Sequence[Value]:
         return operands[self.outputs : (self.outputs + len(operands)) // 2]
+
+    def ports(self, operands: int, results: int) -> Ports:
+        variables = range(results, (results + operands) // 2)
+        return Ports([*range(results), *variables, *variables], range(results))
 
 
 class Example(Transform, name="example"):
@@ -114,6 +118,12 @@ class CustomGradient(Region, Steering, name="custom_gradient"):
 
     def varies_with(self, position: int) -> bool:
         return position < self.inputs
+
+    def ports(self, operands: int, results: int) -> Ports:
+        inputs, outputs = range(self.inputs), range(self.inputs, self.inputs + results)
+        captured = [None] * (operands - outputs.stop)
+        arguments = [*inputs, *outputs, *outputs, *captured]
+        return Ports([*inputs, *outputs, *captured], outputs, arguments, inputs)
 
     def _applied(self, node: Node, cotangents: Sequence[Value]) -> list[Value]:
         """`backward` sees the op's own results, so that higher orders come through it again."""

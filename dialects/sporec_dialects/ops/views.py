@@ -1,6 +1,7 @@
 """Ops that move elements and compute nothing."""
 
 import itertools
+import math
 import operator
 from collections.abc import Sequence
 from functools import partial
@@ -49,7 +50,11 @@ class Reshape(Rearrangement, name="reshape"):
             if all(b % a == 0 for a, b in steps):
                 spans |= {(a, b): Factor(b // a) for a, b in steps}
             else:
-                spans[start, end] = Factor(end // start, Kind.UNSPLITTABLE)
+                # Equal parts of both first axes still hold the same elements.
+                firsts = [min(c for c in cuts if c > start) // start for cuts in (old, new)]
+                middle = start * math.gcd(*firsts)
+                spans |= {(start, middle): Factor(middle // start)} if middle > start else {}
+                spans[middle, end] = Factor(end // middle, Kind.UNSPLITTABLE)
 
         def grouped(cuts: list[int]) -> Dimensions:
             return tuple(

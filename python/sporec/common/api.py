@@ -11,6 +11,7 @@ from sporec._compiling import jit, jit_class, ms_function
 from sporec._detaching import NoGrad
 from sporec._executors import EagerExecutor, GraphExecutor
 from sporec._gradients import Positions, Watched, Weights, split_sens, variable_positions
+from sporec._jit import compiled_if_partitioning
 from sporec._mapping import Mapped
 from sporec._scopes import NeedsValues
 from sporec._sites import current_site
@@ -79,7 +80,7 @@ def value_and_grad(
         gradients = call.pull(sens)
         return call.result, _with_ids(gradients, positions, weights) if return_ids else gradients
 
-    return differentiated
+    return compiled_if_partitioning(differentiated)
 
 
 def grad(

@@ -1,16 +1,22 @@
 """Initial values for parameters."""
 
+import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from sporec._capture import Guards
+from sporec._parallel import context as parallel
+from sporec._parallel.slices import Deferred, whole_box
+from sporec._state import state
 from sporec.common.dtype import _to_numpy, float32
 from sporec.common.seed import _generator
 from sporec.common.tensor import Tensor
-from sporec_dialects.tensors import Array
+from sporec_dialects import TensorType
+from sporec_dialects.tensors import Array, DType, Ints
+from sporec_runtime._collectives import Box, common_part
 
 __all__ = [
     "Constant",
@@ -36,6 +42,7 @@ __all__ = [
 _Class = TypeVar("_Class", bound="type[Initializer]")
 
 _INITIALIZER_ALIAS: dict[str, type["Initializer"]] = {}
+_BLOCK = 1 << 18  # elements
 _TRUNCATED_DEVIATION = 0.8796256610342398  # of a standard normal that is kept within [-2, 2]
 
 
@@ -94,26 +101,71 @@ def _random() -> np.random.Generator:
     return _generator()
 
 
+_Draws = Iterator[tuple[Any, Array]]
+"""Values, each with a slice of the first axis or with an index array for each axis."""
+
+
+def _blocks(shape: Ints) -> Iterator[tuple[slice, Ints]]:
+    step = max(_BLOCK // max(math.prod(shape[1:]), 1), 1)
+    for start in range(0, shape[0], step):
+        yield slice(start, min(start + step, shape[0])), (min(step, shape[0] - start), *shape[1:])
+
+
+def _drawn(draws: _Draws, box: Box, dtype: DType) -> Array:
+    array = np.empty([side.stop - side.start for side in box], dtype)
+    for key, values in draws:
+        if not isinstance(key, slice):
+            sides = list(zip(key, box, strict=True))
+            inside = np.all([(side.start <= at) & (at < side.stop) for at, side in sides], 0)
+            array[tuple(at[inside] - side.start for at, side in sides)] = values[inside]
+        elif rows := common_part(box[:1], (key,)):
+            array[rows] = values[(*(common_part((key,), box[:1]) or ()), *box[1:])]
+    return array
+
+
+class _Random(Initializer):
+    """Draws block by block, so that a rank can keep just its slice of what one device would get."""
+
+    def _draws(self, random: np.random.Generator, shape: Ints) -> _Draws:
+        raise NotImplementedError
+
+    def _initialize(self, arr: Array) -> None:
+        shape = arr.shape or (1,)
+        values = _drawn(self._draws(_random(), shape), whole_box(shape), arr.dtype)
+        arr[...] = values.reshape(arr.shape)
+
+    def _deferred(self, type_: TensorType) -> Deferred:
+        own, start = copy.copy(self), copy.deepcopy(random := _random())
+        for _ in self._draws(random, type_.shape):  # so that later parameters draw as usual
+            pass
+        return Deferred(
+            type_,
+            lambda box: _drawn(own._draws(copy.deepcopy(start), type_.shape), box, type_.dtype),
+        )
+
+
 @_register()
-class Uniform(Initializer):
+class Uniform(_Random):
     def __init__(self, scale: float = 0.07) -> None:
         self.scale = scale
 
-    def _initialize(self, arr: Array) -> None:
-        arr[...] = _random().uniform(-self.scale, self.scale, arr.shape)
+    def _draws(self, random: np.random.Generator, shape: Ints) -> _Draws:
+        return (
+            (rows, random.uniform(-self.scale, self.scale, own)) for rows, own in _blocks(shape)
+        )
 
 
 @_register()
-class Normal(Initializer):
+class Normal(_Random):
     def __init__(self, sigma: float = 0.01, mean: float = 0.0) -> None:
         self.sigma, self.mean = sigma, mean
 
-    def _initialize(self, arr: Array) -> None:
-        arr[...] = _random().normal(self.mean, self.sigma, arr.shape)
+    def _draws(self, random: np.random.Generator, shape: Ints) -> _Draws:
+        return ((rows, random.normal(self.mean, self.sigma, own)) for rows, own in _blocks(shape))
 
 
 @_register("truncated_normal")
-class TruncatedNormal(Initializer):
+class TruncatedNormal(_Random):
     """Normal values that are drawn again until they lie in [a, b]."""
 
     def __init__(
@@ -126,12 +178,17 @@ class TruncatedNormal(Initializer):
             )
         self.sigma, self.mean, self.a, self.b = sigma, mean, a, b
 
-    def _initialize(self, arr: Array) -> None:
-        values, pending = np.empty(arr.size), np.arange(arr.size)
+    def _draws(self, random: np.random.Generator, shape: Ints) -> _Draws:
+        outside = [np.arange(0)]
+        for rows, drawn in Normal(self.sigma, self.mean)._draws(random, shape):
+            yield rows, drawn
+            first = rows.start * math.prod(shape[1:])
+            outside.append(first + np.flatnonzero((drawn < self.a) | (drawn > self.b)))
+        pending = np.concatenate(outside)
         while pending.size:
-            values[pending] = drawn = _random().normal(self.mean, self.sigma, pending.size)
+            drawn = random.normal(self.mean, self.sigma, pending.size)
+            yield np.unravel_index(pending, shape), drawn
             pending = pending[(drawn < self.a) | (drawn > self.b)]
-        arr[...] = values.reshape(arr.shape)
 
 
 def _calculate_fan_in_and_fan_out(shape: Sequence[int]) -> tuple[int, int]:
@@ -169,7 +226,7 @@ def _calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return gains[_one_of("nonlinearity", nonlinearity, [*gains, "leaky_relu"])]
 
 
-class _Xavier(Initializer):
+class _Xavier(_Random):
     def __init__(self, gain: float = 1) -> None:
         self.gain = gain
 
@@ -179,17 +236,17 @@ class _Xavier(Initializer):
 
 @_register("xavier_normal")
 class XavierNormal(_Xavier):
-    def _initialize(self, arr: Array) -> None:
-        Normal(self._deviation(arr.shape))(arr)
+    def _draws(self, random: np.random.Generator, shape: Ints) -> _Draws:
+        return Normal(self._deviation(shape))._draws(random, shape)
 
 
 @_register("xavier_uniform")
 class XavierUniform(_Xavier):
-    def _initialize(self, arr: Array) -> None:
-        Uniform(math.sqrt(3) * self._deviation(arr.shape))(arr)
+    def _draws(self, random: np.random.Generator, shape: Ints) -> _Draws:
+        return Uniform(math.sqrt(3) * self._deviation(shape))._draws(random, shape)
 
 
-class _He(Initializer):
+class _He(_Random):
     def __init__(
         self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
     ) -> None:
@@ -202,18 +259,18 @@ class _He(Initializer):
 
 @_register("he_normal")
 class HeNormal(_He):
-    def _initialize(self, arr: Array) -> None:
-        Normal(self._deviation(arr.shape))(arr)
+    def _draws(self, random: np.random.Generator, shape: Ints) -> _Draws:
+        return Normal(self._deviation(shape))._draws(random, shape)
 
 
 @_register("he_uniform")
 class HeUniform(_He):
-    def _initialize(self, arr: Array) -> None:
-        Uniform(math.sqrt(3) * self._deviation(arr.shape))(arr)
+    def _draws(self, random: np.random.Generator, shape: Ints) -> _Draws:
+        return Uniform(math.sqrt(3) * self._deviation(shape))._draws(random, shape)
 
 
 @_register("variance_scaling")
-class VarianceScaling(Initializer):
+class VarianceScaling(_Random):
     """The variance is `scale` over the fan, whichever the distribution."""
 
     def __init__(
@@ -225,17 +282,16 @@ class VarianceScaling(Initializer):
         known = ("uniform", "truncated_normal", "untruncated_normal")
         self.distribution = _one_of("distribution", distribution, known)
 
-    def _initialize(self, arr: Array) -> None:
-        fan_in, fan_out = _calculate_in_and_out(arr)
+    def _draws(self, random: np.random.Generator, shape: Ints) -> _Draws:
+        fan_in, fan_out = _calculate_fan_in_and_fan_out(shape)
         fan = {"fan_in": fan_in, "fan_out": fan_out}.get(self.mode, (fan_in + fan_out) / 2)
         deviation = math.sqrt(self.scale / max(fan, 1))
         if self.distribution == "uniform":
-            Uniform(math.sqrt(3) * deviation)(arr)
-        elif self.distribution == "untruncated_normal":
-            Normal(deviation)(arr)
-        else:
-            sigma = deviation / _TRUNCATED_DEVIATION
-            TruncatedNormal(sigma, 0, -2 * sigma, 2 * sigma)(arr)
+            return Uniform(math.sqrt(3) * deviation)._draws(random, shape)
+        if self.distribution == "untruncated_normal":
+            return Normal(deviation)._draws(random, shape)
+        sigma = deviation / _TRUNCATED_DEVIATION
+        return TruncatedNormal(sigma, 0, -2 * sigma, 2 * sigma)._draws(random, shape)
 
 
 def _check_rank(owner: Initializer, arr: Array, fits: bool, wanted: str) -> None:
@@ -296,6 +352,20 @@ class Orthogonal(Initializer):
         arr[...] = (q if rows >= columns else q.T).reshape(arr.shape)
 
 
+def _deferred(init: Initializer, type_: TensorType) -> Deferred | None:
+    """None for an initializer that needs the whole array, as a user's own may."""
+    if type(init).__call__ is not Initializer.__call__:
+        return None
+    if isinstance(init, _Random) and type(init)._initialize is _Random._initialize:
+        return init._deferred(type_)
+    if isinstance(init, Constant) and type(init)._initialize is Constant._initialize:
+        values = np.broadcast_to(
+            _assignment(np.empty(np.shape(init.value), type_.dtype), init.value), type_.shape
+        )
+        return Deferred(type_, lambda box: values[box].copy())
+    return None
+
+
 def initializer(init: Any, shape: Any = None, dtype: Any = float32) -> Tensor:
     """A tensor from an Initializer, the name of one, a number, or a Tensor of that shape."""
     if shape is not None:
@@ -314,6 +384,9 @@ def initializer(init: Any, shape: Any = None, dtype: Any = float32) -> Tensor:
         raise TypeError(f"initializer: cannot initialize from a {type(init).__name__}")
     if shape is None:
         raise ValueError("initializer: needs a shape")
-    array = np.zeros(shape, _to_numpy(dtype))
+    type_ = TensorType(tuple(map(int, shape)), _to_numpy(dtype))
+    if parallel.job and shape and not state.scope and (term := _deferred(init, type_)):
+        return Tensor._of(term)
+    array = np.zeros(*type_)
     init(array)
     return Tensor(array)

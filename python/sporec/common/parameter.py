@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from sporec import _lazy
 from sporec._capture import depend_on, will_write
+from sporec._parallel.slices import Placement, is_deferred, part_of, whole_box
 from sporec._sites import current_site
 from sporec._state import state
 from sporec._terms import Term, record
 from sporec.common.dtype import int32
 from sporec.common.tensor import Tensor
-from sporec_dialects import ops
+from sporec_dialects import TensorType, ops
 from sporec_dialects.tensors import NUMBERS
 
 __all__ = ["Parameter", "ParameterTuple"]
@@ -24,7 +26,11 @@ class Parameter(Tensor):
 
     # Settings for training on several devices, which change nothing on one.
     comm_fusion, layerwise_parallel, parallel_optimizer = 1, False, True
-    cache_enable, sliced, inited_param = False, False, None
+    cache_enable, inited_param = False, None
+
+    _placement: Placement | None = None  # once a partitioned graph has used it
+    _is_agreed = False  # the ranks that repeat it have been given one value
+    _is_per_rank = False  # each rank changes it on its own, between graphs
 
     def __init__(
         self,
@@ -42,10 +48,48 @@ class Parameter(Tensor):
                 parallel_optimizer,
             )
         dtype = int32 if type(default_input) is int else None  # a Tensor would take int64
-        self._term = Term.of(Tensor(default_input, dtype).asnumpy(), is_weight=True)
+        data = Tensor(default_input, dtype)
+        if is_deferred(data._term):
+            self._term = part_of(data._term, whole_box(data.shape))
+            self._term.is_weight = True
+        else:
+            self._term = Term.of(data.asnumpy(), is_weight=True)
         self.name = name or _UNNAMED
         self._requires_grad = _checked_flag(requires_grad)
         self._note_new()
+
+    @property
+    def _type(self) -> TensorType:
+        if self._placement and state.partitioning:
+            return self._term.type._replace(shape=self._placement.shape)
+        return self._term.type
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of this rank's slice, except in a graph, which is written as for one device."""
+        return self._type.shape
+
+    @property
+    def sliced(self) -> bool:
+        return self._placement is not None and self._placement.is_split
+
+    @sliced.setter
+    def sliced(self, value: bool) -> None:
+        """MindSpore's scripts may set it, but it follows from the data."""
+
+    def _place(self, placement: Placement) -> None:
+        """From here on it holds only that slice."""
+        if placement != self._placement:
+            assert not self.sliced
+            if placement.is_split:
+                self._store(self._part(self, placement))
+                Tensor._any_changed_type = True
+            self._placement, self._is_agreed = placement, False
+
+    @staticmethod
+    def _part(whole: Tensor, placement: Placement) -> Term:
+        term = whole._term if is_deferred(whole._term) else Term.of(_lazy.value_of(whole))
+        return part_of(term, placement.box)
 
     @property
     def requires_grad(self) -> bool:
@@ -65,8 +109,11 @@ class Parameter(Tensor):
     def set_data(self, data: Any, slice_shape: bool = False) -> Parameter:
         """Sets the value, from a tensor or array of the same shape, or from one number for all.
 
-        Another shape is refused, with `slice_shape` too.
+        A sliced parameter also takes the whole. Another shape is refused, with `slice_shape` too.
         """
+        placement = self._placement
+        if placement and self.shape != placement.shape == getattr(data, "shape", None):
+            data = Tensor._of(self._part(Tensor(data), placement))
         if isinstance(data, int | float):
             data = Tensor(shape=self.shape, dtype=self.dtype, init=data)
         elif isinstance(data, Tensor) and data._is_number:
@@ -79,8 +126,15 @@ class Parameter(Tensor):
     def clone(self, init: Any = "same") -> Parameter:
         """A new parameter like this one, with its values or with those of an initializer."""
         is_same = isinstance(init, str) and init == "same"
-        data = self if is_same else Tensor(shape=self.shape, dtype=self.dtype, init=init)
-        return Parameter(data, self.name, self.requires_grad)
+        shape = self._placement.shape if self._placement else self.shape
+        data = self if is_same else Tensor(shape=shape, dtype=self.dtype, init=init)
+        settings = self.requires_grad, self.layerwise_parallel, self.parallel_optimizer
+        clone = Parameter(data, self.name, *settings)
+        if self._placement and not is_same:
+            clone._place(self._placement)
+        elif self._placement:
+            clone._placement = self._placement
+        return clone
 
     def _note_new(self) -> None:
         """No scope adopts it: graphs take it as an argument, wherever it was made."""

@@ -36,11 +36,11 @@ class Tensor:
     _guarded_by_identity = True
     _is_number = False
     _is_listed = False  # a stand-in for an item of an argument that is a plain tuple or list
-    _any_changed_dtype = False  # until then, graphs need not check the tensors that they hold
+    _any_changed_type = False  # until then, graphs need not check the tensors that they hold
 
     const_arg = False
     device = "CPU"
-    has_init, init = False, None  # the data exists from the start
+    has_init, init = False, None  # the data exists, or is made when it is first read
 
     _term: Term
     _born = -1  # the start of the scope that made it

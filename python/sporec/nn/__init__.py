@@ -26,6 +26,7 @@ from sporec.nn._optimizer import *
 from sporec.nn._padding import *
 from sporec.nn._pooling import *
 from sporec.nn._recurrent import *
+from sporec.nn._reducer import *
 from sporec.nn._resizing import *
 from sporec.nn._schedules import *
 from sporec.nn._shapes import *

@@ -10,6 +10,7 @@ from sporec.common.tensor import Tensor
 from sporec.nn._linear import weight_named
 from sporec.nn._pooling import Spatial
 from sporec.nn._replay import replayed
+from sporec.nn._sharding import INPUT, OUTPUT, Part
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import Sizes, choice, integers, positive
 from sporec.ops._convolution import convolve, convolve_transposed, extra_output
@@ -107,7 +108,8 @@ class _Conv(Spatial):
 class Conv1d(_Conv, rank=1): ...
 
 
-class Conv2d(_Conv, rank=2): ...
+class Conv2d(_Conv, rank=2):
+    conv2d, bias_add = Part("Conv2D", INPUT, "weight"), Part("BiasAdd", OUTPUT, "bias")
 
 
 class Conv3d(_Conv, rank=3): ...

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from sporec._parallel import context as parallel
 from sporec._tape import public
 from sporec.common.dtype import Type, float32
 from sporec.common.initializer import initializer
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.nn._replay import replayed
+from sporec.nn._sharding import INPUT, Part
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops import operations as P
-from sporec.ops._arguments import positive, refuse, within
+from sporec.ops._arguments import choice, positive, refuse, within
 from sporec_dialects import ShapeError
 
 __all__ = ["Embedding", "EmbeddingLookup"]
@@ -39,6 +41,8 @@ class Embedding(_Table):
     `dtype` is that of the one-hot rows, which are never made here, and not that of the table.
     """
 
+    gather = Part("Gather", "embedding_table", INPUT)
+
     @public("Embedding")
     def __init__(
         self,
@@ -64,12 +68,13 @@ class Embedding(_Table):
 class EmbeddingLookup(_Table):
     """For the target "CPU", an index outside the table gives zeros, and not an error.
 
-    `slice_mode` and `manual_shapes` say how several devices would share the table. On one, that
-    changes nothing. Sparse gradients are lacking, so a `sparse` table cannot be in training mode.
+    In the modes that partition, `slice_mode` can split the table by rows or by columns. Sparse
+    gradients are lacking, so a `sparse` table cannot be in training mode.
     """
 
     BATCH_SLICE, FIELD_SLICE = "batch_slice", "field_slice"
     TABLE_ROW_SLICE, TABLE_COLUMN_SLICE = "table_row_slice", "table_column_slice"
+    embeddinglookup = Part("EmbeddingLookup", "embedding_table", INPUT)
 
     @public("EmbeddingLookup")
     def __init__(
@@ -90,6 +95,10 @@ class EmbeddingLookup(_Table):
         if max_norm is not None:
             within("(0, inf)", max_norm=max_norm)
         self.target, self.sparse, self.max_norm = target, sparse, max_norm
+        if (job := parallel.job) and slice_mode != self.BATCH_SLICE:
+            choice(slice_mode, "slice_mode", (self.TABLE_ROW_SLICE, self.TABLE_COLUMN_SLICE))
+            slices = (job.settings.devices, 1)[:: 1 if slice_mode == self.TABLE_ROW_SLICE else -1]
+            self.embeddinglookup.shard((slices, (1,)))
 
     @replayed
     @public("EmbeddingLookup")

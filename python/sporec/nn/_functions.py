@@ -5,6 +5,7 @@ from typing import Any
 
 from sporec.common.tensor import Tensor
 from sporec.nn._replay import replayed
+from sporec.nn._sharding import Part
 from sporec.nn.cell import Cell
 from sporec.ops._primitive import primitive_class
 
@@ -16,11 +17,12 @@ def layer_class(
     base: type[Cell] = Cell,
     inputs: str = "",
     module: str = "sporec.nn",
+    part: str = "",
 ) -> type[Cell]:
     """The constructor takes the function's parameters that `settings` lists, as attributes.
 
     A call gives the others. `inputs` are more names for the first of them. `module` is where
-    `pickle` finds the class.
+    `pickle` finds the class, and `part` the attribute that takes a strategy.
     """
     keys = settings.split()
     configured: Any = primitive_class(name, function, keys)
@@ -34,7 +36,12 @@ def layer_class(
         args += tuple(kwargs.pop(key) for key in inputs.split()[len(args) :] if key in kwargs)
         return function(*args, **{key: getattr(self, key) for key in keys} | kwargs)
 
-    members = {"__module__": module, "__doc__": function.__doc__, "__init__": initialize}
+    members: dict[str, Any] = {
+        "__module__": module,
+        "__doc__": function.__doc__,
+        "__init__": initialize,
+    }
+    members |= {part: Part(name)} if part else {}
     return type(name, (base,), members | {"construct": replayed(construct)})
 
 

@@ -12,6 +12,7 @@ from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.nn._activations import get_activation
 from sporec.nn._replay import replayed
+from sporec.nn._sharding import INPUT, OUTPUT, Part
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops._arguments import positive
@@ -57,6 +58,8 @@ class _Connected(Cell):
 
 class Dense(_Connected):
     """activation(x @ weight.T + bias)."""
+
+    matmul, bias_add = Part("MatMul", INPUT, "weight"), Part("BiasAdd", OUTPUT, "bias")
 
     @public("Dense")
     def __init__(

@@ -76,7 +76,8 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         # What the `construct` of a subclass expects.
         self.hyper_map, self.base = HyperMap(), Tensor(1, float32)
         self.reduce_sum, self.less_equal = P.ReduceSum(), P.LessEqual()
-        self.is_distributed = self.gpu_target = False
+        self.is_distributed, self.gpu_target = self.parallel_mode != "stand_alone", False
+        self.allreduce = P.AllReduce()
 
     def set_sense_scale(self, sens: Tensor) -> None:
         if not isinstance(sens, Tensor):
@@ -88,7 +89,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         return F.zeros(8, int32), compute_input
 
     def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
-        return ~all_finite(compute_output)
+        """True on every rank if it is on one, so that all skip the same steps."""
+        overflow = ~all_finite(compute_output)
+        return self.allreduce(overflow.astype(int32)) > 0 if self.reducer_flag else overflow
 
     def process_loss_scale(self, overflow: Tensor) -> Any:
         if self.loss_scaling_manager is None:

@@ -11,6 +11,7 @@ from sporec.common.initializer import initializer
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.nn._replay import replayed
+from sporec.nn._sharding import INPUT, Part
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import Axes, Sizes, axes_of, positive, within
 from sporec.ops._normalization import (
@@ -73,6 +74,9 @@ class _Tracking(_Affine):
 
 class _BatchNorm(_Tracking):
     """`momentum` is the weight of the old moving statistics."""
+
+    bn_train = Part("BatchNorm", INPUT, "gamma", "beta", "moving_mean", "moving_variance")
+    bn_infer = Part("BatchNorm", *bn_train.operands)
 
     @public("BatchNorm")
     def __init__(
@@ -194,6 +198,8 @@ class InstanceNorm3d(_InstanceNorm):
 
 
 class LayerNorm(_Affine):
+    layer_norm = Part("LayerNorm", INPUT, "gamma", "beta")
+
     @public("LayerNorm")
     def __init__(
         self,

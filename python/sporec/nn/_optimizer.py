@@ -53,6 +53,7 @@ class Optimizer(Cell):
     map_, map_reverse = Map(), Map(reverse=True)
     hyper_map, hyper_map_reverse = HyperMap(), HyperMap(reverse=True)
     use_parallel, unique, _target = False, True, "CPU"
+    _takes_batch = False
 
     @public("Optimizer")
     def __init__(

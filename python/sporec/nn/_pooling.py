@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.nn._replay import replayed
+from sporec.nn._sharding import Part
 from sporec.nn.cell import Cell
 from sporec.ops._adaptive_pooling import (
     OutputSize,
@@ -196,7 +197,8 @@ class _MaxUnpool(Spatial):
 class MaxPool1d(_MaxPool, rank=1): ...
 
 
-class MaxPool2d(_MaxPool, rank=2): ...
+class MaxPool2d(_MaxPool, rank=2):
+    max_pool = Part("MaxPool")
 
 
 class MaxPool3d(_MaxPool, rank=3): ...
@@ -205,7 +207,8 @@ class MaxPool3d(_MaxPool, rank=3): ...
 class AvgPool1d(_AvgPool, rank=1): ...
 
 
-class AvgPool2d(_AvgPool, rank=2): ...
+class AvgPool2d(_AvgPool, rank=2):
+    avg_pool = Part("AvgPool")
 
 
 class AvgPool3d(_AvgPool, rank=3): ...

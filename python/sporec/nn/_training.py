@@ -6,10 +6,12 @@ from typing import Any
 
 from sporec._capture import converted
 from sporec._gradients import Watched
+from sporec._parallel import context as parallel
 from sporec._precision import cast_floats
 from sporec._tape import public
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
+from sporec.nn._reducer import DistributedGradReducer
 from sporec.nn._shapes import Identity
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import positive
@@ -75,8 +77,12 @@ class TrainOneStepCell(Cell):
         # What the `construct` of a subclass expects.
         self.grad = GradOperation(get_by_list=True, sens_param=True)
         self.grad_no_sens = GradOperation(get_by_list=True)
-        self.parallel_mode, self.reducer_flag = "stand_alone", False
-        self.grad_reducer = Identity()
+        self.parallel_mode = parallel.get_auto_parallel_context("parallel_mode")
+        self.reducer_flag = parallel.reduces_gradients()
+        self.grad_reducer: Cell = Identity()
+        if self.reducer_flag:
+            self.grad_reducer = reducer = DistributedGradReducer(self.weights)
+            self.mean, self.degree = reducer.mean, reducer.degree
 
     def _loss_and_gradients(self, inputs: tuple[Any, ...], sens: Any) -> tuple[Any, Any]:
         call = Watched(self.network, inputs, {}, None, self.weights)

@@ -13,6 +13,8 @@ from sporec import _declared, context
 from sporec._bprop import Bprop
 from sporec._capture import converted, depend_on, will_write
 from sporec._jit import Graphs
+from sporec._parallel import context as parallel
+from sporec._parallel.replicas import broadcast_once
 from sporec._precision import FLAGS, Precision, cast_floats, flagged
 from sporec._recomputing import HINTS, recomputed, refuse_context
 from sporec._repeating import note_eager_call, noting_traced_call
@@ -22,6 +24,7 @@ from sporec.common.dtype import Type, _from_numpy, _to_numpy
 from sporec.common.jit_config import JitConfig
 from sporec.nn._hooks import CellHook, Entry, call_with_hooks
 from sporec.nn._members import Members
+from sporec.nn._sharding import Part, Plan, with_strategies
 from sporec.nn._state_dict import load_state_dict, state_dict
 from sporec.ops._arguments import non_negative
 
@@ -47,7 +50,8 @@ class Cell(Members):
     _precision: Precision | None = None
     _flags: Mapping[str, Any] = MappingProxyType({})
     jit_config_dict: Mapping[str, Any] = MappingProxyType({})
-    parameter_layout_dict: Mapping[str, Any] = MappingProxyType({})  # no parameter is sliced
+    _shard_plan: Plan | None = None
+    _shard_parts: tuple[Part, ...] = ()
 
     def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
         super().__init__(auto_prefix)
@@ -62,11 +66,25 @@ class Cell(Members):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         scope = state.scope
         if scope and scope.is_tracing:
-            for name in ("construct", "bprop", "_hooks", "_declared", "_recomputes", "_precision"):
+            for name in (
+                "construct",
+                "bprop",
+                "_hooks",
+                "_declared",
+                "_recomputes",
+                "_precision",
+                "_shard_plan",
+            ):
                 depend_on(self, name)
             with noting_traced_call(self, (args, kwargs)):
                 return self.__hooked(self.__forward, args, kwargs)
         is_compiled = context.get_context("mode") == context.GRAPH_MODE
+        if parallel.job and (
+            is_compiled or self._shard_plan or next(iter(self.get_parameters()), None) is not None
+        ):
+            return self.__shared(args, kwargs)
+        if parallel.broadcasts_parameters and not scope:
+            broadcast_once(self.get_parameters())
         if self.requires_grad and self._training and not (scope or is_compiled):
             note_eager_call(self, (args, kwargs))
         is_steered = self._hooks or self._declared or self._recomputes or self._precision
@@ -75,6 +93,13 @@ class Cell(Members):
         if is_compiled:
             return self._graphs.call(self.construct, args, kwargs)
         return self.construct(*args, **kwargs)
+
+    def __shared(self, args: Any, kwargs: Any) -> Any:
+        """One graph, with the hooks and the strategy, since eager ops would see only slices."""
+        return self._graphs.call(self._partitioned_call, args, kwargs)
+
+    def _partitioned_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return Cell.__call__(self, *args, **kwargs)
 
     def __hooked(self, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if self._hooks:
@@ -96,6 +121,8 @@ class Cell(Members):
         run = self.construct
         if compiles or state.is_tracing or context.get_context("mode") == context.GRAPH_MODE:
             run, args, kwargs = self._graphs.call, (self.construct, args, kwargs), {}
+        if state.partitioning and (self._shard_plan or self._shard_parts):
+            run, args, kwargs = with_strategies(self, converted(self.construct)), *args[1:]
         result = recomputed(run, args, kwargs) if self._recomputes else run(*args, **kwargs)
         return rule.attached(result) if rule else result
 
@@ -121,13 +148,17 @@ class Cell(Members):
             _declared.check_call(self.construct, self._declared, args, kwargs)
         if _declared.has_open((args, kwargs)):
             self._graphs.advice.expects_new_shapes = True
-        elif variant := self._graphs._found(self.construct, args, kwargs)[1]:
+        elif variant := self._graphs._found(
+            self._partitioned_call if parallel.job else self.construct, args, kwargs
+        )[1]:
             _ = variant.program  # made on first use
 
     def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
         """A call as in graph mode."""
         if state.is_tracing:
             return self(*args, **kwargs)
+        if parallel.job:
+            return self.__shared(args, kwargs)
         return self.__hooked(partial(self.__forward, compiles=True), args, kwargs)
 
     def set_jit_config(self, jit_config: JitConfig) -> None:
@@ -164,6 +195,28 @@ class Cell(Members):
 
     def cast_inputs(self, inputs: Any, dst_type: Type) -> Any:
         return cast_floats(tuple(inputs), _to_numpy(dst_type))
+
+    def shard(
+        self,
+        in_strategy: Any,
+        out_strategy: Any = None,
+        parameter_plan: Mapping[Any, Any] | None = None,
+        device: str = "CPU",
+        level: int = 0,
+    ) -> Self:
+        """Layouts for its inputs, outputs and parameters, which the ops within follow."""
+        will_write(self, "_shard_plan")
+        self._shard_plan = Plan(in_strategy, out_strategy, parameter_plan)
+        return self
+
+    @property
+    def parameter_layout_dict(self) -> dict[str, tuple[Any, ...]]:
+        """Once compiled: each parameter's device matrix, tensor map and slice shape."""
+        placed = {p.name: p._placement for p in self.get_parameters() if p._placement}
+        return {
+            name: (*own.as_device_matrix(), list(own.slice_shape), 0, True, "")
+            for name, own in placed.items()
+        }
 
     def set_broadcast_flag(self, mode: bool = True) -> Self:
         return self.add_flags_recursive(broadcast_flag=mode)

@@ -83,7 +83,7 @@ def _set_dtype(self: Tensor, dtype: Type) -> Type:
     """Converts the tensor itself, which a graph or a view cannot follow."""
     if state.scope or self._view:
         raise NotImplementedError("set_dtype cannot change a view, or a tensor in a graph")
-    Tensor._any_changed_dtype = True
+    Tensor._any_changed_type = True
     self._store(Term.of(cast(self, dtype).asnumpy()))
     return dtype
 

@@ -12,6 +12,7 @@ from sporec.ops import (
     _choosing,
     _classification,
     _clipping,
+    _collectives,
     _colors,
     _control,
     _conversions,

@@ -8,14 +8,36 @@ from typing import Any, ClassVar, Self
 
 from sporec import context
 from sporec._annotations import Annotations
+from sporec._capture import depend_on
+from sporec._parallel.marks import Marks, paired
 from sporec._sites import current_site, locate
+from sporec._state import state
 from sporec.ops._user_primitives import call_own, call_registered
+
+
+def _with_strategy(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def call(self: "Primitive", /, *args: Any, **kwargs: Any) -> Any:
+        if state.partitioning:
+            depend_on(self, "in_strategy")
+            depend_on(self, "out_strategy")
+            if self.in_strategy is not None:
+                marks = Marks(self.name, is_one_op=True)
+                operands = paired((args, kwargs), self.in_strategy, marks.site)
+                return marks.call(
+                    MethodType(method, self), args, kwargs, operands, self.out_strategy
+                )
+        return method(self, *args, **kwargs)
+
+    return call
 
 
 class Primitive:
     """An op as an object: attributes go to the constructor, and tensors to the call."""
 
     _attr_names: tuple[str, ...]
+    in_strategy: Any = None
+    out_strategy: Any = None
 
     def __init__(self, name: str | None = None) -> None:
         if name is not None:
@@ -31,6 +53,8 @@ class Primitive:
                 return call_own(self, method, args, kwargs)
 
             cls.__call__ = call  # type: ignore[method-assign]
+        if method:
+            cls.__call__ = _with_strategy(cls.__call__)  # type: ignore[method-assign]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self._check_inputs(args)
@@ -64,10 +88,12 @@ class Primitive:
         return self
 
     def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
-        """Notes how several devices would share the op. On one, that changes nothing."""
+        """The slices along each axis of each input, in the modes that partition."""
         return self.add_prim_attr("in_strategy", in_strategy).add_prim_attr(
             "out_strategy", out_strategy
         )
+
+    set_strategy = shard  # its earlier name
 
     def recompute(self, mode: bool = True) -> Self:
         """A hint, which changes nothing: fusion decides whether one op is computed again."""

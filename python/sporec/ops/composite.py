@@ -7,6 +7,7 @@ from typing import Any
 from sporec import _lacking, _trees
 from sporec._capture import converted
 from sporec._gradients import Watched, Weights, follows_graph_rules, is_variable, split_sens
+from sporec._jit import compiled_if_partitioning
 from sporec._mutable import MutableList, MutableTuple
 from sporec._repeating import repeating
 from sporec._sites import current_site
@@ -74,7 +75,7 @@ class GradOperation:
                 return (of_inputs, of_weights) if self.get_all else of_weights
             return of_inputs if self.get_all or not of_inputs else of_inputs[0]
 
-        return differentiated
+        return compiled_if_partitioning(differentiated)
 
     def _weights(self, fn: Any, given: Weights) -> Weights:
         if not self.get_by_list or (given is None and follows_graph_rules()):

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from sporec import _lazy
+from sporec import _files, _lazy
 from sporec._advice import warn
+from sporec._parallel.replicas import gathered
+from sporec._parallel.slices import Placement
 from sporec._public import public
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
@@ -23,6 +25,7 @@ from sporec_dialects.tensors import Array
 
 __all__ = ["ckpt_to_safetensors", "load_checkpoint", "safetensors_to_ckpt", "save_checkpoint"]
 
+_T = TypeVar("_T")
 Format = Literal["ckpt", "safetensors"]
 FileName = str | os.PathLike[str]
 Prefixes = str | Sequence[str] | None
@@ -45,7 +48,8 @@ def save_checkpoint(
 ) -> None:
     """Saves a Cell, a dict, or a list of Parameters or of `{"name": ..., "data": ...}`.
 
-    `integrated_save` merges sharded parameters, of which one process has none.
+    With `integrated_save`, sliced parameters are saved whole, so every rank must make the call.
+    Otherwise a rank saves its own slices.
     """
     refuse("save_checkpoint", enc_key=enc_key is not None)
     path = Path(ckpt_file_name)
@@ -56,12 +60,21 @@ def save_checkpoint(
     if not isinstance(append_dict, Mapping | None):
         raise TypeError(f"'append_dict' must be a dict, got a {type(append_dict).__name__}")
     chosen = [item for item in _items(save_obj) if not choice_func or choice_func(item[0])]
+    placements = {name: x._placement for name, x in chosen if getattr(x, "_placement", None)}
+    for at, (name, x) in enumerate(chosen):
+        if name in placements and (integrated_save or not x.sliced):
+            chosen[at] = name, gathered(x) if x.sliced else x
+            placements[name] = Placement.of_whole(placements[name].shape)
     values = {
         name: _stored(name, value, format, is_kept=bool(async_save))
         for name, value in [*chosen, *(append_dict or {}).items()]
     }
     write = partial(_FORMATS[format].write, values=values, with_checksum=crc_check)
-    _writing.run_in_order(partial(_writing.replace, path.resolve(), write), bool(async_save))
+    if format == "ckpt":
+        write = partial(write, placements=placements)
+    elif any(placement.is_split for placement in placements.values()):
+        raise ValueError("a rank's slices can be saved only as .ckpt, or with 'integrated_save'")
+    _writing.run_in_order(partial(_files.replace, path.resolve(), write), bool(async_save))
 
 
 def _items(saved: object) -> Iterator[tuple[str, Any]]:
@@ -118,13 +131,15 @@ def load_checkpoint(
     refuse("load_checkpoint", dec_key=dec_key is not None, remove_redundancy=remove_redundancy)
     path = Path(ckpt_file_name)
     is_chosen = _chooser(specify_prefix, filter_prefix, choice_func)
-    values, is_verified = _read(path, format)
+    values, is_verified, placements = _read(path, format)
     if crc_check and not is_verified:
         warn(f"{path} has no checksum: it was saved without crc_check, or is cut short")
-    loaded = {}
+    loaded: dict[str, Any] = {}
     for name in list(filter(is_chosen, values)):
         value = values.pop(name)  # so that only one tensor at a time is in memory twice
         loaded[name] = value if isinstance(value, str) else Parameter(value, name)
+        if name in placements and placements[name].is_split:
+            loaded[name]._placement = placements[name]
     if not loaded:
         raise ValueError(f"nothing in {path} is left to load")
     if net is not None:
@@ -151,7 +166,14 @@ def _prefixes(given: str | Sequence[str]) -> tuple[str, ...]:
     return prefixes
 
 
-def _read(path: Path, format: Format) -> tuple[dict[str, Array | str], bool]:
+def _read(path: Path, format: Format) -> tuple[dict[str, Array | str], bool, dict[str, Placement]]:
+    if format == "ckpt":
+        return checked_file(path, format, _ckpt.read)
+    values, is_verified = checked_file(path, format, _safetensors.read)
+    return dict(values), is_verified, {}
+
+
+def checked_file(path: Path, format: Format, read: Callable[[Path], _T]) -> _T:
     _writing.finish()
     try:
         if not path.name.endswith(format):
@@ -160,7 +182,7 @@ def _read(path: Path, format: Format) -> tuple[dict[str, Array | str], bool]:
             raise ValueError("there is no such file")
         if not path.stat().st_size:
             raise ValueError("it is empty")
-        return _FORMATS[format].read(path)
+        return read(path)
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
 

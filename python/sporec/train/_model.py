@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sporec import _lazy, amp, nn
+from sporec._parallel.context import get_auto_parallel_context
 from sporec._public import public
 from sporec.common.tensor import Tensor
 from sporec.nn.metrics import Loss, Metric, get_metrics
@@ -143,6 +144,18 @@ class Model:
         self._set_training(self._network, False)
         return self._network(*predict_data)
 
+    def infer_predict_layout(self, *predict_data: Any) -> dict[str, Any]:
+        """Compiles the network for such inputs, and gives its `parameter_layout_dict`."""
+        self._set_training(self._network, False)
+        self._network.compile(*predict_data)
+        return self._network.parameter_layout_dict
+
+    def infer_train_layout(
+        self, train_dataset: Any, dataset_sink_mode: bool = True, sink_size: int = -1
+    ) -> dict[str, Any]:
+        self.build(train_dataset, sink_size=sink_size, sink_mode=dataset_sink_mode)
+        return self._train_network.parameter_layout_dict
+
     def build(
         self,
         train_dataset: Any = None,
@@ -204,8 +217,8 @@ class Model:
             epoch_num=len(epochs),
             batch_num=batch_num,
             cur_step_num=0,
-            parallel_mode="stand_alone",
-            device_number=1,
+            parallel_mode=get_auto_parallel_context("parallel_mode"),
+            device_number=get_auto_parallel_context("device_num"),
         )
         context = RunContext(state)
         with _entered(callbacks) as callbacks:

@@ -1,29 +1,13 @@
-"""Replacing a file at once or not at all, now or in the background."""
+"""Writing files in order, now or in the background."""
 
 import atexit
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 __all__ = ["async_ckpt_thread_status"]
 
 _unfinished: list[Future[None]] = []
-
-
-def replace(path: Path, write: Callable[[Path], None]) -> None:
-    try:
-        with TemporaryDirectory(".partial", ".", path.parent) as folder:
-            partial = Path(folder, "contents")
-            write(partial)
-            with partial.open("rb") as file:
-                os.fsync(file.fileno())
-            partial.replace(path)
-    except OSError as error:
-        if error.errno is None:
-            raise OSError(f"cannot save {path}: {error}") from None
-        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def run_in_order(job: Callable[[], None], in_background: bool) -> None:

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+from sporec._parallel import context as parallel
 from sporec._public import public
 from sporec.common.tensor import Tensor
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import non_negative, refuse
+from sporec.ops._collectives import AllReduce
 from sporec.train import _writing
 from sporec.train._checkpoints import FileName, Format, save_checkpoint
 from sporec.train.callback._base import Callback, RunContext, step_in_epoch
@@ -115,9 +117,15 @@ class ModelCheckpoint(Callback):
         state = run_context.original_args()
         steps, seconds = self._config.save_checkpoint_steps, self._config.save_checkpoint_seconds
         if (steps and state.cur_step_num >= self._last_step + steps) or (
-            seconds and time.monotonic() - self._last_time > seconds
+            seconds and self._as_agreed(time.monotonic() - self._last_time > seconds)
         ):
             self._save(state)
+
+    def _as_agreed(self, is_due: bool) -> bool:
+        """Ranks join their slices together, but their clocks differ."""
+        if not (parallel.job and parallel.is_distributed and self._config.integrated_save):
+            return is_due
+        return bool(AllReduce("max")(Tensor(is_due)))
 
     def end(self, run_context: RunContext) -> None:
         state = run_context.original_args()
@@ -158,7 +166,7 @@ class ModelCheckpoint(Callback):
         save_checkpoint(
             state.train_network if config.saved_network is None else config.saved_network,
             path,
-            config.integrated_save,
+            config.integrated_save and not mark,  # a rank that fails is on its own
             config.async_save,
             appended,
             crc_check=config.crc_check,

@@ -1,0 +1,1 @@
+"""Shares a function among devices: docs/parallel.md describes the design."""

@@ -1,0 +1,1 @@
+"""The frontend's part in training on several ranks."""

@@ -1,0 +1,142 @@
+"""A graph that is traced whole, as on one device, and then shared among the ranks."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sporec import _backends
+from sporec._cache import RecentCache
+from sporec._parallel import replicas, strategy_files
+from sporec._parallel.context import Job, memory_limit
+from sporec._parallel.slices import Placement
+from sporec._scopes import NeedsValues
+from sporec._sites import current_site
+from sporec._state import Partitioning, state
+from sporec._tracing import InputType, Recording
+from sporec.common.parameter import Parameter
+from sporec_dialects import TensorType
+from sporec_dialects.mesh import Layout, by_batch, layout_for, whole, whole_shape
+from sporec_passes import Compiled, patterns
+
+_compiled: RecentCache[object, Compiled] = RecentCache(16)
+
+
+def not_whole(reason: NeedsValues) -> RuntimeError:
+    return RuntimeError(f"{reason}, but only a whole graph can be partitioned")
+
+
+class Sharing:
+    """`record` traces the function for inputs of some types."""
+
+    def __init__(
+        self,
+        job: Job,
+        function: Callable[..., Any],
+        types: Sequence[InputType],
+        record: Callable[[Sequence[InputType]], Recording],
+    ) -> None:
+        self._job, self._mesh, self._site = job, job.settings.mesh, current_site("the graph")
+        takes_batch = getattr(getattr(function, "__self__", function), "_takes_batch", True)
+        self._inputs = self._input_layouts(types, takes_batch)
+        if job.is_launched:  # and otherwise no rank is fed, so the examples are whole
+            types = [
+                x._replace(shape=whole_shape(self._mesh, x.shape, layout)) if any(layout) else x  # type: ignore[union-attr]
+                for x, layout in zip(types, self._inputs, strict=True)
+            ]
+        outer, state.partitioning = state.partitioning, Partitioning(self._mesh)
+        try:
+            self.recording = record(types)
+        except NeedsValues as reason:
+            raise not_whole(reason) from None
+        finally:
+            state.partitioning = outer
+        self._parameters = {
+            at: x
+            for at, x in enumerate(self.recording.older, len(types))
+            if isinstance(x, Parameter)
+        }
+        self._unagreed = list(self._parameters.values())
+        self._is_checked = False
+
+    def _input_layouts(self, types: Sequence[InputType], takes_batch: bool) -> list[Layout]:
+        job, mesh = self._job, self._mesh
+        shapes = [x.shape if isinstance(x, TensorType) else () for x in types]
+        if job.settings.full_batch or not takes_batch:
+            return [whole(len(shape)) for shape in shapes]
+        if job.inputs is None:
+            return [
+                by_batch(mesh, len(shape))
+                if shape and shape[0] and (job.is_launched or shape[0] % job.settings.devices == 0)
+                else whole(len(shape))
+                for shape in shapes
+            ]
+        layouts = [layout_for(mesh, slices) for slices in job.inputs]
+        if None in layouts or list(map(len, job.inputs)) != list(map(len, shapes)):
+            raise ValueError(
+                f"{self._site} cannot lay inputs of {', '.join(map(str, types))} out by the "
+                f"dataset_strategy {job.inputs} on {job.settings.devices} devices"
+            )
+        return [layout or () for layout in layouts]
+
+    def _settled(self, parameter: Parameter, saved: strategy_files.Saved) -> Layout | None:
+        if (own := parameter._placement) and (own.mesh, own.rank) == (self._mesh, self._job.rank):
+            return own.layout
+        if own and own.is_split:
+            raise RuntimeError(
+                f"{self._site} is for rank {self._job.rank} of {self._job.settings.devices}, but "
+                f"{parameter.name} is {own}: use load_distributed_checkpoint on a new network"
+            )
+        return saved.layout_on(self._mesh, parameter.name, parameter.shape)
+
+    def compile(self) -> Compiled:
+        """Also cuts each parameter down to this rank's slice. Later graphs keep that layout."""
+        job, recording, graph = self._job, self.recording, self.recording.graph
+        if job.rank >= job.settings.devices:
+            raise ValueError(
+                f"global_rank {job.rank} is not below device_num {job.settings.devices}"
+            )
+        saved = strategy_files.read(job.load_file) if job.load_file else strategy_files.Saved()
+        layouts = [*self._inputs, *(whole(x.rank) for x in graph.arguments[len(self._inputs) :])]
+        given = dict(enumerate(layouts)) | {
+            at: self._settled(parameter, saved) for at, parameter in self._parameters.items()
+        }
+        spread = {
+            at for at, p in self._parameters.items() if p.requires_grad and p.parallel_optimizer
+        }
+        settings = replace(
+            job.settings,
+            memory=memory_limit(job),
+            never_spread=tuple(sorted({*graph.parameters} - spread)),
+            saved=tuple((name, axes) for name, (_, axes) in saved.strategies.items() if axes),
+        )
+        arguments = {at: layout for at, layout in given.items() if layout is not None}
+        results = dict(
+            enumerate((layouts[at] for at in recording.written), len(recording.are_numbers))
+        )
+        key = graph, settings, tuple(arguments.items()), patterns.version()
+        shared = _backends.Shared(settings, arguments, results)
+        compiled = _compiled.get(key, lambda: _backends.compile_graph(graph, shared))
+        assert compiled.report
+        for file, line, message in compiled.report.warnings:
+            warnings.warn_explicit(message, UserWarning, file, line)
+        for at, parameter in self._parameters.items():
+            layout = compiled.report.argument_layouts[at]
+            parameter._place(Placement(self._mesh, layout, graph.arguments[at].shape, job.rank))
+        if job.save_file:
+            strategy_files.extend(job.save_file, compiled.report, self._parameters.values())
+        return compiled if self._mesh else replace(compiled, identity="")
+
+    def before_run(self) -> None:
+        """Replicas must be equal, whatever each rank has drawn or loaded."""
+        if not self._mesh:
+            return
+        if not self._is_checked:
+            replicas.check_launch(self._job.settings.devices, self._job.rank)
+            self._is_checked = True
+        for parameter in self._unagreed:
+            if not parameter._is_agreed and (placement := parameter._placement):
+                idle = sorted({*range(len(self._mesh))} - {*sum(placement.layout, ())})
+                replicas.copy_from_first(parameter, self._mesh, tuple(idle))
+                parameter._is_agreed = not parameter._is_per_rank
+        self._unagreed = [parameter for parameter in self._unagreed if parameter._is_per_rank]

@@ -1,0 +1,69 @@
+"""Adds up the gradients of data-parallel ranks."""
+
+from collections.abc import Iterable, Sequence
+
+from sporec import _lazy
+from sporec._advice import warn
+from sporec._parallel import context
+from sporec._tape import public
+from sporec.common.parameter import Parameter
+from sporec.common.tensor import Tensor
+from sporec.communication.management import _members
+from sporec.nn._optimizer import check_gradients
+from sporec.nn.cell import Cell
+from sporec.ops._arguments import positive
+from sporec.ops._collectives import WORLD, on_group, together
+from sporec.ops._operands import convert, dtype_of, widened
+from sporec_dialects import ops as core
+from sporec_passes.parallel.settings import bucket_numbers
+
+__all__ = ["DistributedGradReducer"]
+
+
+class DistributedGradReducer(Cell):
+    """Sums each gradient over the group, unless its parameter is `layerwise_parallel`.
+
+    With `mean`, which defaults to `gradients_mean`, it divides by `degree`, by default the size of
+    the group. A graph that is partitioned has whole gradients already, and gets them back.
+    """
+
+    _takes_batch = False
+
+    @public("DistributedGradReducer")
+    def __init__(
+        self,
+        parameters: Iterable[Parameter],
+        mean: bool | None = None,
+        degree: int | None = None,
+        fusion_type: int = 1,
+        group: str = WORLD,
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        self._weights, self.group = list(parameters), group
+        self.mean = context.get_auto_parallel_context("gradients_mean") if mean is None else mean
+        self.degree = len(_members(group)) if degree is None else positive(degree, "degree")
+        self.allreduce_filter = tuple(not p.layerwise_parallel for p in self._weights)
+        sizes = [p.nbytes for p in self._weights]
+        ends, most_bytes = context.bucket_rule() if fusion_type else ((), 0)
+        self._buckets = bucket_numbers(sizes, ends, most_bytes)
+        if context.reduces_gradients() and context.get_auto_parallel_context(
+            "enable_parallel_optimizer"
+        ):
+            warn("enable_parallel_optimizer splits state only in the semi-auto and auto modes")
+
+    @public("DistributedGradReducer")
+    def construct(self, grads: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        if context.job:
+            return tuple(grads)
+        check_gradients(self._weights, grads)
+        rows = zip(grads, self._buckets, self.allreduce_filter, strict=True)
+        results = tuple(
+            self._reduced(g, bucket) if is_shared else g for g, bucket, is_shared in rows
+        )
+        _lazy.run_collectives(results)
+        return results
+
+    def _reduced(self, gradient: Tensor, bucket: int) -> Tensor:
+        """A half-precision sum could overflow where its mean does not."""
+        total = together(core.AllReduce("sum", **on_group(self.group, bucket)), widened(gradient))
+        return convert(total * (1 / self.degree) if self.mean else total, dtype_of(gradient))

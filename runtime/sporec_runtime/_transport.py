@@ -1,0 +1,154 @@
+"""The host function through which a program reaches the other ranks.
+
+A payload is JSON. Its "step" is "rank", "run", or "start" and later "wait", and its other fields
+are the attributes of the "op". The first operand and result are a token.
+"""
+
+import functools
+import hashlib
+import json
+from collections import deque
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from enum import IntEnum
+from typing import Any, Protocol
+
+import numpy as np
+
+from sporec_runtime._collectives import OPS, Arrays, Group, label, members
+
+NOTICE_BYTES = 512
+_DIGEST_BYTES = 16
+ENDED = np.zeros(NOTICE_BYTES, np.uint8)
+"""The notice of a rank that will run no more programs."""
+
+
+class Channel(IntEnum):
+    """Messages keep their order within each."""
+
+    NOTICES = 0
+    FOREGROUND = 1
+    BACKGROUND = 2
+
+
+class Link(Protocol):
+    rank: int
+    size: int
+    is_awaited: bool  # the background's work holds the program up
+
+    def swap(
+        self, channel: Channel, sends: Mapping[int, np.ndarray], receives: Mapping[int, np.ndarray]
+    ) -> None: ...
+
+
+class Transport:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self._sent = dict.fromkeys(Channel, 0)
+        self._background = ThreadPoolExecutor(1, "sporec-transport")
+        self._started: dict[str, deque[Future[Arrays]]] = {}
+        self._read = functools.lru_cache(1 << 16)(self._read)  # type: ignore[method-assign]
+
+    @property
+    def bytes_sent(self) -> int:
+        """Of tensors, by this rank, so far."""
+        return sum(self._sent.values())
+
+    def _read(self, payload: str) -> tuple[dict[str, Any], list[int], str]:
+        """Its fields, its group, and the same text for a start and its wait."""
+        fields = json.loads(payload)
+        if fields["step"] == "rank":
+            return fields, [], ""
+        if fields["op"] not in OPS:
+            raise ValueError(f"the program asks for the unknown collective {fields['op']!r}")
+        ranks = members(fields, self.link.rank, self.link.size)
+        return fields, ranks, json.dumps({**fields, "step": "", "where": ""})
+
+    def __call__(self, payload: str, arrays: list[np.ndarray]) -> Arrays:
+        fields, ranks, key = self._read(payload)
+        step, token, operands = fields["step"], arrays[:1], arrays[1:]
+        if step == "rank":
+            return [np.array(self.link.rank, np.int64)]
+        if step == "run":
+            return [*token, *self._run(Channel.FOREGROUND, fields, ranks, operands)]
+        if step == "start":
+            future = self._background.submit(self._run, Channel.BACKGROUND, fields, ranks, operands)
+            self._started.setdefault(key, deque()).append(future)
+            return token
+        self.link.is_awaited = True
+        try:
+            return [*token, *self._started[key].popleft().result()]
+        finally:
+            self.link.is_awaited = False
+
+    def _run(
+        self, channel: Channel, fields: Mapping[str, Any], ranks: list[int], operands: Arrays
+    ) -> Arrays:
+        def swap(sends: Mapping[int, np.ndarray], receives: Mapping[int, np.ndarray]) -> None:
+            self._sent[channel] += sum(array.nbytes for array in sends.values())
+            self.link.swap(channel, sends, receives)
+
+        results: Arrays = getattr(Group(ranks, self.link.rank, swap), fields["op"])(
+            operands, **fields
+        )
+        return results
+
+    def notices(self, payloads: Iterable[str], identity: str = "") -> dict[int, np.ndarray]:
+        """For each rank that a program meets, a digest of what the two do, and some words.
+
+        With an `identity`, every rank must be about to run that same program.
+        """
+        keys: dict[int, list[str]] = {}
+        words: dict[int, str] = {}
+        for rank in range(self.link.size) if identity else ():
+            keys[rank] = [identity]
+        for fields, ranks, key in map(self._read, payloads):
+            for rank in ranks if fields["step"] != "wait" else ():
+                keys.setdefault(rank, []).append(key)
+                words.setdefault(rank, label(fields))
+        keys.pop(self.link.rank, None)
+        notices = {}
+        for rank, own in keys.items():
+            digest = hashlib.sha256("\n".join(own).encode()).digest()[:_DIGEST_BYTES]
+            count = len(own) - bool(identity)
+            text = f"{count} collective(s)" + (f", from {words[rank]}" if count else "")
+            data = (digest + text.encode(errors="replace"))[:NOTICE_BYTES].ljust(
+                NOTICE_BYTES, b"\0"
+            )
+            notices[rank] = np.frombuffer(data, np.uint8)
+        return notices
+
+    def agree(self, notices: Mapping[int, np.ndarray]) -> None:
+        """Comes before each run of a program, so that a mismatch is an error and not a hang."""
+        self._started.clear()
+        theirs = {rank: np.empty(NOTICE_BYTES, np.uint8) for rank in notices}
+        self.link.swap(Channel.NOTICES, notices, theirs)
+        for rank, own in notices.items():
+            if own[:_DIGEST_BYTES].tobytes() != theirs[rank][:_DIGEST_BYTES].tobytes():
+                raise RuntimeError(_mismatch(self.link.rank, own, rank, theirs[rank]))
+
+    def run_alone(self, op: str, arrays: Arrays, **attributes: Any) -> Arrays:
+        """One collective, outside any program. It may overwrite the arrays."""
+        tensors = [f"{x.dtype.name}{list(x.shape)}" for x in arrays]
+        payload = json.dumps(
+            {"step": "run", "op": op, "tensors": tensors, "ranks": [], **attributes}
+        )
+        self.agree(self.notices([payload]))
+        return self(payload, [ENDED, *arrays])[1:]
+
+
+def _mismatch(rank: int, own: np.ndarray, other: int, theirs: np.ndarray) -> str:
+    ours, text = (
+        x[_DIGEST_BYTES:].tobytes().rstrip(b"\0").decode(errors="replace") for x in (own, theirs)
+    )
+    if not theirs.any():
+        return f"rank {other} has ended, but rank {rank} needs it for {ours}"
+    difference = (
+        f"rank {other} has {text}"
+        if text != ours
+        else "the rest differs in an op, a shape or a constant"
+    )
+    return (
+        f"ranks {rank} and {other} compiled different programs: rank {rank} has {ours}, and "
+        + difference
+    )
