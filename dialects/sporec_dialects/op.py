@@ -155,6 +155,10 @@ class Transform(Op):
         """The operands that it differentiates with respect to."""
         return ()
 
+    def differentiated(self, *operands: Value) -> Sequence[Value]:
+        """The operands that it differentiates."""
+        return ()
+
 
 class Steering(Op):
     """An op that tells the transforms something, and that goes once they are expanded."""

@@ -3,10 +3,11 @@
 Every sum is made once, by one rank and in the group's order, so all ranks see the same bits.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -142,26 +143,66 @@ class Group:
         return _taken_apart(flat, [x.shape for x in arrays])
 
     def exchange(
-        self, arrays: Arrays, mesh: Sequence[int], source: Layout, target: Layout, **_: Any
+        self,
+        arrays: Arrays,
+        mesh: Sequence[int],
+        source: Layout,
+        target: Layout,
+        shape: Sequence[int],
+        **_: Any,
     ) -> Arrays:
-        (x,), nothing = arrays, np.empty(0)
-        shape = [
-            n * math.prod(mesh[a] for a in axes) for n, axes in zip(x.shape, source, strict=True)
+        (x,), result = arrays, np.empty(shape, arrays[0].dtype)
+        old, new = _Cut.of(mesh, source, x.shape), _Cut.of(mesh, target, shape)
+        rank, nothing = self._ranks[self._own], np.empty(0)
+        sends = [
+            nothing if key is None else np.ascontiguousarray(x[key])
+            for key in old.shared_with(new, rank, self._ranks)
         ]
-        held, wanted = (
-            [box_of(mesh, at, shape, r) for r in self._ranks] for at in (source, target)
-        )
-        result = np.empty([side.stop - side.start for side in wanted[self._own]], x.dtype)
-        given = [common_part(held[self._own], box) for box in wanted]
-        places = [common_part(wanted[self._own], box) for box in held]
-        sends = [np.ascontiguousarray(x[box]) if box else nothing for box in given]
-        receives = [np.empty(result[box].shape, x.dtype) if box else nothing for box in places]
+        places = new.shared_with(old, rank, self._ranks)
+        receives = [
+            nothing if key is None else np.empty_like(result[key], order="C") for key in places
+        ]
         self._swapped(sends, receives)
         receives[self._own] = sends[self._own]
-        for box, block in zip(places, receives, strict=True):
-            if box:
-                result[box] = block
+        for key, block in zip(places, receives, strict=True):
+            if key is not None:
+                result[key] = block
         return [result]
+
+
+class _Cut(NamedTuple):
+    mesh: tuple[int, ...]
+    layout: tuple[tuple[int, ...], ...]
+    shape: tuple[int, ...]  # of the whole
+
+    @staticmethod
+    def of(mesh: Sequence[int], layout: Layout, slice_shape: Sequence[int]) -> "_Cut":
+        counts = (math.prod(mesh[axis] for axis in axes) for axes in layout)
+        shape = tuple(map(math.prod, zip(slice_shape, counts, strict=True)))
+        return _Cut(tuple(mesh), tuple(map(tuple, layout)), shape)
+
+    def box(self, rank: int) -> Box:
+        return box_of(*self, rank)
+
+    def slice_numbers(self, index: Sequence[Any]) -> Any:
+        """Which slice holds each of those elements."""
+        counts = [math.prod(self.mesh[axis] for axis in axes) for axes in self.layout]
+        sides = zip(index, self.shape, counts, strict=True)
+        return np.ravel_multi_index([at // (size // count) for at, size, count in sides], counts)
+
+    def shared_with(self, other: "_Cut", rank: int, ranks: Sequence[int]) -> list[Any]:
+        """Keys into one rank's slice, for what each of some ranks holds under the other cut."""
+        if other.shape == self.shape:
+            return [common_part(self.box(rank), other.box(each)) for each in ranks]
+        numbers, corners = _owners(self, other, rank), (other.box(each) for each in ranks)
+        return [numbers == other.slice_numbers([side.start for side in box]) for box in corners]
+
+
+@functools.lru_cache(64)
+def _owners(cut: _Cut, other: _Cut, rank: int) -> np.ndarray:
+    index = np.ix_(*(np.arange(side.start, side.stop) for side in cut.box(rank)))
+    flat = np.ravel_multi_index(index, cut.shape)
+    return np.asarray(other.slice_numbers(np.unravel_index(flat, other.shape)), np.uint16)
 
 
 OPS = frozenset(name for name in vars(Group) if not name.startswith("_"))

@@ -202,6 +202,8 @@ ROWS = [
     ),
     Row(ops.Scatter("set"), (BOX, (), (5, 19)), (F64,), "one"),
     Row(ops.InRange(10, "test"), ONE, (I64,)),
+    Row(ops.Shard(0, (3, 1)), ONE, (F64,)),
+    Row(ops.Reshape((6, 4)), ((4, 6),), (F64,), "shared-halves"),
 ]
 DIFFERENTIABLE = [row for row in ROWS if row.differentiable and row.shapes and F64 in row.dtypes]
 
@@ -211,7 +213,10 @@ def test_every_op_with_a_numpy_meaning_has_a_row():
     single = {name: kind for name, kind in REGISTRY.items() if not kind.has_many_results}
     markers = {ops.Example.name, ops.Stage.name}  # which stand only within a vmap or a kernel
     meaningful = {name for name, kind in single.items() if kind.evaluate is not Op.evaluate}
-    assert {row.op_for(F32).name for row in ROWS} == meaningful - markers
+    of_ranks = {
+        name for name, kind in single.items() if issubclass(kind, ops.Collective | ops.Rank)
+    }
+    assert {row.op_for(F32).name for row in ROWS} == meaningful - markers - of_ranks
 
 
 @pytest.mark.parametrize("row", ROWS, ids=str)

@@ -104,7 +104,9 @@ def check(name, mode):
         value = ops.AllGather()(p) if p.layerwise_parallel else saved[p.name]
         np.testing.assert_allclose(value.asnumpy(), weights[p.name], 1e-4, 2e-6, err_msg=p.name)
     if rank == 0:
-        print(f"{name}:{mode} matches on {ranks} ranks, with {len(split)} weights split", flush=True)
+        print(
+            f"{name}:{mode} matches on {ranks} ranks, with {len(split)} weights split", flush=True
+        )
 
 
 if __name__ == "__main__":

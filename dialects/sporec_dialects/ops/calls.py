@@ -33,6 +33,9 @@ class Grad(Transform, name="grad"):
             require(False, f"needs cotangents of {listed(outputs)}, got {listed(cotangents)}")
         return operands[2 * count :]
 
+    def differentiated(self, *operands: Value) -> Sequence[Value]:
+        return operands[: self.outputs]
+
     def variables(self, *operands: Value) -> Sequence[Value]:
         return operands[2 * self.outputs :]
 

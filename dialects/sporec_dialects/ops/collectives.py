@@ -8,10 +8,8 @@ from sporec_dialects.errors import require
 from sporec_dialects.graph import Value
 from sporec_dialects.mesh import (
     Layout,
-    check_layout,
     check_mesh_axes,
     parts,
-    slice_shape,
     whole_shape,
 )
 from sporec_dialects.op import Op, check_axes
@@ -171,17 +169,29 @@ class BroadcastFrom(Collective, name="broadcast_from"):
 class Exchange(Collective, name="exchange"):
     """From a slice in one layout to a slice in another. A rank receives only what it lacks.
 
-    Only partitioning makes these, once derivatives are expanded. `axes` are those of `source`.
+    The whole tensor may be reshaped on the way. `axes` are those of `source`. Only partitioning
+    makes these, so the derivative is that of the one tensor that the ranks hold together.
     """
 
     source: Layout
     target: Layout
+    shape: Ints
+
+    @staticmethod
+    def on(mesh: Ints, source: Layout, target: Layout, shape: Ints) -> "Exchange":
+        return Exchange(source, target, shape, mesh=mesh, axes=tuple(sorted(sum(source, ()))))
 
     def infer(self, x: TensorType) -> TensorType:
         super().infer(x)
-        own = sorted(axis for axes in self.source for axis in axes)
+        own = sorted(sum(self.source, ()))
         require(own == list(self.axes), f"needs the source's axes {own}, got {list(self.axes)}")
-        require(len(self.source) == x.rank, f"needs a layout for each axis of {x}")
-        shape = whole_shape(self.mesh, x.shape, self.source)
-        check_layout(self.mesh, shape, self.target)
-        return x._replace(shape=slice_shape(self.mesh, shape, self.target))
+        check_mesh_axes(self.mesh, sum(self.target, ()))
+        ranks = len(self.source), len(self.target)
+        require(ranks == (x.rank, len(self.shape)), "needs layouts with an entry for each axis")
+        old = whole_shape(self.mesh, x.shape, self.source)
+        new = whole_shape(self.mesh, self.shape, self.target)
+        require(math.prod(old) == math.prod(new), f"cannot reshape {list(old)} to {list(new)}")
+        return x._replace(shape=self.shape)
+
+    def adjoint(self, position: int, cotangent: Value, x: Value) -> Value:
+        return Exchange.on(self.mesh, self.target, self.source, x.shape)(cotangent)

@@ -30,6 +30,9 @@ class Jvp(Transform, name="jvp"):
         require(half and rest[:half] == rest[half:], "needs variables, and a tangent like each")
         return operands[: self.outputs]
 
+    def differentiated(self, *operands: Value) -> Sequence[Value]:
+        return operands[: self.outputs]
+
     def variables(self, *operands: Value) -> Sequence[Value]:
         return operands[self.outputs : (self.outputs + len(operands)) // 2]
 

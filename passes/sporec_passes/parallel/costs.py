@@ -33,14 +33,6 @@ def memory_of(mesh: Ints, site: Site) -> tuple[int, int]:
     return round(site.kept * share), round(site.passing * share)
 
 
-def bytes_moved(mesh: Ints, edge: Edge) -> float:
-    """What a device receives in one step, for the value and its gradient."""
-    shape, source, target = edge.value.shape, edge.source.side(), edge.target.side()
-    share = traffic(mesh, shape, source, target.layout)[0]
-    share += traffic(mesh, shape, target, source.layout)[0] if edge.is_differentiated else 0
-    return share * edge.value.type.nbytes * edge.repeats
-
-
 @dataclass(eq=False)
 class Options:
     """The strategies among which some sites choose in one round."""

@@ -54,7 +54,8 @@ class _Partition:
 
     def _body(self, body: Function) -> list[Value]:
         for node in body.nodes():
-            if node.results[0] not in self._graph.free:
+            first = node.results[0]
+            if first not in self._graph.free and first not in self._graph.shortcuts:
                 with node.location:
                     self._local.update(zip(node.results, self._node(node), strict=True))
         return self._read(body.results, self._graph.read[body])
@@ -72,6 +73,12 @@ class _Partition:
             return Redistribute(mesh, own, side)(
                 self._on_slices(value.node, form, strategy, own.layout)
             )
+        if value in graph.shortcuts:
+            x = graph.outer.get(value.operands[0], value.operands[0])
+            source, shape = graph.layout(x), slice_shape(mesh, value.shape, side.layout)
+            exchange = ops.Exchange.on(mesh, source, side.layout, shape)
+            moved = exchange(self._as(x, Side(source, ())))
+            return Redistribute(mesh, Side(side.layout, ()), side)(moved)
         if (value, side) not in self._moved:
             source = graph.made[value]
             bucket = self._buckets.get(graph.weight_of.get(value, -1), 0)

@@ -11,7 +11,7 @@ from sporec_dialects.mesh import Layout, slices_of
 from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import Ints
 from sporec_passes.parallel import given, picture
-from sporec_passes.parallel.costs import bytes_moved, memory_of
+from sporec_passes.parallel.costs import memory_of
 from sporec_passes.parallel.rows import Row, size_text
 from sporec_passes.parallel.settings import Settings
 from sporec_passes.parallel.sites import Site, Sites
@@ -153,7 +153,7 @@ def _conflicts(mesh: Ints, graph: Sites) -> Iterator[tuple[str, int, str]]:
         assert isinstance(other.op, ops.Shard)
         if other.op.slices != op.slices and other.result.shape == node.result.shape:
             edges = [e for e in graph.edges if e.target.site.node in (node, other)]
-            moved = size_text(round(sum(bytes_moved(mesh, edge) for edge in edges)))
+            moved = size_text(round(sum(graph.bytes_moved(mesh, edge) for edge in edges)))
             file, line, _ = source_of(node.location) or ("", 0, 0)
             message = (
                 f"{given.name_of(node)} wants the parameter {graph.function.parameters[weight]} "
@@ -168,11 +168,13 @@ def report_of(settings: Settings, graph: Sites, cost: float) -> Report:
     mesh, calls = settings.mesh, list(_calls(graph))
     rows = {site: row for sites in calls for row in [_row(mesh, graph, sites)] for site in sites}
     shown = {rows[s] for s in graph.sites if any(size > 1 for size in s.form.sizes)}
-    distinct = {(edge.value, edge.target.side()): edge for edge in reversed(graph.edges)}
+    # Readers that want a value in the same way share its redistribution.
+    paying = [(edge, graph.bytes_moved(mesh, edge)) for edge in graph.edges]
+    first = {(e.value, e.target.side()): e for e, moved in reversed(paying) if moved}
     total, arcs = 0.0, defaultdict[tuple[Row, Row], float](float)
-    for edge in graph.edges:
+    for edge, moved in paying:
         source, target = rows[edge.source.site], rows[edge.target.site]
-        moved = bytes_moved(mesh, edge) if distinct[edge.value, edge.target.side()] is edge else 0
+        moved = moved if moved and first[edge.value, edge.target.side()] is edge else 0
         # A partial sum is the doing of the op that made it.
         payer = source if edge.source.side().others else target
         payer.bytes_moved += moved

@@ -147,7 +147,7 @@ class Redistribute(Op):
     def as_collectives(self, x: Value) -> Value:
         shape = whole_shape(self.mesh, x.shape, self.source.layout)
         for step in route(self.mesh, shape, self.source, self.target.layout):
-            x = self._sliced(step, x) if step.is_local else self._collective(step)(x)
+            x = self._sliced(step, x) if step.is_local else self._collective(step, shape)(x)
         return x
 
     def _sliced(self, step: Step, x: Value) -> Value:
@@ -159,7 +159,7 @@ class Redistribute(Op):
             x = ops.Gather()(with_axis_moved(x, at, 0), coordinate(self.mesh, axes))
         return x
 
-    def _collective(self, step: Step) -> Op:
+    def _collective(self, step: Step, shape: Ints) -> Op:
         (before, after, summed), mesh, bucket = step, self.mesh, self.buckets[0]
         if summed and step.changed:
             at = step.changed[0]
@@ -173,4 +173,4 @@ class Redistribute(Op):
             for split in step.changed:
                 if split != join and _with(after, join, axes) == _with(before, split, axes):
                     return ops.AllToAll(split, join, mesh=mesh, axes=axes)
-        return ops.Exchange(before, after, mesh=mesh, axes=tuple(sorted(sum(before, ()))))
+        return ops.Exchange.on(mesh, before, after, slice_shape(mesh, shape, after))

@@ -23,6 +23,7 @@ from sporec_passes.parallel.report import (
     product_names,
     report_of,
 )
+from sporec_passes.parallel.reshaping import add_shortcuts
 from sporec_passes.parallel.settings import Settings
 from sporec_passes.parallel.sites import Site, Sites
 
@@ -173,6 +174,7 @@ def search(function: Function, settings: Settings) -> tuple[Sites, Report]:
     usual_price = costs.memory_price
     _solve(settings, graph, costs, batch)
     costs.memory_price = usual_price
+    add_shortcuts(mesh, graph)
 
     for node, uses in graph.of_node.items():
         if any(any(use.site.form.may_split) for use in uses):

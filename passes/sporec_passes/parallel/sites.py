@@ -15,8 +15,9 @@ from sporec_dialects.mesh import Layout, whole
 from sporec_dialects.notation import Ports
 from sporec_dialects.op import Inlinable, Rearrangement, Region, Transform, View
 from sporec_dialects.tensors import FLOATS, Ints
-from sporec_passes.flow import DerivativeFlow
+from sporec_passes.flow import DerivativeFlow, nodes_between
 from sporec_passes.parallel.forms import RESULT, Form, Side, Strategy, form_of, holding
+from sporec_passes.parallel.routes import traffic
 
 
 @dataclass(eq=False)
@@ -62,6 +63,12 @@ class Edge(NamedTuple):
     is_differentiated: bool
     repeats: int
 
+    def share_moved(self, mesh: Ints) -> float:
+        """How much of the tensor a device receives each time, for the value and its gradient."""
+        shape, source, target = self.value.shape, self.source.side(), self.target.side()
+        back = traffic(mesh, shape, target, source.layout)[0] if self.is_differentiated else 0
+        return traffic(mesh, shape, source, target.layout)[0] + back
+
 
 class Sites:
     def __init__(self, function: Function) -> None:
@@ -75,6 +82,7 @@ class Sites:
         self.outer: dict[Value, Value] = {}  # what the captured arguments stand for
         self.weight_of: dict[Value, int] = {}  # of an argument, and of its casts and views
         self.differentiated: set[Value] = set()
+        self.shortcuts: dict[Value, float] = {}  # reshapes that move with their operand, how much
         self._repeats: dict[Value, int] = {}
         self._changing: set[Site] = set()  # arguments that are updated or watched
         self._flow, self._form = DerivativeFlow(), functools.cache(form_of)
@@ -93,6 +101,15 @@ class Sites:
 
     def layout(self, value: Value) -> Layout:
         return self.made[value].side().layout
+
+    def bytes_moved(self, mesh: Ints, edge: Edge) -> float:
+        """What a device receives in one step."""
+        reader = edge.target.site.node
+        if reader and reader.results[0] in self.shortcuts:
+            return 0
+        share = self.shortcuts.get(edge.value)
+        share = edge.share_moved(mesh) if share is None else share
+        return share * edge.value.type.nbytes * edge.repeats
 
     def _add(self, site: Site) -> Site:
         self.sites.append(site)
@@ -127,14 +144,16 @@ class Sites:
 
     def _find_differentiated(self, body: Function, nodes: list[Node]) -> None:
         moving = [x for x in body.arguments if x in self.differentiated]
-        sweeps = [(moving, list(body.results))] if moving else []
-        for node in nodes:
-            if isinstance(node.op, Transform):
-                variables = list(node.op.variables(*node.operands))
-                sweeps.append((variables, list(node.operands[: node.operands.index(variables[0])])))
+        sweeps: list[tuple[Sequence[Value], Sequence[Value]]] = [(moving, body.results)]
+        sweeps += [
+            (node.op.variables(*node.operands), node.op.differentiated(*node.operands))
+            for node in nodes
+            if isinstance(node.op, Transform)
+        ]
         for variables, outputs in sweeps:
-            needed = self._flow.needed(nodes, outputs)
-            self.differentiated |= needed & self._flow.reached(nodes, variables)
+            between = nodes_between(variables, outputs) if variables else []
+            needed = self._flow.needed(between, outputs)
+            self.differentiated |= needed & self._flow.reached(between, variables)
 
     def _body(self, body: Function, repeats: int) -> None:
         nodes = body.nodes()
@@ -181,8 +200,7 @@ class Sites:
         else:
             site = self._add(Site(form, node, repeats=repeats))
             if result in self.differentiated and not isinstance(node.op, Inlinable):
-                is_copy = form.is_pointwise
-                site.kept = 0 if is_copy else result.type.nbytes
+                site.kept = 0 if form.is_pointwise else result.type.nbytes  # a mark copies nothing
             elif not isinstance(node.op, View):
                 site.passing = result.type.nbytes
             uses, own = [Use(site, at) for at in range(len(operands))], Use(site, RESULT)
@@ -194,7 +212,7 @@ class Sites:
         if not form.is_pointwise or isinstance(node.op, ops.Shard):
             return None
         sites = [self.made[x].site for x in operands if x in self.made]
-        if isinstance(node.op, ops.Watch) and operands[0] in self.function.arguments:
+        if isinstance(node.op, ops.Watch) and sites and sites[0].arguments and not operands[0].node:
             sites[0].kept += node.result.type.nbytes  # for the gradient
             self._changing.add(sites[0])
             return sites[0]
@@ -222,8 +240,9 @@ class Sites:
             )
         ]
         variables = op.variables(*node.operands) if isinstance(op, Transform) else ()
-        sites = {at: self.made[x].site for at, x in outside if at is not None and x in variables}
-        sites = {at: sites[at] for at in sorted(sites)[-len(variables) :]}  # an output may be one
+        first = len(op.differentiated(*node.operands)) if isinstance(op, Transform) else 0
+        # A variable is named, not read: its derivative takes its layout.
+        sites = {at: self.made[x].site for at, x in enumerate(variables, first)}
         dynamic = {at for at, x in outside if ops.DYNAMIC in x.shape}
         for at, x in inside + outside:
             if at is not None and at not in sites:

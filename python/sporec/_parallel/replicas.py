@@ -61,6 +61,7 @@ def gathered(parameter: Parameter) -> Array:
         axes=sorted(sum(layout, ())),
         source=layout,
         target=whole(len(shape)),
+        shape=shape,
         where=f"{current_site('the integrated save')} of {parameter.name}",
     )
     return value
