@@ -56,12 +56,3 @@ def test_the_short_setters_change_the_context(monkeypatch):
     with pytest.raises(ValueError, match="a positive int"):
         ms.set_context(deterministic="OFF", max_call_depth=0)
     assert ms.get_context("deterministic") == "ON"
-
-
-def test_the_parallel_context_describes_one_device():
-    ms.set_auto_parallel_context(device_num=1, gradients_mean=True)
-    assert ms.get_auto_parallel_context("gradients_mean")
-    ms.reset_auto_parallel_context()
-    assert not ms.get_auto_parallel_context("gradients_mean")
-    with pytest.raises(NotImplementedError, match="device_num=8"):
-        ms.set_auto_parallel_context(device_num=8)

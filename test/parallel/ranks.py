@@ -91,7 +91,7 @@ def launch(ranks, script, *arguments, check=True):
     command = [TOOLS / "mpiexec", "-n", str(ranks), TOOLS / "ms-run", HERE / script, *arguments]
     environment = {**os.environ, "PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(
-        command, capture_output=True, text=True, timeout=600, env=environment, check=False
+        command, capture_output=True, text=True, timeout=300, env=environment, check=False
     )
     assert not (check and done.returncode), done.stderr[-4000:]
     return done

@@ -127,14 +127,15 @@ def test_the_parallel_optimizer_saves_memory_and_moves_no_more():
     report, sent = run_dense_step(Settings(4, "data_parallel", parallel_optimizer=True))
     assert report.argument_layouts[1:] == [((0, 1), ())] * 3
     assert report.bytes_moved == sent == sent_usually
-    assert report.memory < usual.memory / 3
+    # Three quarters of each weight and gradient go, but the gathered weights stay for a while.
+    assert usual.memory - report.memory == 3 * 256 * 256 * 8 * (2 * 3 / 4 - 1)
 
 
 @pytest.mark.parametrize("kind", SEARCHES)
 def test_a_limit_on_memory_changes_the_plan(kind):
-    roomy = search(dense_step(batch=2048)[0], Settings(8, kind))[1]
-    tight = search(dense_step(batch=2048)[0], Settings(8, kind, memory=roomy.memory * 2 // 3))[1]
-    assert tight.memory <= roomy.memory * 2 // 3
+    roomy = search(dense_step(4096, 2048)[0], Settings(16, kind))[1]
+    tight = search(dense_step(4096, 2048)[0], Settings(16, kind, memory=80 << 20))[1]
+    assert tight.memory <= 80 << 20 < roomy.memory
     assert tight.cost > roomy.cost
 
 

@@ -1,6 +1,6 @@
 """Trains each model in each mode, and compares the losses and weights with one device's.
 
-mpiexec -n 8 python test/parallel/train_on_ranks.py [MODEL:MODE ...]
+mpiexec -n 8 ms-run test/parallel/train_on_ranks.py [MODEL:MODE ...]
 """
 
 import functools

@@ -1,7 +1,11 @@
 """`ms-run`: Python, with `import mindspore` giving sporec."""
 
+import contextlib
 import os
+import signal
+import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import NoReturn
 
@@ -32,7 +36,25 @@ def main() -> None:
     # PYTHONPATH comes before an installed MindSpore, and child processes inherit it.
     folders = [str(Path(__file__).with_name("_alias")), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-    os.execv(sys.executable, [sys.executable, *arguments])
+    command = [sys.executable, *arguments]
+    if "PMI_FD" in os.environ and os.environ.get("PMI_SIZE") != "1":
+        _run_rank(command)
+    os.execv(sys.executable, command)
+
+
+def _run_rank(command: list[str]) -> NoReturn:
+    """MPICH's `mpiexec` leaves the other ranks waiting if one fails before it has joined them."""
+    signal.signal(signal.SIGINT, lambda *_: None)  # the script gets its own
+    status = subprocess.call(command, close_fds=False)
+    if status:
+        if status < 0:
+            cause = f"{signal.strsignal(-status)} (signal {-status})"
+            print(f"ms-run: rank {os.environ['PMI_RANK']} died: {cause}", file=sys.stderr)
+        status = status if status > 0 else 128 - status
+        time.sleep(0.2)  # mpiexec drops the output that it has not read when the job ends
+        with contextlib.suppress(OSError):  # if the ranks have parted, none is waiting
+            os.write(int(os.environ["PMI_FD"]), f"cmd=abort exitcode={status}\n".encode())
+    sys.exit(status)
 
 
 def _fail(message: str) -> NoReturn:

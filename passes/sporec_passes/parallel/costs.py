@@ -1,5 +1,6 @@
 """The one cost model of all searches. Its unit is a byte that a device receives."""
 
+import copy
 import functools
 from collections import Counter
 from collections.abc import Sequence
@@ -12,25 +13,12 @@ from sporec_dialects import TensorType
 from sporec_dialects.mesh import Layout, parts
 from sporec_dialects.tensors import Array, Ints
 from sporec_passes.parallel.forms import RESULT, Form, Side, Strategy
-from sporec_passes.parallel.routes import traffic
-from sporec_passes.parallel.sites import Edge, Site, Sites
+from sporec_passes.parallel.routes import Step, traffic
+from sporec_passes.parallel.sites import Edge, Sites
 
 _WORK_PER_BYTE = 20  # such as 100 GFLOP/s and 5 GB/s
 _LATENCY = 1024  # of one collective
 MEMORY_PRICE = 1e-6  # it only breaks ties, until memory runs short
-
-
-def _share(mesh: Ints, site: Site | Form, strategy: Strategy) -> float:
-    """How much of its result, or of the tensor that it holds, falls to one device."""
-    form = site.form if isinstance(site, Site) else site
-    return 1 / parts(mesh, sum(form.side(strategy, RESULT).layout, ()))
-
-
-def memory_of(mesh: Ints, site: Site) -> tuple[int, int]:
-    """The bytes that a device keeps for the site, and those that it needs for a while."""
-    assert site.strategy is not None
-    share = _share(mesh, site, site.strategy)
-    return round(site.kept * share), round(site.passing * share)
 
 
 @dataclass(eq=False)
@@ -58,7 +46,8 @@ class _Link(NamedTuple):
     source: int
     target: int
     is_differentiated: bool
-    weight: float
+    is_weight: bool
+    times: float
 
 
 class Round(NamedTuple):
@@ -104,32 +93,45 @@ class Costs:
         for edge in graph.edges:
             value, source, target, is_differentiated, repeats = edge
             if any(source.site.form.may_split) or any(target.site.form.may_split):
-                weight = repeats / alike[reading(edge)]
-                link = _Link(value.type, source.tensor, target.tensor, is_differentiated, weight)
+                roles = is_differentiated, value in graph.weight_of
+                times = repeats / alike[reading(edge)]
+                link = _Link(value.type, source.tensor, target.tensor, *roles, times)
                 ends = numbers[source.site], numbers[target.site]
                 self.edges.append((*ends, links.setdefault(link, len(links))))
         self._links = list(links)
+
+    def with_memory_price(self, price: float) -> "Costs":
+        """`price` is that of a byte that a device holds."""
+        priced = copy.copy(self)
+        priced.memory_price = price
+        return priced
 
     def _options(self, kind: int, strategy: Strategy, axes: Ints) -> Options:
         form, mesh, found = self._forms[kind], self.mesh, [strategy]
         for axis in axes:
             found = [more for each in found for more in form.with_axis(mesh, each, axis)]
         compute = [form.work / parts(mesh, sum(each, ())) / _WORK_PER_BYTE for each in found]
-        shares = [_share(mesh, form, each) for each in found]
+        shares = [1 / parts(mesh, sum(form.side(each, RESULT).layout, ())) for each in found]
         return Options(form, found, np.array(compute), np.array(shares))
 
     def _transfer(self, type_: TensorType, source: Side, target: Layout) -> float:
         share, collectives = traffic(self.mesh, type_.shape, source, target)
         return share * type_.nbytes + collectives * _LATENCY
 
-    def _table(self, number: int, source: Options, target: Options) -> Table:
+    def _table(self, number: int, source: Options, target: Options, memory_price: float) -> Table:
         link, transfer = self._links[number], self._transfer
         made = [source.form.side(each, link.source) for each in source.strategies]
         read = [target.form.side(each, link.target) for each in target.strategies]
         costs = np.array([[transfer(link.type, a, b.layout) for b in read] for a in made], float)
+        # A reader pays for a copy that it receives, and for the slice of a weight that it needs.
+        is_held = [
+            [link.is_weight or not Step(a.layout, b.layout).is_local for b in read] for a in made
+        ]
+        sizes = [link.type.nbytes / parts(self.mesh, sum(b.layout, ())) for b in read]
+        costs += np.multiply(is_held, sizes) * memory_price
         if link.is_differentiated:
             costs += [[transfer(link.type, b, a.layout) for b in read] for a in made]
-        return Table(costs * link.weight)
+        return Table(costs * link.times)
 
     def round(
         self, so_far: Sequence[Strategy], axes: Ints, settled: Sequence[Strategy | None]
@@ -152,7 +154,7 @@ class Costs:
         ]
         neighbours: list[list[tuple[int, Table]]] = [[] for _ in options]
         for source, target, link in self.edges:
-            table = self._table(link, options[source], options[target])
+            table = self._table(link, options[source], options[target], self.memory_price)
             neighbours[source].append((target, table))
             neighbours[target].append((source, table.swapped))
         pairs = zip(options, self.sites, strict=True)

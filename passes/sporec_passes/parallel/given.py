@@ -130,8 +130,13 @@ def follow_marks(mesh: Ints, graph: Sites) -> None:
     for mark in marks(graph):
         calls.setdefault(mark[2].number, []).append(mark)
     links = _links(graph, both_ways=True) if calls else {}
-    for own in sorted(calls.values(), key=lambda own: own[-1][0] - own[0][0]):
-        inside = {site for site in graph.sites[own[0][0] : own[-1][0] + 1] if site.strategy is None}
+    spans = {
+        number: range(own[0][0], max(own[-1][0] + 1, graph.call_ends.get(number, 0)))
+        for number, own in calls.items()
+    }
+    for number in sorted(calls, key=lambda number: len(spans[number])):
+        own = calls[number]
+        inside = {graph.sites[at] for at in spans[number] if graph.sites[at].strategy is None}
         node = own[0][1].node
         assert node
         try:
@@ -146,8 +151,6 @@ def _follow(
     needed, devices = 1, math.prod(mesh)
     for site, op in own:
         inside.discard(site)
-        if op.is_result and not op.slices:
-            continue
         order = _unused_first(mesh, flood.found.values())
         if op.layout:
             check_layout(mesh, site.form.sizes, op.layout)
@@ -184,3 +187,25 @@ def batch_strategies(mesh: Ints, graph: Sites) -> dict[Site, Strategy]:
     flood = _Flood(mesh, _links(graph, both_ways=False))
     flood.start(seeds, set(graph.sites) - set(seeds))
     return flood.found
+
+
+def follow_order(mesh: Ints, graph: Sites, free: set[Site]) -> None:
+    """A search cuts with mesh axes in order. Next to a layout with another order, it takes that."""
+    waiting = [
+        s for s in graph.sites if any(axes != tuple(sorted(axes)) for axes in s.strategy or ())
+    ]
+    links, free = _links(graph, both_ways=True) if waiting else {}, set(free)
+    while waiting:
+        for own, other in links.get(waiting.pop(), ()):
+            site, wanted, found = other.site, own.side().layout, other.side().layout
+            if (
+                site in free
+                and found != wanted
+                and found == tuple(tuple(sorted(x)) for x in wanted)
+            ):
+                order = [*sum(wanted, ()), *range(len(mesh))]
+                strategy = tuple(tuple(sorted(x, key=order.index)) for x in site.strategy or ())
+                if other.side(strategy).layout == wanted:
+                    site.strategy = strategy
+                    free.remove(site)
+                    waiting.append(site)

@@ -54,8 +54,8 @@ class _Partition:
 
     def _body(self, body: Function) -> list[Value]:
         for node in body.nodes():
-            first = node.results[0]
-            if first not in self._graph.free and first not in self._graph.shortcuts:
+            first, graph = node.results[0], self._graph
+            if not any(first in each for each in (graph.free, graph.shortcuts, graph.outer)):
                 with node.location:
                     self._local.update(zip(node.results, self._node(node), strict=True))
         return self._read(body.results, self._graph.read[body])
@@ -75,9 +75,9 @@ class _Partition:
             )
         if value in graph.shortcuts:
             x = graph.outer.get(value.operands[0], value.operands[0])
-            source, shape = graph.layout(x), slice_shape(mesh, value.shape, side.layout)
-            exchange = ops.Exchange.on(mesh, source, side.layout, shape)
-            moved = exchange(self._as(x, Side(source, ())))
+            old, shape = graph.layout(x), slice_shape(mesh, value.shape, side.layout)
+            exchange = ops.Exchange.on(mesh, old, side.layout, shape)
+            moved = exchange(self._as(x, Side(old, ())))
             return Redistribute(mesh, Side(side.layout, ()), side)(moved)
         if (value, side) not in self._moved:
             source = graph.made[value]

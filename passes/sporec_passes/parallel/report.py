@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sporec_dialects import IRError, Node, ops, source_of
+from sporec_dialects import Node, ops, source_of
 from sporec_dialects.mesh import Layout, slices_of
-from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import Ints
 from sporec_passes.parallel import given, picture
-from sporec_passes.parallel.costs import memory_of
+from sporec_passes.parallel.memory import holdings, peak
 from sporec_passes.parallel.rows import Row, size_text
 from sporec_passes.parallel.settings import Settings
 from sporec_passes.parallel.sites import Site, Sites
@@ -35,7 +34,8 @@ class Report:
 
     def _title(self) -> str:
         totals = f"{size_text(self.bytes_moved)} moved and {size_text(self.memory)} of memory"
-        return f"{self.devices} devices, {self.search}: {totals} for each"
+        method = "no search" if self.search == "data_parallel" else self.search
+        return f"{self.devices} devices, {method}: {totals} for each"
 
     def __str__(self) -> str:
         lines = [("op", "strategy", "moved", "memory", "source")]
@@ -54,47 +54,6 @@ class Report:
         is_picture = Path(path).suffix.lower() == ".svg"
         text = picture.svg(self._title(), self.rows) if is_picture else f"{self}\n"
         Path(path).write_text(text, encoding="utf-8")
-
-
-def peak_memory(mesh: Ints, graph: Sites) -> int:
-    """Weights, state, gradients, what the backward pass reads, and the largest other value."""
-    kept, passing = zip(*(memory_of(mesh, site) for site in graph.sites), (0, 0), strict=True)
-    return int(sum(kept) + max(passing))
-
-
-def _reader(graph: Sites, site: Site) -> Node | None:
-    """The site's op; for an argument, the first that computes with it."""
-    readers = (
-        node
-        for node in graph.of_node
-        if any(graph.weight_of.get(x) in site.arguments for x in node.operands)
-        and not isinstance(node.op, ops.Watch)
-    )
-    return site.node or next(readers, None)
-
-
-def _argument_name(graph: Sites, site: Site) -> str:
-    function = graph.function
-    names = [function.parameters.get(at, f"input {at}") for at in sorted(site.arguments)]
-    return names[0] + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")
-
-
-def check_memory(settings: Settings, graph: Sites) -> None:
-    mesh = settings.mesh
-    if (needed := peak_memory(mesh, graph)) <= settings.memory:
-        return
-    site = max(graph.sites, key=lambda site: max(memory_of(mesh, site)))
-    node, taken = _reader(graph, site), size_text(max(memory_of(mesh, site)))
-    slices = list(
-        slices_of(mesh, site.form.side(site.strategy or (), 0 if site.arguments else -1).layout)
-    )
-    owner = _argument_name(graph, site) if site.arguments else "its result"
-    raise IRError(
-        node.location if node else ir.Location.current,
-        f"{given.name_of(node) if node else 'the function'} does not fit: each of "
-        f"{settings.devices} devices would need {size_text(needed)} ({needed} bytes), but has "
-        f"{size_text(settings.memory)}; {owner} takes the most, {taken} in slices of {slices}",
-    )
 
 
 def product_names(graph: Sites) -> dict[str, Site]:
@@ -131,14 +90,13 @@ def _calls(graph: Sites) -> Iterator[list[Site]]:
 
 def _row(mesh: Ints, graph: Sites, sites: list[Site]) -> Row:
     main = max(sites, key=lambda site: (site.form.is_product, site.form.work))
-    memory = sum(memory_of(mesh, site)[0] for site in sites)
     if not main.node:
-        name = _argument_name(graph, main) if main.arguments else "result"
-        return Row(name, "", (slices_of(mesh, main.strategy or ()),), memory)
+        name = graph.argument_name(main) if main.arguments else "result"
+        return Row(name, "", (slices_of(mesh, main.strategy or ()),))
     marks = [s.node.op for s in sites if s.node and isinstance(s.node.op, ops.Shard)]
     strategy = tuple(op.slices for op in marks if not op.is_result)
     strategy = strategy or given.strategy_of(mesh, graph, main.node)
-    return Row(given.name_of(main.node), _source(main.node), strategy, memory)
+    return Row(given.name_of(main.node), _source(main.node), strategy)
 
 
 def _conflicts(mesh: Ints, graph: Sites) -> Iterator[tuple[str, int, str]]:
@@ -168,6 +126,8 @@ def report_of(settings: Settings, graph: Sites, cost: float) -> Report:
     mesh, calls = settings.mesh, list(_calls(graph))
     rows = {site: row for sites in calls for row in [_row(mesh, graph, sites)] for site in sites}
     shown = {rows[s] for s in graph.sites if any(size > 1 for size in s.form.sizes)}
+    for each in (held := holdings(mesh, graph)):
+        rows[each.site].memory += each.size * each.is_kept
     # Readers that want a value in the same way share its redistribution.
     paying = [(edge, graph.bytes_moved(mesh, edge)) for edge in graph.edges]
     first = {(e.value, e.target.side()): e for e, moved in reversed(paying) if moved}
@@ -194,7 +154,7 @@ def report_of(settings: Settings, graph: Sites, cost: float) -> Report:
         settings.search,
         listed,
         round(total),
-        peak_memory(mesh, graph),
+        peak(held),
         cost,
         list(_conflicts(mesh, graph)),
         list(map(graph.layout, graph.function.arguments)),

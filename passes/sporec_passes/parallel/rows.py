@@ -12,7 +12,8 @@ class Row:
     name: str
     source: str
     strategy: tuple[Ints, ...]
-    memory: int
+    memory: int = 0
+    """The bytes that a device keeps for it throughout a step."""
     bytes_moved: float = 0
     inputs: dict[int, float] = field(default_factory=dict)
     """The bytes that move on the way from each of the rows that it reads, by their numbers."""

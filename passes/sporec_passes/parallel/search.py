@@ -13,16 +13,10 @@ from sporec_dialects.notation import Kind
 from sporec_dialects.op import Composite, Rearrangement
 from sporec_passes.autodiff import is_expanded, vmap
 from sporec_passes.merging import merge
-from sporec_passes.parallel import elimination, given, greedy
-from sporec_passes.parallel.costs import Costs
+from sporec_passes.parallel import elimination, given, greedy, memory
+from sporec_passes.parallel.costs import MEMORY_PRICE, Costs
 from sporec_passes.parallel.forms import Strategy
-from sporec_passes.parallel.report import (
-    Report,
-    check_memory,
-    peak_memory,
-    product_names,
-    report_of,
-)
+from sporec_passes.parallel.report import Report, product_names, report_of
 from sporec_passes.parallel.reshaping import add_shortcuts
 from sporec_passes.parallel.settings import Settings
 from sporec_passes.parallel.sites import Site, Sites
@@ -126,21 +120,31 @@ def _spread_weights(settings: Settings, graph: Sites, free: set[Site]) -> None:
             site.strategy = site.form.following(mesh, site.strategy, 0, edge.source.side().layout)
 
 
+def _decide(
+    settings: Settings, graph: Sites, costs: Costs, batch: dict[Site, Strategy], free: set[Site]
+) -> None:
+    for site in free:
+        site.strategy = None
+    for site, strategy in zip(graph.sites, _chosen(settings, costs, batch), strict=True):
+        site.strategy = strategy
+    given.follow_order(settings.mesh, graph, free)
+    if settings.parallel_optimizer:
+        _spread_weights(settings, graph, free)
+
+
 def _solve(settings: Settings, graph: Sites, costs: Costs, batch: dict[Site, Strategy]) -> None:
     for site in graph.sites:
         site.strategy = site.strategy if any(site.form.may_split) else site.form.unsplit
     free = {site for site in graph.sites if site.strategy is None}
-    for costs.memory_price in (costs.memory_price, *_MEMORY_PRICES):  # noqa: B020
-        for site in free:
-            site.strategy = None
+    refusals = []
+    for price in (MEMORY_PRICE, *_MEMORY_PRICES) if free else [MEMORY_PRICE]:
         if free:
-            for site, strategy in zip(graph.sites, _chosen(settings, costs, batch), strict=True):
-                site.strategy = strategy
-        if settings.parallel_optimizer and free:
-            _spread_weights(settings, graph, free)
-        if not settings.memory or peak_memory(settings.mesh, graph) <= settings.memory:
+            _decide(settings, graph, costs.with_memory_price(price), batch, free)
+        held = memory.holdings(settings.mesh, graph) if settings.memory else []
+        if memory.peak(held) <= settings.memory:
             return
-    check_memory(settings, graph)
+        refusals.append(held)
+    raise memory.too_large(settings, graph, min(refusals, key=memory.peak))
 
 
 def settled_sites(function: Function, settings: Settings) -> Sites:
@@ -171,9 +175,7 @@ def search(function: Function, settings: Settings) -> tuple[Sites, Report]:
         raise IRError(ir.Location.current, message)
     batch, costs = given.batch_strategies(mesh, graph), Costs(mesh, graph)
     _settle_results(settings, graph, batch)
-    usual_price = costs.memory_price
     _solve(settings, graph, costs, batch)
-    costs.memory_price = usual_price
     add_shortcuts(mesh, graph)
 
     for node, uses in graph.of_node.items():

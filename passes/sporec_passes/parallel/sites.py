@@ -4,6 +4,7 @@ It is read before derivatives are expanded: an edge stands for a value and for i
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -79,7 +80,8 @@ class Sites:
         self.read: dict[Node | Function, Sequence[Use | None]] = {}  # operands; a body's results
         self.of_node: dict[Node, list[Use]] = {}  # its ports, or else its result
         self.free: dict[Value, Form] = {}  # made again wherever they are read, in any layout
-        self.outer: dict[Value, Value] = {}  # what the captured arguments stand for
+        self.outer: dict[Value, Value] = {}  # what captured arguments and bare marks stand for
+        self.call_ends: dict[int, int] = {}  # how many sites there are by each call's last mark
         self.weight_of: dict[Value, int] = {}  # of an argument, and of its casts and views
         self.differentiated: set[Value] = set()
         self.shortcuts: dict[Value, float] = {}  # reshapes that move with their operand, how much
@@ -96,11 +98,18 @@ class Sites:
         self._body(function, 1)
         self.results = [self._result(at, value) for at, value in enumerate(function.results)]
         self._read(function, function.results, self.results, 1)
+        kept = [0, *itertools.accumulate(not site.tied_to for site in self.sites)]
+        self.call_ends = {number: kept[end] for number, end in self.call_ends.items()}
         self.sites = [site for site in self.sites if not site.tied_to]
         self.edges = [edge for edge in self.edges if edge.source.site is not edge.target.site]
 
     def layout(self, value: Value) -> Layout:
         return self.made[value].side().layout
+
+    def argument_name(self, site: Site) -> str:
+        first, *more = sorted(site.arguments)
+        name = self.function.parameters.get(first, f"input {first}")
+        return name + (f" (and {len(more)} more)" if more else "")
 
     def bytes_moved(self, mesh: Ints, edge: Edge) -> float:
         """What a device receives in one step."""
@@ -160,6 +169,10 @@ class Sites:
         self._find_differentiated(body, nodes)
         for node in nodes:
             self._repeats.update(dict.fromkeys(node.results, repeats))
+            if isinstance(node.op, ops.Shard) and not node.op.slices:  # it only ends a call
+                self.outer[node.result] = self.outer.get(node.operands[0], node.operands[0])
+                self.call_ends[node.op.number] = len(self.sites)
+                continue
             if ports := node.op.ports(len(node.operands), len(node.results)):
                 self._with_ports(node, ports, repeats)
                 continue
@@ -199,9 +212,11 @@ class Sites:
             uses, own = [Use(site)] * len(operands), Use(site)
         else:
             site = self._add(Site(form, node, repeats=repeats))
-            if result in self.differentiated and not isinstance(node.op, Inlinable):
-                site.kept = 0 if form.is_pointwise else result.type.nbytes  # a mark copies nothing
-            elif not isinstance(node.op, View):
+            is_inlined = isinstance(node.op, Inlinable)
+            is_stored = not isinstance(node.op, View) and (is_inlined or not form.is_pointwise)
+            if is_stored and result in self.differentiated and not is_inlined:
+                site.kept = result.type.nbytes
+            elif is_stored:  # unlike a view or a mark
                 site.passing = result.type.nbytes
             uses, own = [Use(site, at) for at in range(len(operands))], Use(site, RESULT)
         self.made[result], self.of_node[node] = own, [own]

@@ -10,6 +10,7 @@ from sporec.train._checkpoints import *
 from sporec.train._data import *
 from sporec.train._model import *
 from sporec.train._parameters import *
+from sporec.train._slices import *
 from sporec.train._writing import *
 from sporec.train.callback import *
 

@@ -1,4 +1,4 @@
-"""`shard`, and the settings of MindSpore's own search."""
+"""Strategies for functions."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -6,20 +6,11 @@ from typing import Any
 
 from sporec._capture import converted
 from sporec._jit import compiled_if_partitioning
+from sporec._parallel.marks import Layout
 from sporec._state import state
 from sporec.nn._sharding import Plan
 
-__all__ = ["get_algo_parameters", "reset_algo_parameters", "set_algo_parameters", "shard"]
-
-_DEFAULTS = {
-    "fully_use_devices": False,
-    "elementwise_op_strategy_follow": False,
-    "enable_algo_approxi": False,
-    "algo_approxi_epsilon": 0.1,
-    "tensor_slice_align_enable": False,
-    "tensor_slice_align_size": 16,
-}
-_algorithm = dict(_DEFAULTS)
+__all__ = ["Layout", "shard"]
 
 
 def shard(
@@ -43,20 +34,3 @@ def shard(
         return converted(fn)(*args, **kwargs)
 
     return compiled_if_partitioning(sharded)
-
-
-def set_algo_parameters(**settings: Any) -> None:
-    """Hints that prune MindSpore's search. Ours needs none, and no plan changes a result."""
-    for key in settings:
-        get_algo_parameters(key)
-    _algorithm.update(settings)
-
-
-def get_algo_parameters(attr_key: str) -> Any:
-    if attr_key not in _algorithm:
-        raise ValueError(f"the search has no setting {attr_key!r}: it has {', '.join(_algorithm)}")
-    return _algorithm[attr_key]
-
-
-def reset_algo_parameters() -> None:
-    _algorithm.update(_DEFAULTS)

@@ -1,0 +1,57 @@
+"""Real ranks, under mpiexec."""
+
+import re
+
+import pytest
+
+from parallel.ranks import HERE, launch
+
+
+@pytest.mark.parametrize(
+    ("ranks", "cases"),
+    [
+        (2, "mlp:eager_data mlp:hybrid cnn:data cnn:semi_auto transformer:dynamic"),
+        (3, "mlp:propagation cnn:batch_split"),
+        (4, "mlp:data mlp:recursive transformer:semi_auto"),
+    ],
+)
+def test_training_gives_the_losses_and_weights_of_one_device(ranks, cases):
+    lines = launch(ranks, "train_on_ranks.py", *cases.split()).stdout.splitlines()
+    assert [line.split()[:2] for line in lines] == [[case, "matches"] for case in cases.split()]
+
+
+def test_the_reference_cases_give_the_numbers_of_one_device():
+    assert launch(8, "reference_cases.py").stdout.count("matches") == 10
+
+
+def test_collectives_and_whole_scripts(tmp_path):
+    assert launch(3, "by_hand.py", tmp_path).stdout.count("all checks passed") == 3
+
+
+@pytest.mark.parametrize(
+    ("way", "cause"),
+    [
+        ("exception", r"rank 1 of 2 failed:.*KeyError: 'a bad batch'"),
+        ("before init", r"KeyError: 'no such file'"),
+        ("death", r"rank 1 died: Killed \(signal 9\)"),
+        ("exit", r"rank 1 has ended, but rank 0 needs it for .*failing.py:\d+: all_reduce"),
+        ("shapes", r"different programs: .* of float32\[[23], 4\], .* of float32\[[23], 4\]"),
+        ("constants", r"different programs: .* differs in an op, a shape or a constant"),
+        ("branches", r"rank 0 waits in a collective that rank 1 has passed over"),
+        ("launch", r"failing.py:\d+: .* is for 4 devices .* but 2 process\(es\) were launched"),
+    ],
+)
+def test_a_failure_ends_every_rank_with_its_cause(way, cause):
+    done = launch(2, "failing.py", way, check=False)
+    assert done.returncode
+    assert re.search(cause, done.stdout + done.stderr, re.DOTALL), done.stderr
+    assert "went on" not in done.stdout
+
+
+def test_the_manuals_example(tmp_path):
+    page = (HERE.parents[1] / "docs" / "parallel.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (script := tmp_path / "train.py").write_text(example)
+    first, second = launch(2, script).stdout.splitlines()
+    assert first == second
+    assert first.endswith("(2048, 512)")
