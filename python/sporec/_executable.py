@@ -11,6 +11,7 @@ import sporec_runtime
 from sporec import _backends, _lazy, _trees
 from sporec._numbers import MutableFloat, MutableInt
 from sporec._parallel import context as parallel
+from sporec._parallel.sharing import whole_inputs
 from sporec._profile import Profile, profile
 from sporec._public import public
 from sporec._scopes import NeedsValues
@@ -30,7 +31,13 @@ class Executable:
         self._types = [type_of(x) for x in inputs]
         _lazy.flush()
         try:
-            self._traced = Traced.of(function, self._structure, self._types, job=parallel.job)
+            self._traced = Traced.of(
+                function,
+                self._structure,
+                self._types,
+                job=parallel.job,
+                wholes=whole_inputs(inputs),
+            )
         except NeedsValues as reason:
             raise TypeError(f"{reason}, so the function cannot be compiled as one graph") from None
         if (recording := self._traced.recording).assigns_own_parameter:

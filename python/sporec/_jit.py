@@ -12,7 +12,7 @@ from sporec._capture import converted
 from sporec._parallel import context as parallel
 from sporec._parallel.context import Job
 from sporec._parallel.replicas import check_launch
-from sporec._parallel.sharing import not_whole
+from sporec._parallel.sharing import not_whole, whole_inputs
 from sporec._scopes import NeedsValues
 from sporec._sites import current_site
 from sporec._state import state
@@ -68,7 +68,6 @@ class _LastCall:
     def __init__(self, variant: _Variant, args: Sequence[Tensor]) -> None:
         self.traced, self.program = variant.traced, variant.program
         self._types, self._rules = [x._type for x in args], patterns.version()
-        self.job = parallel.job
 
     def arrays_if_alike(self, args: Sequence[Any]) -> list[Array] | None:
         arrays, types, distinct = [], [], set()
@@ -105,6 +104,7 @@ class _Signature:
         repeats: Sequence[int],
         advice: Advice,
         job: Job | None,
+        wholes: Sequence[int],
     ) -> _Variant | None:
         if self._single_use:
             advice.retraced(function, self._single_use)
@@ -113,7 +113,7 @@ class _Signature:
         else:
             advice.new_signature(function, structure, [types[at] for at in repeats] or types)
         try:
-            traced = Traced.of(function, structure, types, repeats, job)
+            traced = Traced.of(function, structure, types, repeats, job, wholes)
         except NeedsValues as reason:
             self.needs_values = True
             advice.runs_eagerly(function, reason)
@@ -151,8 +151,8 @@ class Graphs:
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Under `grad`, the graph becomes a step of the tape instead of running."""
         is_outermost = not (state.scope or state.is_eager or state.precision or kwargs)
-        last = self._last if is_outermost else None
-        if last and last.job is parallel.job and (arrays := last.arrays_if_alike(args)):
+        is_outermost = is_outermost and not parallel.job
+        if is_outermost and (last := self._last) and (arrays := last.arrays_if_alike(args)):
             return last.traced.run(last.program, args, arrays)
         if state.is_tracing:
             return converted(function)(*args, **kwargs)
@@ -192,15 +192,17 @@ class Graphs:
         inputs, repeats = _distinct(inputs) if len(inputs) > 1 else (inputs, ())
         types = tuple([type_of(x) for x in inputs])
         job = parallel.job if is_asked_for else None
+        wholes = whole_inputs(inputs) if job else ()
         signature = self._signatures.get(
-            (structure, types, repeats, state.precision, patterns.version(), job), _Signature
+            (structure, types, repeats, state.precision, patterns.version(), job, wholes),
+            _Signature,
         )
         variant = signature.current()
         if not variant and not signature.needs_values:
             advice = self.advice if is_asked_for else Advice(is_silent=True)
             if is_asked_for and not state.scope:
                 _lazy.flush()  # Python may look at the values of older tensors
-            variant = signature.trace(function, structure, types, repeats, advice, job)
+            variant = signature.trace(function, structure, types, repeats, advice, job, wholes)
         if variant and variant.traced.has_aliases(inputs):
             reason = NeedsValues("it writes to a tensor that it gets twice")
         elif variant and not state.scope and any(getattr(x, "_hooks", None) for x in inputs):

@@ -50,13 +50,14 @@ class Traced:
         types: Sequence[InputType],
         repeats: Sequence[int] = (),
         job: Job | None = None,
+        wholes: Sequence[int] = (),
     ) -> "Traced":
         def recorded(given: Sequence[InputType]) -> Recording:
             return unrolling_if_needed(lambda: Recording(function, structure, given, repeats))
 
         if not job:
             return Traced(recorded(types))
-        sharing = Sharing(job, function, types, recorded)
+        sharing = Sharing(job, function, types, wholes, recorded)
         return Traced(sharing.recording, sharing)
 
     def compile(self) -> Compiled:
@@ -109,7 +110,7 @@ class Traced:
             self.sharing.before_run()
         elif parallel.broadcasts_parameters:
             broadcast_once(recording.older)
-        if self._is_pure:
+        if self._is_pure and not self.sharing:
             (result,) = program.run(arrays or arrays_of(inputs), ())
             return Tensor._of(Term.of(result))
         if (state.pending or state.computed) and recording.updated:
@@ -147,6 +148,10 @@ class Traced:
         recording = self.recording
         count = len(recording.are_numbers)
         outputs: list[Any] = [Tensor._of(term) for term in terms[:count]]
+        for output, type_ in (
+            zip(outputs, recording.graph.result_types(), strict=False) if self.sharing else ()
+        ):
+            output._is_whole = output._type == type_
         for at, term in zip(recording.written, terms[count:], strict=False):
             if isinstance(inputs[at], Tensor):
                 inputs[at]._assign(Tensor._of(term))

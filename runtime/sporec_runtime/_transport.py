@@ -1,13 +1,12 @@
 """The host function through which a program reaches the other ranks.
 
-A payload is JSON. Its "step" is "rank", "run", or "start" and later "wait", and its other fields
-are the attributes of the "op". The first operand and result are a token.
+A payload is JSON. Its "step" is "rank", "run", or "start" and later "wait" with one "number". Its
+other fields are the attributes of the "op". The first operand and result are a token.
 """
 
 import functools
 import hashlib
 import json
-from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from enum import IntEnum
@@ -46,7 +45,7 @@ class Transport:
         self.link = link
         self._sent = dict.fromkeys(Channel, 0)
         self._background = ThreadPoolExecutor(1, "sporec-transport")
-        self._started: dict[str, deque[Future[Arrays]]] = {}
+        self._started: dict[tuple[str, int], Future[Arrays]] = {}
         self._read = functools.lru_cache(1 << 16)(self._read)  # type: ignore[method-assign]
 
     @property
@@ -62,7 +61,7 @@ class Transport:
         if fields["op"] not in OPS:
             raise ValueError(f"the program asks for the unknown collective {fields['op']!r}")
         ranks = members(fields, self.link.rank, self.link.size)
-        return fields, ranks, json.dumps({**fields, "step": "", "where": ""})
+        return fields, ranks, json.dumps({**fields, "step": "", "where": "", "number": 0})
 
     def __call__(self, payload: str, arrays: list[np.ndarray]) -> Arrays:
         fields, ranks, key = self._read(payload)
@@ -73,11 +72,11 @@ class Transport:
             return [*token, *self._run(Channel.FOREGROUND, fields, ranks, operands)]
         if step == "start":
             future = self._background.submit(self._run, Channel.BACKGROUND, fields, ranks, operands)
-            self._started.setdefault(key, deque()).append(future)
+            self._started[key, fields["number"]] = future
             return token
         self.link.is_awaited = True
         try:
-            return [*token, *self._started[key].popleft().result()]
+            return [*token, *self._started.pop((key, fields["number"])).result()]
         finally:
             self.link.is_awaited = False
 
@@ -120,7 +119,6 @@ class Transport:
 
     def agree(self, notices: Mapping[int, np.ndarray]) -> None:
         """Comes before each run of a program, so that a mismatch is an error and not a hang."""
-        self._started.clear()
         theirs = {rank: np.empty(NOTICE_BYTES, np.uint8) for rank in notices}
         self.link.swap(Channel.NOTICES, notices, theirs)
         for rank, own in notices.items():

@@ -122,8 +122,9 @@ def trained(folder, ranks, rank):
     net = nn.SequentialCell([nn.Dropout(p=0.3), body]).set_train()
     optimizer, objective = nn.Momentum(net.trainable_params(), 0.1, 0.9), with_loss(net)
     gradients = ms.grad(objective, None, optimizer.parameters)
-    for batch in batches(Mlp, 2):
-        optimizer(ops.clip_by_global_norm(gradients(*tensors(batch, rank, ranks)), 0.5))
+    clips = ops.clip_by_global_norm, ms.jit(ops.clip_by_global_norm)
+    for batch, clip in zip(batches(Mlp, 2), clips, strict=True):
+        optimizer(clip(gradients(*tensors(batch, rank, ranks)), 0.05))
     x, y = map(np.concatenate, zip(*(tensors(b, rank, ranks) for b in batches(Mlp)), strict=True))
     data = dataset.NumpySlicesDataset((x, y), shuffle=False).batch(24 // ranks)
     model = ms.Model(

@@ -132,7 +132,7 @@ def test_strategies_that_agree_move_only_the_sums():
     (net := Mlp()).split(8)
     text = ms.compile(net, zeros(24, 96)).ir("partitioned")
     names = re.findall(r'"ms.(all_\w+|reduce_scatter|exchange)"', text)
-    assert names == ["reduce_scatter", "all_gather"]  # to the batch-split layers, and the result
+    assert names == ["all_reduce", "all_gather"]  # the second is for the batch-split last layer
 
 
 def test_an_output_strategy_scatters_the_sum():

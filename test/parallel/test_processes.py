@@ -52,6 +52,6 @@ def test_the_manuals_example(tmp_path):
     page = (HERE.parents[1] / "docs" / "parallel.md").read_text()
     (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     (script := tmp_path / "train.py").write_text(example)
-    first, second = launch(2, script).stdout.splitlines()
-    assert first == second
-    assert first.endswith("(2048, 512)")
+    (alone, whole), (loss, own) = (launch(n, script).stdout.split(" ", 1) for n in (1, 2))
+    assert (whole, own) == ("(4096, 512)\n", "(2048, 512)\n")
+    assert float(loss) == pytest.approx(float(alone), 1e-4)

@@ -22,7 +22,8 @@ def with_transport_calls(function: Function) -> Function:
     nodes = (node for body in all_bodies(function) for node in body.nodes())
     if not any(isinstance(node.op, ops.Collective | ops.Rank) for node in nodes):
         return function
-    return _Calls(function.map_bodies(lambda body: _Calls(body).built())).built()
+    numbers: dict[Node, int] = {}
+    return _Calls(function.map_bodies(lambda body: _Calls(body, numbers).built()), numbers).built()
 
 
 def _bucket(node: Node) -> int:
@@ -30,8 +31,8 @@ def _bucket(node: Node) -> int:
 
 
 class _Calls:
-    def __init__(self, body: Function) -> None:
-        self._body = body
+    def __init__(self, body: Function, numbers: dict[Node, int]) -> None:
+        self._body, self._numbers = body, numbers
         self._new = {argument: argument for argument in body.arguments}
         self._token = ops.Constant(Literal.splat(0, I32))()
         self._started: dict[Value, list[Node]] = {}  # by each result of a bucket under way
@@ -91,6 +92,7 @@ class _Calls:
         first = nodes[0]
         fields = {
             "step": step,
+            "number": self._numbers.setdefault(first, len(self._numbers)),
             "op": first.op.name.removeprefix("ms."),
             "tensors": [str(node.operands[0].type) for node in nodes],
             **vars(first.op),

@@ -26,6 +26,11 @@ def not_whole(reason: NeedsValues) -> RuntimeError:
     return RuntimeError(f"{reason}, but only a whole graph can be partitioned")
 
 
+def whole_inputs(inputs: Sequence[Any]) -> tuple[int, ...]:
+    """Those that an earlier graph gave whole, such as gradients, are no shares of a batch."""
+    return tuple([at for at, x in enumerate(inputs) if getattr(x, "_is_whole", False)])
+
+
 class Sharing:
     """`record` traces the function for inputs of some types."""
 
@@ -34,11 +39,14 @@ class Sharing:
         job: Job,
         function: Callable[..., Any],
         types: Sequence[InputType],
+        wholes: Sequence[int],
         record: Callable[[Sequence[InputType]], Recording],
     ) -> None:
         self._job, self._mesh, self._site = job, job.settings.mesh, current_site("the graph")
         takes_batch = getattr(getattr(function, "__self__", function), "_takes_batch", True)
         self._inputs = self._input_layouts(types, takes_batch)
+        for at in wholes:
+            self._inputs[at] = whole(len(self._inputs[at]))
         if job.is_launched:  # and otherwise no rank is fed, so the examples are whole
             types = [
                 x._replace(shape=whole_shape(self._mesh, x.shape, layout)) if any(layout) else x  # type: ignore[union-attr]

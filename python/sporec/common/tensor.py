@@ -36,6 +36,7 @@ class Tensor:
     _guarded_by_identity = True
     _is_number = False
     _is_listed = False  # a stand-in for an item of an argument that is a plain tuple or list
+    _is_whole = False  # a result of a partitioned graph that is no share of a batch
     _any_changed_type = False  # until then, graphs need not check the tensors that they hold
 
     const_arg = False
