@@ -161,7 +161,7 @@ class Graphs:
                 f"{current_site('a Cell or compiled function')} can be partitioned under this "
                 "transform only if jit is around both"
             )
-        if parallel.job and parallel.job.settings.devices > 1:
+        if parallel.job:
             check_launch(parallel.job.settings.devices, parallel.job.rank)
         if not state.is_eager:
             inputs, variant = self._found(function, args, kwargs)

@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from sporec import _lazy, _trees
 from sporec._annotations import Annotations
+from sporec._parallel import context as parallel
 from sporec._sites import current_site, locate
 from sporec._state import serials, state
 from sporec.common.tensor import Tensor, is_tensor
@@ -45,7 +46,10 @@ def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Cal
                     for tensor in _trees.flatten(result, is_tensor)[0]:
                         state.watch.note(tensor._read())
                 is_copied = not assigns and isinstance(result, Tensor) and _is_older(result, start)
-                return Tensor(result) if is_copied else result
+                result = Tensor(result) if is_copied else result
+                if parallel.job and not state.scope:
+                    _pass_on_wholeness((args, kwargs), result)
+                return result
             except (ValueError, TypeError, IndexError) as error:
                 _read_numbers([*args, *kwargs.values()])
                 locate(error, site)
@@ -56,6 +60,14 @@ def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Cal
         return named
 
     return decorate
+
+
+def _pass_on_wholeness(arguments: Any, result: Any) -> None:
+    """What is computed from whole results of a partitioned graph is no share of a batch either."""
+    operands = [x for x in _trees.flatten(arguments, is_tensor)[0] if x.ndim]
+    shapes = {x.shape for x in operands if x._is_whole}
+    for y in _trees.flatten(result, is_tensor)[0] if shapes else ():
+        y._is_whole = y.shape in shapes or all(x._is_whole for x in operands)
 
 
 def _is_older(tensor: Tensor, serial: int) -> bool:

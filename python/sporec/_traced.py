@@ -107,7 +107,7 @@ class Traced:
         """Runs the compiled graph, which overwrites the older tensors that the function assigns."""
         recording = self.recording
         if self.sharing:
-            self.sharing.before_run()
+            self.sharing.before_run(arrays := arrays_of(inputs))
         elif parallel.broadcasts_parameters:
             broadcast_once(recording.older)
         if self._is_pure and not self.sharing:

@@ -36,17 +36,15 @@ class _World:
         """MPI's own waits spin, which would starve a rank that shares the core, and miss Ctrl-C."""
         awaited = {rank: x for rank, x in receives.items() if rank not in self._ended}
         requests = [
-            (rank, post(data[start : start + _LARGEST_MESSAGE], rank, channel))
+            post(data[start : start + _LARGEST_MESSAGE], rank, channel)
             for post, arrays in ((self._world.Irecv, awaited), (self._world.Isend, sends))
             for rank, array in arrays.items()
             for data in [array.reshape(-1).view(np.uint8)]
             for start in range(0, data.size, _LARGEST_MESSAGE)
         ]
-        handles, began, gone = [request for _, request in requests], time.monotonic(), set[int]()
-        while not self._mpi.Request.Testall(handles):
+        began = time.monotonic()
+        while not self._mpi.Request.Testall(requests):
             waited = time.monotonic() - began
-            if waited > _PATIENCE and channel != Channel.NOTICES:
-                gone, began = self._moved_on(requests, gone), time.monotonic() - _PATIENCE / 2
             if waited < _SPIN and (channel != Channel.BACKGROUND or self.is_awaited):
                 os.sched_yield()
             else:
@@ -55,17 +53,6 @@ class _World:
             if rank in self._ended or not notice.any():
                 self._ended.add(rank)
                 notice[...] = ENDED
-
-    def _moved_on(self, requests: list[tuple[int, Any]], earlier: set[int]) -> set[int]:
-        """The ranks that owe a message, and yet have left the program. Twice is no coincidence."""
-        late = {rank for rank, request in requests if not request.Test()}
-        gone = {rank for rank in late if self._world.Iprobe(rank, Channel.NOTICES)}
-        for rank in gone & earlier:
-            raise RuntimeError(
-                f"rank {self.rank} waits in a collective that rank {rank} has passed over: all "
-                "ranks of a group must take the same branches"
-            )
-        return gone
 
     def _fail(self, report: Any, *error: Any) -> None:
         try:

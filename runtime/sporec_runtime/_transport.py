@@ -1,7 +1,8 @@
 """The host function through which a program reaches the other ranks.
 
 A payload is JSON. Its "step" is "rank", "run", or "start" and later "wait" with one "number". Its
-other fields are the attributes of the "op". The first operand and result are a token.
+other fields are the attributes of the "op". The first operand and result are a token. Where ranks
+may take different branches, "is_confirmed" has them compare notices before each collective.
 """
 
 import functools
@@ -14,7 +15,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sporec_runtime._collectives import OPS, Arrays, Group, label, members
+from sporec_runtime._collectives import OPS, Arrays, Group, Swap, label, members
 
 NOTICE_BYTES = 512
 _DIGEST_BYTES = 16
@@ -47,10 +48,13 @@ class Transport:
         self._background = ThreadPoolExecutor(1, "sporec-transport")
         self._started: dict[tuple[str, int], Future[Arrays]] = {}
         self._read = functools.lru_cache(1 << 16)(self._read)  # type: ignore[method-assign]
+        self._confirmation = functools.lru_cache(1 << 12)(
+            lambda payload: self.notices([payload], stage="collective")
+        )
 
     @property
     def bytes_sent(self) -> int:
-        """Of tensors, by this rank, so far."""
+        """By this rank, in the collectives of programs."""
         return sum(self._sent.values())
 
     def _read(self, payload: str) -> tuple[dict[str, Any], list[int], str]:
@@ -68,10 +72,14 @@ class Transport:
         step, token, operands = fields["step"], arrays[:1], arrays[1:]
         if step == "rank":
             return [np.array(self.link.rank, np.int64)]
+        if step != "wait" and fields.get("is_confirmed"):
+            self.agree(self._confirmation(payload))
         if step == "run":
-            return [*token, *self._run(Channel.FOREGROUND, fields, ranks, operands)]
+            return [*token, *self._counted(Channel.FOREGROUND, fields, ranks, operands)]
         if step == "start":
-            future = self._background.submit(self._run, Channel.BACKGROUND, fields, ranks, operands)
+            future = self._background.submit(
+                self._counted, Channel.BACKGROUND, fields, ranks, operands
+            )
             self._started[key, fields["number"]] = future
             return token
         self.link.is_awaited = True
@@ -80,19 +88,18 @@ class Transport:
         finally:
             self.link.is_awaited = False
 
-    def _run(
+    def _counted(
         self, channel: Channel, fields: Mapping[str, Any], ranks: list[int], operands: Arrays
     ) -> Arrays:
         def swap(sends: Mapping[int, np.ndarray], receives: Mapping[int, np.ndarray]) -> None:
             self._sent[channel] += sum(array.nbytes for array in sends.values())
             self.link.swap(channel, sends, receives)
 
-        results: Arrays = getattr(Group(ranks, self.link.rank, swap), fields["op"])(
-            operands, **fields
-        )
-        return results
+        return _run(fields, ranks, operands, self.link.rank, swap)
 
-    def notices(self, payloads: Iterable[str], identity: str = "") -> dict[int, np.ndarray]:
+    def notices(
+        self, payloads: Iterable[str], identity: str = "", stage: str = "program"
+    ) -> dict[int, np.ndarray]:
         """For each rank that a program meets, a digest of what the two do, and some words.
 
         With an `identity`, every rank must be about to run that same program.
@@ -101,16 +108,19 @@ class Transport:
         words: dict[int, str] = {}
         for rank in range(self.link.size) if identity else ():
             keys[rank] = [identity]
-        for fields, ranks, key in map(self._read, payloads):
+        # Each channel has an order of its own.
+        for fields, ranks, key in sorted(map(self._read, payloads), key=lambda x: x[0]["step"]):
             for rank in ranks if fields["step"] != "wait" else ():
                 keys.setdefault(rank, []).append(key)
                 words.setdefault(rank, label(fields))
         keys.pop(self.link.rank, None)
         notices = {}
         for rank, own in keys.items():
-            digest = hashlib.sha256("\n".join(own).encode()).digest()[:_DIGEST_BYTES]
+            digest = hashlib.sha256("\n".join([stage, *own]).encode()).digest()[:_DIGEST_BYTES]
             count = len(own) - bool(identity)
-            text = f"{count} collective(s)" + (f", from {words[rank]}" if count else "")
+            text = words.get(rank, "no collective") + (
+                f", then {count - 1} more" if count > 1 else ""
+            )
             data = (digest + text.encode(errors="replace"))[:NOTICE_BYTES].ljust(
                 NOTICE_BYTES, b"\0"
             )
@@ -131,8 +141,22 @@ class Transport:
         payload = json.dumps(
             {"step": "run", "op": op, "tensors": tensors, "ranks": [], **attributes}
         )
-        self.agree(self.notices([payload]))
-        return self(payload, [ENDED, *arrays])[1:]
+        self.agree(self._confirmation(payload))
+        fields, ranks, _ = self._read(payload)
+        return _run(
+            fields,
+            ranks,
+            arrays,
+            self.link.rank,
+            functools.partial(self.link.swap, Channel.FOREGROUND),
+        )
+
+
+def _run(
+    fields: Mapping[str, Any], ranks: list[int], operands: Arrays, rank: int, swap: Swap
+) -> Arrays:
+    results: Arrays = getattr(Group(ranks, rank, swap), fields["op"])(operands, **fields)
+    return results
 
 
 def _mismatch(rank: int, own: np.ndarray, other: int, theirs: np.ndarray) -> str:
@@ -144,9 +168,7 @@ def _mismatch(rank: int, own: np.ndarray, other: int, theirs: np.ndarray) -> str
     difference = (
         f"rank {other} has {text}"
         if text != ours
-        else "the rest differs in an op, a shape or a constant"
+        else "they differ in something else, such as a constant"
     )
-    return (
-        f"ranks {rank} and {other} compiled different programs: rank {rank} has {ours}, and "
-        + difference
-    )
+    cause = "compiled different programs, or took different branches"
+    return f"ranks {rank} and {other} {cause}: rank {rank} has {ours}, and {difference}"

@@ -66,7 +66,11 @@ def dtypes_and_groups():
         comm.create_group("ends", [2, 0])
         assert comm.get_rank("ends") == (RANK == 0)
         assert ops.AllGather("ends")(ms.Tensor([RANK])).tolist() == [2, 0]
+        gather = ms.jit(lambda x: ops.AllGather("ends")(x) + 0)
+        assert gather(ms.Tensor([RANK])).tolist() == [2, 0]
         comm.destroy_group("ends")
+        comm.create_group("ends", [0, 2])
+        assert gather(ms.Tensor([RANK])).tolist() == [0, 2]
 
 
 def uneven_programs():
@@ -100,6 +104,30 @@ def first_values():
         ms.reset_auto_parallel_context()
 
 
+def later_writes():
+    """What one rank loads between two graphs reaches its replicas."""
+    ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel")
+    net, x = nn.Dense(2, 1, has_bias=False), ms.Tensor([[1.0, RANK]])
+    net(x)
+    if RANK == 1:
+        net.weight.set_data(2)
+    assert net(x).item() == 2 + 2 * RANK
+    zeros, both = ms.jit(lambda x: (ops.zeros_like(x), ops.cat([x, x])))(x)
+    assert (zeros.shape, both.shape) == ((1, 2), (2 * SIZE, 2))
+    ms.reset_auto_parallel_context()
+
+
+def gradients_in_any_order():
+    """Eager ranks take different paths, and so finish their gradients in different orders."""
+    ms.set_auto_parallel_context(parallel_mode="data_parallel", all_reduce_fusion_config=[1, 2])
+    layers = [nn.Dense(40, 40, "ones", has_bias=False) for _ in range(SIZE)]
+    weights = [layer.weight for layer in layers]
+    gradient = ms.grad(lambda x: layers[RANK](layers[RANK - 1](x)).sum(), None, weights)
+    reduced = nn.DistributedGradReducer(weights)(gradient(ops.ones((1, 40))))
+    assert [g.asnumpy().max() for g in reduced] == [80] * SIZE
+    ms.reset_auto_parallel_context()
+
+
 def overflow():
     """Only rank 1 overflows, and in a gradient that no other rank sees."""
     ms.set_auto_parallel_context(parallel_mode="hybrid_parallel")
@@ -124,7 +152,7 @@ def trained(folder, ranks, rank):
     gradients = ms.grad(objective, None, optimizer.parameters)
     clips = ops.clip_by_global_norm, ms.jit(ops.clip_by_global_norm)
     for batch, clip in zip(batches(Mlp, 2), clips, strict=True):
-        optimizer(clip(gradients(*tensors(batch, rank, ranks)), 0.05))
+        optimizer(clip([g * 2 for g in gradients(*tensors(batch, rank, ranks))], 0.05))
     x, y = map(np.concatenate, zip(*(tensors(b, rank, ranks) for b in batches(Mlp)), strict=True))
     data = dataset.NumpySlicesDataset((x, y), shuffle=False).batch(24 // ranks)
     model = ms.Model(
@@ -156,7 +184,6 @@ def predicted_bytes():
         ms.set_auto_parallel_context(parallel_mode=mode, search_mode=search)
         batch = tensors(batches(Mlp)[0], RANK, SIZE)
         step = ms.compile(training_step(Mlp(1536)), *batch)
-        step(*batch)  # which also makes the replicas equal
         before = comm.bytes_sent()
         step(*batch)
         mean = ops.AllReduce()(ms.Tensor(comm.bytes_sent() - before)).item() / SIZE
@@ -168,6 +195,8 @@ def predicted_bytes():
 
 for check in (collectives, dtypes_and_groups, uneven_programs, first_values, overflow):
     check()
+later_writes()
+gradients_in_any_order()
 whole_script(Path(sys.argv[1]))
 predicted_bytes()
 print("all checks passed")

@@ -145,3 +145,28 @@ def test_missing_slices_and_bad_files_are_named(saved, tmp_path):
     files[1].write_bytes(files[1].read_bytes()[:100])
     with pytest.raises(ValueError, match=f"cannot load {files[1]}"):
         ms.load_distributed_checkpoint(network(2), files)
+
+
+def test_every_way_of_loading_checks_which_slice_it_gets(saved):
+    (net := network(2, 4, 1, ((1, 2), (2, 2)))).compile(X)
+    own, other = (ms.load_checkpoint(saved[0][r], filter_prefix=["epoch", "tag"]) for r in (1, 2))
+    for load in (net.load_state_dict, lambda values: net.weight.set_data(values["weight"])):
+        with pytest.raises(RuntimeError, match="cannot load the slice of rank 2"):
+            load(other)
+        for values in (own, {"weight": ms.Tensor(WHOLE), "bias": own["bias"]}):
+            net.weight.set_data(0)
+            load(values)
+            np.testing.assert_array_equal(net.weight.asnumpy(), WHOLE[12:, :24])
+    assert ms.Parameter(net.weight).sliced
+
+
+def test_a_layerwise_parameter_goes_back_to_its_own_rank(tmp_path):
+    files = [tmp_path / f"{rank}.ckpt" for rank in range(2)]
+    for rank, file in enumerate(files):
+        ms.save_checkpoint(network(rank), file)
+    (net := network(2)).weight.layerwise_parallel = True
+    with pytest.raises(ValueError, match="weight is layerwise_parallel"):
+        ms.load_distributed_checkpoint(net, files)
+    ms.set_auto_parallel_context(parallel_mode="hybrid_parallel", device_num=2, global_rank=1)
+    ms.load_distributed_checkpoint(net, files)
+    np.testing.assert_array_equal(net.weight.asnumpy(), WHOLE)

@@ -234,6 +234,7 @@ def test_the_settings():
         (TypeError, {"device_num": "8"}),
         (ValueError, {"all_reduce_fusion_config": [5, 2]}),
         (ValueError, {"comm_fusion": {"reduce": {}}}),
+        (ValueError, {"parallel_optimizer_config": {"parallel_optimizer_threshold": 0.5}}),
         (NotImplementedError, {"pipeline_stages": 2}),
     ):
         with pytest.raises(error, match=next(iter(settings))):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sporec_dialects import Function, IRError, Node, OpError, Value
 from sporec_dialects.bodies import traced, types_of, with_watches
-from sporec_dialects.graph import Sharding
+from sporec_dialects.graph import Sharding, nodes_behind
 from sporec_dialects.mesh import by_batch, check_layout, parts, slice_shape, whole
 from sporec_dialects.mlir import ir
 from sporec_dialects.notation import Kind
@@ -69,15 +69,23 @@ def _with_input_layouts(function: Function, settings: Settings) -> Function:
 def _settle_results(settings: Settings, graph: Sites, batch: dict[Site, Strategy]) -> None:
     """A result is whole, but a rank that was given a share of the batch gets that share back."""
     function, mesh = graph.function, settings.mesh
-    inputs = {at: x for at, x in enumerate(function.arguments) if at not in function.parameters}
-    gets_shares = any(
-        x.shape and function.argument_layouts[at] == by_batch(mesh, x.type.rank)
-        for at, x in inputs.items()
-    )
+    sizes = {
+        x.shape[0]
+        for at, x in enumerate(function.arguments)
+        if at not in function.parameters and x.shape
+        if function.argument_layouts[at] == by_batch(mesh, x.type.rank)
+    }
+
+    def is_made_up(value: Value) -> bool:
+        """Like zeros or noise in the batch's shape, it comes from no argument that has a shape."""
+        read = [value, *(x for node in nodes_behind([value]) for x in node.operands)]
+        return not any(x.shape for x in read if not x.node)
+
     for value, use in zip(function.results, graph.results, strict=True):
         site, share = use.site, by_batch(mesh, value.type.rank)
         if site.strategy is None and not site.arguments:
-            is_share = gets_shares and batch.get(site) == share
+            is_share = bool(sizes) and batch.get(site) == share
+            is_share = is_share or (not sizes.isdisjoint(value.shape[:1]) and is_made_up(value))
             site.strategy = share if is_share else site.form.unsplit
 
 

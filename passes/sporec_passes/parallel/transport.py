@@ -1,7 +1,7 @@
 """Turns collectives into calls of the runtime's transport.
 
 Each call takes a token from the one before, so that no pass changes their order. A bucket starts as
-soon as its last tensor is computed, and is awaited only when nothing else is left to do.
+soon as it and those after it are computed, and is awaited only when nothing else is left to do.
 """
 
 import hashlib
@@ -19,11 +19,21 @@ from sporec_runtime.plan import TRANSPORT
 
 
 def with_transport_calls(function: Function) -> Function:
-    nodes = (node for body in all_bodies(function) for node in body.nodes())
-    if not any(isinstance(node.op, ops.Collective | ops.Rank) for node in nodes):
+    found = [
+        (body, node.op)
+        for body in all_bodies(function)
+        for node in body.nodes()
+        if isinstance(node.op, ops.Collective | ops.Rank)
+    ]
+    if not found:
         return function
+    may_diverge = any(body is not function and op != ops.Rank() for body, op in found)
     numbers: dict[Node, int] = {}
-    return _Calls(function.map_bodies(lambda body: _Calls(body, numbers).built()), numbers).built()
+
+    def built(body: Function) -> Function:
+        return _Calls(body, numbers, may_diverge).built()
+
+    return built(function.map_bodies(built))
 
 
 def _bucket(node: Node) -> int:
@@ -31,8 +41,8 @@ def _bucket(node: Node) -> int:
 
 
 class _Calls:
-    def __init__(self, body: Function, numbers: dict[Node, int]) -> None:
-        self._body, self._numbers = body, numbers
+    def __init__(self, body: Function, numbers: dict[Node, int], may_diverge: bool) -> None:
+        self._body, self._numbers, self._may_diverge = body, numbers, may_diverge
         self._new = {argument: argument for argument in body.arguments}
         self._token = ops.Constant(Literal.splat(0, I32))()
         self._started: dict[Value, list[Node]] = {}  # by each result of a bucket under way
@@ -55,7 +65,11 @@ class _Calls:
                 earliest = earliest if isinstance(node.op, Inlinable) else (phase, node.serial)
             phases.update(dict.fromkeys(node.results, phase))
             ready.update(dict.fromkeys(node.results, earliest))
-        events += [(max(ready[n.operands[0]] for n in each), 1, each) for each in buckets.values()]
+        # The last bucket starts first on every rank, in whatever order each computes its gradients.
+        due = (0, -1)
+        for each in sorted(buckets.values(), key=lambda b: (phases[b[0].result], -_bucket(b[0]))):
+            due = max(due, *(ready[node.operands[0]] for node in each))
+            events.append((due, 1, each))
         for _, is_bucket, nodes in sorted(events, key=lambda event: event[:2]):
             if is_bucket:
                 self._start(nodes)
@@ -93,6 +107,7 @@ class _Calls:
         fields = {
             "step": step,
             "number": self._numbers.setdefault(first, len(self._numbers)),
+            "is_confirmed": self._may_diverge,
             "op": first.op.name.removeprefix("ms."),
             "tensors": [str(node.operands[0].type) for node in nodes],
             **vars(first.op),

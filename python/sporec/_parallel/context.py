@@ -132,6 +132,10 @@ def _checked(key: str, value: Any) -> Any:
     if value not in (choices := _CHOICES.get(key, [value])):
         shown = f"from {choices[0]} to {choices[-1]}" if kind is int else f"one of {choices}"
         raise ValueError(f"{key} must be {shown}, got {value!r}")
+    if key == "parallel_optimizer_config":
+        size = value.get("parallel_optimizer_threshold", 0)
+        if type(size) is not int or size < 0:
+            raise ValueError(f"{key} needs a whole number of KiB as its threshold, got {size!r}")
     if key == "all_reduce_fusion_config" and not (_is_counts(value) and value == sorted({*value})):
         raise ValueError(f"{key} must be increasing numbers above 0, got {value!r}")
     return copy.deepcopy(value)

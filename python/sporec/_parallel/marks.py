@@ -23,7 +23,7 @@ class Layout:
 
     def __init__(self, device_matrix: Ints, alias_name: tuple[str, ...]) -> None:
         site = current_site("Layout")
-        if not (_is_counts(device_matrix) and all(isinstance(name, str) for name in alias_name)):
+        if not (_is_ints(device_matrix) and all(isinstance(name, str) for name in alias_name)):
             raise TypeError(f"{site} needs a tuple of sizes and one of names")
         if not len(device_matrix) == len(alias_name) == len({*alias_name} - {"None", ""}):
             raise ValueError(f"{site} needs a name of its own for each of {device_matrix}")
@@ -52,13 +52,13 @@ class Layout:
         return tuple(sum((axes[at] for at in cut), ()) for cut in self._dimensions)
 
 
-def _is_counts(value: object) -> bool:
+def _is_ints(value: object) -> bool:
     return isinstance(value, tuple | list) and all(type(count) is int for count in value)
 
 
 def _entries(strategy: Any, site: Site) -> Iterator[Any]:
     """One for each tensor that has dimensions."""
-    if strategy is None or isinstance(strategy, Layout) or _is_counts(strategy):
+    if strategy is None or isinstance(strategy, Layout) or _is_ints(strategy):
         yield from [strategy] if strategy not in ((), []) else []
     elif isinstance(strategy, tuple | list):
         for part in strategy:

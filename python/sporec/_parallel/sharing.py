@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sporec import _backends
+from sporec import _backends, _lazy
 from sporec._cache import RecentCache
 from sporec._parallel import replicas, strategy_files
 from sporec._parallel.context import Job, memory_limit
@@ -17,6 +17,7 @@ from sporec._tracing import InputType, Recording
 from sporec.common.parameter import Parameter
 from sporec_dialects import TensorType
 from sporec_dialects.mesh import Layout, by_batch, layout_for, whole, whole_shape
+from sporec_dialects.tensors import Array
 from sporec_passes import Compiled, patterns
 
 _compiled: RecentCache[object, Compiled] = RecentCache(16)
@@ -64,8 +65,6 @@ class Sharing:
             for at, x in enumerate(self.recording.older, len(types))
             if isinstance(x, Parameter)
         }
-        self._unagreed = list(self._parameters.values())
-        self._is_checked = False
 
     def _input_layouts(self, types: Sequence[InputType], takes_batch: bool) -> list[Layout]:
         job, mesh = self._job, self._mesh
@@ -135,16 +134,13 @@ class Sharing:
             strategy_files.extend(job.save_file, compiled.report, self._parameters.values())
         return compiled if self._mesh else replace(compiled, identity="")
 
-    def before_run(self) -> None:
-        """Replicas must be equal, whatever each rank has drawn or loaded."""
+    def before_run(self, inputs: Sequence[Array]) -> None:
+        replicas.check_launch(self._job.settings.devices, self._job.rank)
         if not self._mesh:
             return
-        if not self._is_checked:
-            replicas.check_launch(self._job.settings.devices, self._job.rank)
-            self._is_checked = True
-        for parameter in self._unagreed:
-            if not parameter._is_agreed and (placement := parameter._placement):
-                idle = sorted({*range(len(self._mesh))} - {*sum(placement.layout, ())})
-                replicas.copy_from_first(parameter, self._mesh, tuple(idle))
-                parameter._is_agreed = not parameter._is_per_rank
-        self._unagreed = [parameter for parameter in self._unagreed if parameter._is_per_rank]
+        recording, pairs = self.recording, enumerate(zip(inputs, self._inputs, strict=True))
+        given = [(f"input {at}", array) for at, (array, layout) in pairs if not any(layout)]
+        held = [_lazy.value_of(x) for x in recording.older if not isinstance(x, Parameter)]
+        held += [term.data for term in recording.captured]
+        given += [(f"a Tensor of shape {list(array.shape)}", array) for array in held]
+        replicas.agree(self._mesh, list(self._parameters.values()), given)

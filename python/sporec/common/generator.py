@@ -42,7 +42,7 @@ def key_of(*seeds: int) -> Array:
 class Key(Parameter):
     """Graphs read and write it like a weight, which threads it through branches and loops."""
 
-    _is_per_rank = True
+    _awaits_broadcast = False  # data-parallel ranks draw their own masks
 
     def _note_new(self) -> None:
         """A graph in which it is made keeps it from call to call."""

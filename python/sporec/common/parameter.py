@@ -7,6 +7,7 @@ from typing import Any
 
 from sporec import _lazy
 from sporec._capture import depend_on, will_write
+from sporec._parallel import context as parallel
 from sporec._parallel.slices import Placement, is_deferred, part_of, whole_box
 from sporec._sites import current_site
 from sporec._state import state
@@ -29,8 +30,8 @@ class Parameter(Tensor):
     cache_enable, inited_param = False, None
 
     _placement: Placement | None = None  # once a partitioned graph has used it
-    _is_agreed = False  # the ranks that repeat it have been given one value
-    _is_per_rank = False  # each rank changes it on its own, between graphs
+    _is_agreed = False  # with its replicas, and since then only partitioned graphs have written it
+    _awaits_broadcast = True
 
     def __init__(
         self,
@@ -54,6 +55,7 @@ class Parameter(Tensor):
             self._term.is_weight = True
         else:
             self._term = Term.of(data.asnumpy(), is_weight=True)
+        self._placement = _slice_in(default_input)
         self.name = name or _UNNAMED
         self._requires_grad = _checked_flag(requires_grad)
         self._note_new()
@@ -86,6 +88,29 @@ class Parameter(Tensor):
                 Tensor._any_changed_type = True
             self._placement, self._is_agreed = placement, False
 
+    def _shapes_for(self, value: Tensor) -> list[tuple[int, ...]]:
+        """Those that it takes. A rank's slice fits the same slice, or a whole yet to be split."""
+        own, job = self._placement, parallel.job
+        if not (given := _slice_in(value)):
+            return [self.shape, own.shape] if own else [self.shape]
+        is_for_this_rank = job and (job.settings.mesh, job.rank) == (given.mesh, given.rank)
+        if given != own and (own or not is_for_this_rank or given.shape != self.shape):
+            wanted = own if own and own.is_split else f"the whole {self._type}"
+            raise RuntimeError(
+                f"cannot load {given} into the parameter {self.name}, which is {wanted}: give the "
+                "files of all ranks to load_distributed_checkpoint"
+            )
+        return [value.shape]
+
+    def _split_like(self, value: object) -> None:
+        """Comes before it takes a value that may be a rank's slice."""
+        if (
+            isinstance(value, Tensor)
+            and (placement := _slice_in(value))
+            and self._shapes_for(value)
+        ):
+            self._place(placement)
+
     @staticmethod
     def _part(whole: Tensor, placement: Placement) -> Term:
         term = whole._term if is_deferred(whole._term) else Term.of(_lazy.value_of(whole))
@@ -111,6 +136,7 @@ class Parameter(Tensor):
 
         A sliced parameter also takes the whole. Another shape is refused, with `slice_shape` too.
         """
+        self._split_like(data)
         placement = self._placement
         if placement and self.shape != placement.shape == getattr(data, "shape", None):
             data = Tensor._of(self._part(Tensor(data), placement))
@@ -157,6 +183,7 @@ class Parameter(Tensor):
         return term
 
     def _store(self, term: Term) -> None:
+        self._is_agreed = False
         if term.step:
             state.assigned.setdefault(self, self._term)
         else:
@@ -175,6 +202,12 @@ class Parameter(Tensor):
         )
 
     __str__ = __repr__
+
+
+def _slice_in(value: object) -> Placement | None:
+    """In a graph that is partitioned, every parameter stands for its whole."""
+    is_slice = isinstance(value, Parameter) and value.sliced and not state.partitioning
+    return value._placement if is_slice and isinstance(value, Parameter) else None
 
 
 def _checked_flag(requires_grad: object) -> bool:

@@ -1,8 +1,10 @@
 """Joining the other processes, and naming groups of them."""
 
+import sys
 from collections.abc import Sequence
 
 from sporec import _lacking
+from sporec._capture import depend_on
 from sporec._parallel import context
 from sporec._sites import current_site
 from sporec_runtime import _mpi
@@ -54,6 +56,7 @@ def _members(group: str) -> tuple[int, ...]:
     if group in _WORLD:
         devices = context.get_auto_parallel_context("device_num")
         return tuple(range(_mpi.transport().link.size if context.is_launched() else devices))
+    depend_on(sys.modules[__name__], "_groups")
     if group not in _groups:
         raise ValueError(
             f"{current_site('communication')} knows no group {group!r}: see create_group"
@@ -125,6 +128,6 @@ def get_local_rank_size(group: str = _WORLD[0]) -> int:
 
 
 def bytes_sent() -> int:
-    """The bytes of tensors that this rank has sent to others so far."""
+    """The bytes that this rank has sent so far, in the collectives of graphs and of eager ops."""
     _own_rank()
     return _mpi.transport().bytes_sent

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from sporec import _lazy
 from sporec._advice import warn
 from sporec._parallel import context
+from sporec._parallel.replicas import check_joined, check_launch
 from sporec._tape import public
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
@@ -39,6 +40,9 @@ class DistributedGradReducer(Cell):
         group: str = WORLD,
     ) -> None:
         super().__init__(auto_prefix=False)
+        check_joined()
+        if context.is_launched():
+            check_launch(context.get_auto_parallel_context("device_num"))
         self._weights, self.group = list(parameters), group
         self.mean = context.get_auto_parallel_context("gradients_mean") if mean is None else mean
         self.degree = len(_members(group)) if degree is None else positive(degree, "degree")

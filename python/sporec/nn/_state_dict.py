@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -50,9 +51,17 @@ def load_state_dict(
         raise RuntimeError(f"the dict lacks {keys[0]}, and {type(cell).__name__} lacks {keys[1]}")
     given = {key: value for key, value in state_dict.items() if key in own}
     for key, value in given.items():
-        if not isinstance(value, Tensor) or value.shape != own[key].shape:
+        if not isinstance(value, Tensor) or value.shape not in _shapes_for(own[key], value):
             kind = value._type if isinstance(value, Tensor) else f"a {type(value).__name__}"
             raise RuntimeError(f"cannot load {kind} into the parameter {key} of {own[key]._type}")
     for key, value in [(key, Tensor(value)) for key, value in given.items()]:
-        own[key]._assign(Tensor(value.asnumpy(), own[key].dtype))
+        if isinstance(tensor := own[key], Parameter):
+            tensor._split_like(given[key])
+            tensor.set_data(value.asnumpy())
+        else:
+            tensor._assign(Tensor(value.asnumpy(), tensor.dtype))
     return keys
+
+
+def _shapes_for(tensor: Tensor, value: Tensor) -> list[tuple[int, ...]]:
+    return tensor._shapes_for(value) if isinstance(tensor, Parameter) else [tensor.shape]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from sporec import _effects
+from sporec._parallel.replicas import check_joined
 from sporec._tape import apply, public
 from sporec._terms import record
 from sporec.common.tensor import Tensor
@@ -25,6 +26,7 @@ class ReduceOp:
 
 def on_group(group: str, bucket: int = 0) -> dict[str, Any]:
     """The attributes of a collective among those ranks."""
+    check_joined()
     ranks = _members(group)
     listed = () if ranks == _members(WORLD) else ranks
     return {"mesh": (len(ranks),), "axes": (0,), "ranks": listed, "bucket": bucket}
@@ -56,7 +58,7 @@ class _Collective(Primitive):
         """Other ranks count on this one, so it runs even if nothing here reads the results."""
         group = on_group(self.group, self.fusion)
         results = tuple(together(self._op(tensor(x), **group), x) for x in operands)
-        if self.rank_size > 1:
+        if group["mesh"] != (1,):
             keep, token = core.HostCall("keep", "", (_effects.TOKEN._type,)), _effects.TOKEN
             corners = [y.reshape(-1)[:1]._read() for y in results]
             _effects.pass_on({token: record(keep, [token._read(), *corners])[0]})

@@ -4,15 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from sporec._advice import warn
-from sporec._parallel import context as parallel
-from sporec._parallel.slices import Placement
 from sporec._public import public
 from sporec.common.dtype import float_type, int_type
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import refuse
-from sporec_dialects.tensors import Ints
 
 __all__ = ["load_param_into_net"]
 
@@ -64,8 +61,7 @@ def load_param_into_net(
     # Read first: the dict may hold the network's own parameters under other names.
     for name, value in [(name, Tensor(value)) for name, value in found.items()]:
         parameter = parameters[name]
-        if (placement := _slice_of(found[name])) and not parameter.sliced:
-            parameter._place(placement)
+        parameter._split_like(found[name])
         shape = value.shape[: parameter.ndim]
         parameter.set_data(value if value.shape == shape else value.asnumpy().reshape(shape))
     return missing, unused
@@ -76,28 +72,9 @@ def _next_prefix(missing: list[str], saved: Mapping[str, Tensor]) -> str:
     return next(prefixes, "")
 
 
-def _slice_of(value: Tensor) -> Placement | None:
-    return value._placement if isinstance(value, Parameter) and value.sliced else None
-
-
-def _shapes_for(name: str, value: Tensor, parameter: Parameter) -> list[Ints]:
-    """A rank's slice fits a parameter that is that same slice, or that has yet to be split."""
-    own, job = parameter._placement, parallel.job
-    if not (given := _slice_of(value)):
-        return [parameter.shape, own.shape] if own else [parameter.shape]
-    is_for_this_rank = job and (job.settings.mesh, job.rank) == (given.mesh, given.rank)
-    if given != own and (own or not is_for_this_rank or given.shape != parameter.shape):
-        wanted = own if own and own.is_split else f"the whole {parameter._type}"
-        raise RuntimeError(
-            f"cannot load {given} into the parameter {name}, which is {wanted}: give the files "
-            "of all ranks to load_distributed_checkpoint"
-        )
-    return [value.shape]
-
-
 def _check_fit(name: str, value: Tensor, parameter: Parameter, is_strict: bool) -> None:
     padding = (1,) * (value.ndim - parameter.ndim)
-    padded = [shape + padding for shape in _shapes_for(name, value, parameter)]
+    padded = [shape + padding for shape in parameter._shapes_for(value)]
     families = [(parameter.dtype,)] if is_strict else [(parameter.dtype,), float_type, int_type]
     converts = any(value.dtype in family and parameter.dtype in family for family in families)
     if value.shape not in padded or not converts:

@@ -124,6 +124,17 @@ def merge_sliced_parameter(
     return Parameter(_joined(first.name, slices).asnumpy(), first.name, first.requires_grad)
 
 
+def _of_this_rank(names: Sequence[str], files: Sequence[FileName]) -> dict[str, Tensor | str]:
+    """Nothing says how `layerwise_parallel` parameters join, so each rank takes its own back."""
+    devices, rank = map(context.get_auto_parallel_context, ("device_num", "global_rank"))
+    if len(files) != devices:
+        raise ValueError(
+            f"{names[0]} is layerwise_parallel, so it needs a file for each of the {devices} "
+            f"rank(s), got {len(files)}"
+        )
+    return {name: x for name, x in _merged({0: files[rank]}, Saved()).items() if name in names}
+
+
 @public("load_distributed_checkpoint")
 def load_distributed_checkpoint(
     network: Cell,
@@ -144,6 +155,8 @@ def load_distributed_checkpoint(
         raise TypeError("needs a list of files, one for each rank that trained")
     source = train_strategy_filename or context.get_auto_parallel_context("strategy_ckpt_load_file")
     values = _merged(dict(enumerate(checkpoint_filenames)), _strategy(source))
+    if own := [p.name for p in network.get_parameters() if p.layerwise_parallel]:
+        values |= _of_this_rank(own, checkpoint_filenames)
     wanted, job = _strategy(predict_strategy), context.job
     for p in network.get_parameters() if job else ():
         assert job
