@@ -53,6 +53,7 @@ def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Cal
             except (ValueError, TypeError, IndexError) as error:
                 _read_numbers([*args, *kwargs.values()])
                 locate(error, site)
+                _note_slices(error, args)
                 raise
             finally:
                 state.site = None
@@ -60,6 +61,15 @@ def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Cal
         return named
 
     return decorate
+
+
+def _note_slices(error: Exception, arguments: Iterable[Any]) -> None:
+    for x in () if state.partitioning else arguments:
+        if isinstance(x, Tensor) and (placement := getattr(x, "_placement", None)) and x.sliced:
+            error.add_note(
+                f"{x.name} is {placement}. It stands for the whole only in a Cell or jit "
+                "function, in a mode that partitions."
+            )
 
 
 def _pass_on_wholeness(arguments: Any, result: Any) -> None:

@@ -47,6 +47,7 @@ class Partitioning:
 
     mesh: tuple[int, ...]
     calls: Iterator[int] = field(default_factory=itertools.count)  # numbers those with strategies
+    collective: Site | None = None  # the first that the user has written
 
 
 class _State(threading.local):

@@ -13,7 +13,7 @@ from sporec._numbers import number_dtype
 from sporec._parallel import context as parallel
 from sporec._parallel.context import Job
 from sporec._parallel.replicas import broadcast_once
-from sporec._parallel.sharing import Sharing
+from sporec._parallel.sharing import HandWritten, Sharing
 from sporec._state import state
 from sporec._terms import Term, record
 from sporec._tracing import InputType, Recording
@@ -57,7 +57,11 @@ class Traced:
 
         if not job:
             return Traced(recorded(types))
-        sharing = Sharing(job, function, types, wholes, recorded)
+        try:
+            sharing = Sharing(job, function, types, wholes, recorded)
+        except HandWritten as found:
+            found.check_local(recording := recorded(types))
+            return Traced(recording)
         return Traced(sharing.recording, sharing)
 
     def compile(self) -> Compiled:

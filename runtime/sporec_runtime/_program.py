@@ -69,7 +69,10 @@ class Program:
 
     @functools.cached_property
     def _notices(self) -> dict[int, np.ndarray]:
-        return _mpi.transport().notices(self._collectives, self._identity)
+        specs = (x for at, x in enumerate(self.plan.arguments) if at not in self.plan.parameters)
+        inputs = ", ".join(f"{x.dtype}{list(x.shape)}" for x in specs)
+        about = f"inputs of {inputs[:200]} and " if self._identity and inputs else ""
+        return _mpi.transport().notices(self._collectives, self._identity, about=about)
 
     def _version(self, weights_key: object) -> int:
         key, version = self._key_and_version

@@ -98,7 +98,7 @@ class Transport:
         return _run(fields, ranks, operands, self.link.rank, swap)
 
     def notices(
-        self, payloads: Iterable[str], identity: str = "", stage: str = "program"
+        self, payloads: Iterable[str], identity: str = "", stage: str = "program", about: str = ""
     ) -> dict[int, np.ndarray]:
         """For each rank that a program meets, a digest of what the two do, and some words.
 
@@ -121,7 +121,7 @@ class Transport:
             text = words.get(rank, "no collective") + (
                 f", then {count - 1} more" if count > 1 else ""
             )
-            data = (digest + text.encode(errors="replace"))[:NOTICE_BYTES].ljust(
+            data = (digest + (about + text).encode(errors="replace"))[:NOTICE_BYTES].ljust(
                 NOTICE_BYTES, b"\0"
             )
             notices[rank] = np.frombuffer(data, np.uint8)

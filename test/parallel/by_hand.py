@@ -5,6 +5,7 @@ from pathlib import Path
 
 import mindspore as ms
 import numpy as np
+import pytest
 from mindspore import communication as comm
 from mindspore import dataset, nn, ops
 from mindspore.train import CheckpointConfig, ModelCheckpoint
@@ -128,6 +129,27 @@ def gradients_in_any_order():
     ms.reset_auto_parallel_context()
 
 
+def collectives_while_partitioning():
+    ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel")
+    total, net, x = ops.AllReduce(), nn.Dense(2, 2), ms.Tensor([[1.0 + RANK, 10]])
+    assert ms.jit(lambda x: total(x).reshape(2))(x).tolist() == [6, 30]
+    assert ms.jit(lambda x: total(net(x).isfinite().all().float()) >= 1)(x)
+    with pytest.raises(RuntimeError, match=r"by_hand.py:\d+: AllReduce would combine equal copies"):
+        ms.jit(lambda x: total(net(x).sum()).sqrt())(x)
+    ms.reset_auto_parallel_context()
+
+
+def synchronized_statistics():
+    def outcome(layer, x):
+        loss = ms.grad(lambda x: (layer.set_train()(x) ** 3).sum())
+        return loss(ms.Tensor(x, ms.float32)).asnumpy(), layer.moving_variance.asnumpy()
+
+    gradient, variance = outcome(nn.BatchNorm1d(3), np.concatenate(XS))
+    own = outcome(nn.SyncBatchNorm(3), XS[RANK])
+    near(own[0], np.split(gradient, SIZE)[RANK], 1e-3, 1e-4)
+    near(own[1], variance, 1e-6)
+
+
 def overflow():
     """Only rank 1 overflows, and in a gradient that no other rank sees."""
     ms.set_auto_parallel_context(parallel_mode="hybrid_parallel")
@@ -197,6 +219,8 @@ for check in (collectives, dtypes_and_groups, uneven_programs, first_values, ove
     check()
 later_writes()
 gradients_in_any_order()
+collectives_while_partitioning()
+synchronized_statistics()
 whole_script(Path(sys.argv[1]))
 predicted_bytes()
 print("all checks passed")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 import warnings
+from collections import OrderedDict
 from xml.etree import ElementTree
 
 import numpy as np
@@ -154,6 +155,23 @@ def test_a_cell_a_function_and_a_layout_take_strategies():
         ms.compile(net, zeros(16, 32))
     assert (cell.weight.shape, cell.bias.shape) == ((16, 32), (16,))
     assert (other.weight.shape, classic.weight.shape) == ((64, 4), (32, 8))
+
+
+def test_mindspores_other_spellings_of_a_strategy():
+    on_devices(8, full_batch=True)
+    net = nn.SequentialCell(OrderedDict(first=nn.Dense(32, 64)))
+    net.first.shard((None,), parameter_plan={"self.block.first.weight": (1, 2)})
+    one_hot, layout = ops.OneHot().shard(((2, 4), (), ())), ms.Layout((8,), ("all",))
+
+    def forward(x, labels):
+        return ms.reshard(net(x), layout("None", "all")) * one_hot(labels, 64, 1.0, 0.0)
+
+    text = ms.compile(forward, zeros(16, 32), np.zeros(16, np.int32)).ir("searched")
+    assert net.first.weight.shape == (64, 16)
+    assert "ms.strategy = [[2, 4]]" in text and "ms.strategy = [[1, 8]]" in text
+    with pytest.raises(ValueError) as caught:
+        net.first.weight - zeros(64, 32)
+    assert "first.weight is the slice of rank 0 of 8" in caught.value.__notes__[0]
 
 
 def test_the_parallel_optimizer_leaves_small_indivisible_and_excluded_weights():

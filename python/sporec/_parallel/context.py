@@ -1,6 +1,7 @@
 """The settings of `set_auto_parallel_context`."""
 
 import copy
+import difflib
 import os
 import re
 from typing import Any, NamedTuple
@@ -117,7 +118,9 @@ def _checked(key: str, value: Any) -> Any:
     if key not in _DEFAULTS or (
         key in ("pipeline_stages", "grad_accumulation_step") and value != 1
     ):
-        raise NotImplementedError(_lacking.lacks(f"the parallel setting {key}={value!r}"))
+        alike = difflib.get_close_matches(key, _DEFAULTS.keys() - {key}, 1, 0.85)
+        hint = "".join(f" (did you mean {name}?)" for name in alike)
+        raise NotImplementedError(_lacking.lacks(f"the parallel setting {key}={value!r}{hint}"))
     if key == "dataset_strategy":
         if isinstance(value, tuple | list) and all(map(_is_counts, value)):
             return tuple(map(tuple, value))

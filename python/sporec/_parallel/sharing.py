@@ -1,21 +1,23 @@
 """A graph that is traced whole, as on one device, and then shared among the ranks."""
 
+import itertools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sporec import _backends, _lazy
 from sporec._cache import RecentCache
+from sporec._graph import Graph, graphs_in
 from sporec._parallel import replicas, strategy_files
 from sporec._parallel.context import Job, memory_limit
 from sporec._parallel.slices import Placement
 from sporec._scopes import NeedsValues
-from sporec._sites import current_site
+from sporec._sites import Site, current_site
 from sporec._state import Partitioning, state
 from sporec._tracing import InputType, Recording
 from sporec.common.parameter import Parameter
-from sporec_dialects import TensorType
+from sporec_dialects import ShapeError, TensorType, ops
 from sporec_dialects.mesh import Layout, by_batch, layout_for, whole, whole_shape
 from sporec_dialects.tensors import Array
 from sporec_passes import Compiled, patterns
@@ -25,6 +27,38 @@ _compiled: RecentCache[object, Compiled] = RecentCache(16)
 
 def not_whole(reason: NeedsValues) -> RuntimeError:
     return RuntimeError(f"{reason}, but only a whole graph can be partitioned")
+
+
+class HandWritten(Exception):
+    """The graph has a collective that is meant for each rank's own values."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._site = site
+
+    def check_local(self, recording: Recording) -> None:
+        """Such a graph runs on each rank as it stands, unless that leaves weights out of step."""
+        if any(isinstance(x, Parameter) and (x.requires_grad or x.sliced) for x in recording.older):
+            raise RuntimeError(
+                f"{self._site} would combine equal copies, since values are already whole in a "
+                "graph that is partitioned: leave it out, or use the mode hybrid_parallel"
+            ) from None
+
+
+def _misplaced_collectives(graph: Graph) -> Iterator[Site]:
+    """On equal copies, only an extreme is harmless, or a sum of flags that is just compared."""
+    readers: dict[int, list[object]] = {number: [None] for number in graph.results}
+    for op, operands in graph.ops:
+        for number in operands:
+            readers.setdefault(number, []).append(op)
+    numbers = itertools.accumulate(map(len, graph.types), initial=len(graph.arguments))
+    for (op, _), site, number in zip(graph.ops, graph.sites, numbers, strict=False):
+        for inner in graphs_in(op):
+            yield from _misplaced_collectives(inner)
+        is_flag = all(isinstance(each, ops.Compare) for each in readers.get(number, ()))
+        is_harmless = isinstance(op, ops.AllReduce) and (is_flag or op.kind in ("max", "min"))
+        if isinstance(op, ops.Collective) and not is_harmless:
+            yield site
 
 
 def whole_inputs(inputs: Sequence[Any]) -> tuple[int, ...]:
@@ -53,18 +87,35 @@ class Sharing:
                 x._replace(shape=whole_shape(self._mesh, x.shape, layout)) if any(layout) else x  # type: ignore[union-attr]
                 for x, layout in zip(types, self._inputs, strict=True)
             ]
-        outer, state.partitioning = state.partitioning, Partitioning(self._mesh)
-        try:
-            self.recording = record(types)
-        except NeedsValues as reason:
-            raise not_whole(reason) from None
-        finally:
-            state.partitioning = outer
+        self.recording = self._recorded(record, types)
         self._parameters = {
             at: x
             for at, x in enumerate(self.recording.older, len(types))
             if isinstance(x, Parameter)
         }
+
+    def _recorded(
+        self, record: Callable[[Sequence[InputType]], Recording], types: Sequence[InputType]
+    ) -> Recording:
+        outer, state.partitioning = state.partitioning, (own := Partitioning(self._mesh))
+        try:
+            recording = record(types)
+        except NeedsValues as reason:
+            raise not_whole(reason) from None
+        except ShapeError as error:
+            if own.collective:
+                raise HandWritten(own.collective) from None
+            if self._job.is_launched and any(map(any, self._inputs)):
+                error.add_note(
+                    f"The inputs of all ranks were joined to {', '.join(map(str, types))}. If one "
+                    "is no share of a batch, set dataset_strategy or full_batch."
+                )
+            raise
+        finally:
+            state.partitioning = outer
+        for site in _misplaced_collectives(recording.graph) if own.collective else ():
+            raise HandWritten(site)
+        return recording
 
     def _input_layouts(self, types: Sequence[InputType], takes_batch: bool) -> list[Layout]:
         job, mesh = self._job, self._mesh

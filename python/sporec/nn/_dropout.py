@@ -7,6 +7,7 @@ from sporec._public import public
 from sporec.common.dtype import Type, float32
 from sporec.common.tensor import Tensor
 from sporec.nn._replay import replayed
+from sporec.nn._sharding import Part
 from sporec.nn.cell import Cell
 from sporec.ops._dropout import dropout, dropout1d, dropout2d, dropout3d, probability
 from sporec_dialects import DTypeError, ShapeError
@@ -19,6 +20,8 @@ class Dropout(Cell):
 
     The result has the input's dtype, whichever float `dtype` is.
     """
+
+    dropout = Part("Dropout")
 
     @public("Dropout")
     def __init__(

@@ -75,6 +75,7 @@ class EmbeddingLookup(_Table):
     BATCH_SLICE, FIELD_SLICE = "batch_slice", "field_slice"
     TABLE_ROW_SLICE, TABLE_COLUMN_SLICE = "table_row_slice", "table_column_slice"
     embeddinglookup = Part("EmbeddingLookup", "embedding_table", INPUT)
+    gatherv2 = Part("Gather", "embedding_table", INPUT)
 
     @public("EmbeddingLookup")
     def __init__(

@@ -17,12 +17,12 @@ def layer_class(
     base: type[Cell] = Cell,
     inputs: str = "",
     module: str = "sporec.nn",
-    part: str = "",
+    parts: str = "",
 ) -> type[Cell]:
     """The constructor takes the function's parameters that `settings` lists, as attributes.
 
     A call gives the others. `inputs` are more names for the first of them. `module` is where
-    `pickle` finds the class, and `part` the attribute that takes a strategy.
+    `pickle` finds the class, and `parts` the attributes that take a strategy for the first input.
     """
     keys = settings.split()
     configured: Any = primitive_class(name, function, keys)
@@ -41,7 +41,7 @@ def layer_class(
         "__doc__": function.__doc__,
         "__init__": initialize,
     }
-    members |= {part: Part(name)} if part else {}
+    members |= {part: Part(name) for part in parts.split()}
     return type(name, (base,), members | {"construct": replayed(construct)})
 
 

@@ -134,8 +134,13 @@ PoissonNLLLoss = _loss("PoissonNLLLoss", poisson_nll_loss, "log_input full eps r
 RMSELoss = _loss("RMSELoss", _rmse_loss, "")
 SmoothL1Loss = _loss("SmoothL1Loss", F.smooth_l1_loss, "beta reduction")
 SoftMarginLoss = _loss("SoftMarginLoss", F.soft_margin_loss, "reduction")
-SoftmaxCrossEntropyWithLogits = _loss(
-    "SoftmaxCrossEntropyWithLogits", softmax_cross_entropy, "sparse reduction"
+SoftmaxCrossEntropyWithLogits = layer_class(
+    "SoftmaxCrossEntropyWithLogits",
+    softmax_cross_entropy,
+    "sparse reduction",
+    LossBase,
+    "logits labels",
+    parts="softmax_cross_entropy one_hot",
 )
 
 

@@ -4,18 +4,22 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
+from sporec._parallel import context as parallel
 from sporec._sites import current_site
 from sporec._tape import public
 from sporec.common.dtype import float32
 from sporec.common.initializer import initializer
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
+from sporec.communication.management import create_group, get_process_group_ranks, get_rank
 from sporec.nn._replay import replayed
 from sporec.nn._sharding import INPUT, Part
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import Axes, Sizes, axes_of, positive, within
+from sporec.ops._collectives import WORLD, AllReduce
 from sporec.ops._normalization import (
     batch_norm_with_moments,
+    by_channel,
     group_norm,
     layer_norm_with_moments,
     lrn,
@@ -37,6 +41,7 @@ __all__ = [
     "InstanceNorm3d",
     "LayerNorm",
     "Moments",
+    "SyncBatchNorm",
 ]
 
 
@@ -122,6 +127,57 @@ class BatchNorm1d(_BatchNorm):
 
 class BatchNorm2d(_BatchNorm):
     _ranks = (4,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Takes its statistics over the batches of all ranks, or of its list in `process_groups`."""
+
+    _ranks = (2, 3, 4, 5)
+
+    @public("SyncBatchNorm")
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.9,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones",
+        use_batch_statistics: bool | None = None,
+        process_groups: Sequence[Sequence[int]] | None = None,
+        dtype: Any = float32,
+    ) -> None:
+        inits = gamma_init, beta_init, moving_mean_init, moving_var_init
+        super().__init__(
+            num_features, eps, momentum, affine, *inits, use_batch_statistics, dtype=dtype
+        )
+        self.group_name = WORLD
+        if process_groups is not None:
+            everyone = get_process_group_ranks()
+            if sorted(rank for ranks in process_groups for rank in ranks) != everyone:
+                raise ShapeError(f"needs 'process_groups' to hold each of {everyone} once")
+            (own,) = (ranks for ranks in process_groups if get_rank() in ranks)
+            self.group_name = f"sync_bn_group{list(own)}"
+            create_group(self.group_name, own)
+
+    @public("SyncBatchNorm")
+    def _normalize(self, x: Tensor) -> Tensor:
+        is_training = (
+            self.training if self.use_batch_statistics is None else self.use_batch_statistics
+        )
+        total = AllReduce(group=self.group_name)
+        if parallel.job or total.rank_size == 1 or not is_training:  # a partitioned batch is whole
+            return super()._normalize(x)
+        self._check_rank(x)
+        own_mean, own_variance = moments(real(x), (0, *range(2, x.ndim)))
+        mean = total(own_mean) / total.rank_size
+        variance = total(own_variance + (own_mean - mean) ** 2) / total.rank_size
+        count = x.size // self.num_features * total.rank_size
+        track((self.moving_mean, self.moving_variance), mean, variance, count, self.momentum)
+        factor = self.gamma / (variance + self.eps).sqrt()
+        return convert(by_channel(real(x), 1, mean, factor, self.beta), dtype_of(x))
 
 
 class BatchNorm3d(Cell):

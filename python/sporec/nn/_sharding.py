@@ -25,9 +25,12 @@ class Plan(NamedTuple):
         """A parameter is named by its path in the owner, by its own name, or given as itself."""
         marks, known = Marks(name, is_one_op=False), dict[Any, Parameter]()
         for path, parameter in getattr(owner, "parameters_and_names", tuple)():
-            known |= dict.fromkeys([parameter.name, path, f"self.{path}"], parameter)
+            names = parameter.name, path, f"self.{parameter.name}", f"self.{path}"
+            known |= dict.fromkeys(names, parameter)
         operands = paired(args, self.in_strategy, marks.site) + paired(kwargs, None, marks.site)
         for key, strategy in (self.parameter_plan or {}).items():
+            while isinstance(key, str) and key not in known and key.count(".") > 1:
+                key = "self." + key.split(".", 2)[2]  # a path from an outer Cell
             if not isinstance(key, Parameter) and key not in known:
                 raise ValueError(f"{marks.site} has no parameter {key!r}, which its plan names")
             operands += paired(

@@ -218,6 +218,9 @@ class Cell(Members):
             for name, own in placed.items()
         }
 
+    def set_auto_parallel(self) -> None:
+        """Classic scripts mark the outermost Cell, which is partitioned in any case."""
+
     def set_broadcast_flag(self, mode: bool = True) -> Self:
         return self.add_flags_recursive(broadcast_flag=mode)
 

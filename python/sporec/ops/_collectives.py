@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from sporec import _effects
 from sporec._parallel.replicas import check_joined
+from sporec._state import state
 from sporec._tape import apply, public
 from sporec._terms import record
 from sporec.common.tensor import Tensor
@@ -58,7 +59,9 @@ class _Collective(Primitive):
         """Other ranks count on this one, so it runs even if nothing here reads the results."""
         group = on_group(self.group, self.fusion)
         results = tuple(together(self._op(tensor(x), **group), x) for x in operands)
-        if group["mesh"] != (1,):
+        if state.partitioning:  # where every rank runs the same program
+            state.partitioning.collective = state.partitioning.collective or state.site
+        elif group["mesh"] != (1,):
             keep, token = core.HostCall("keep", "", (_effects.TOKEN._type,)), _effects.TOKEN
             corners = [y.reshape(-1)[:1]._read() for y in results]
             _effects.pass_on({token: record(keep, [token._read(), *corners])[0]})

@@ -118,6 +118,11 @@ def track(
         assign(old, convert(stop_gradient(moved), dtype_of(old)))
 
 
+def by_channel(x: Tensor, axis: int, mean: Tensor, factor: Tensor, bias: Tensor) -> Tensor:
+    axes = range(axis, axis + 1)
+    return _affine(x - _along(mean, axes, x), factor, bias, axes)
+
+
 @primitive("BatchNorm")
 def batch_norm_with_moments(
     input_x: Tensor,
@@ -143,8 +148,7 @@ def batch_norm_with_moments(
         track(running, mean, variance, x.size // max(x.shape[axis], 1), momentum)
     else:
         mean, variance = stop_gradient((widened(mean), widened(variance)))
-    factor, axes = scale / sqrt(variance + epsilon), range(axis, axis + 1)
-    y = _affine(x - _along(mean, axes, x), factor, bias, axes)
+    y = by_channel(x, axis, mean, scale / sqrt(variance + epsilon), bias)
     return convert(y, dtype_of(input_x)), *stop_gradient((mean, variance) * 2)
 
 

@@ -14,6 +14,9 @@ from sporec._sites import current_site, locate
 from sporec._state import state
 from sporec.ops._user_primitives import call_own, call_registered
 
+# In MindSpore, the first part of these ops' strategies describes the result.
+_STRATEGY_OF_OUTPUT = frozenset({"OneHot", "Tile", "DropoutDoMask"})
+
 
 def _with_strategy(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
@@ -23,6 +26,9 @@ def _with_strategy(method: Callable[..., Any]) -> Callable[..., Any]:
             depend_on(self, "out_strategy")
             if self.in_strategy is not None:
                 marks = Marks(self.name, is_one_op=True)
+                if self.name in _STRATEGY_OF_OUTPUT:
+                    operands, first = paired((args, kwargs), None, marks.site), self.in_strategy[:1]
+                    return marks.call(MethodType(method, self), args, kwargs, operands, first)
                 operands = paired((args, kwargs), self.in_strategy, marks.site)
                 return marks.call(
                     MethodType(method, self), args, kwargs, operands, self.out_strategy

@@ -8,9 +8,10 @@ from sporec._capture import converted
 from sporec._jit import compiled_if_partitioning
 from sporec._parallel.marks import Layout
 from sporec._state import state
+from sporec.common.tensor import Tensor
 from sporec.nn._sharding import Plan
 
-__all__ = ["Layout", "shard"]
+__all__ = ["Layout", "reshard", "shard"]
 
 
 def shard(
@@ -34,3 +35,11 @@ def shard(
         return converted(fn)(*args, **kwargs)
 
     return compiled_if_partitioning(sharded)
+
+
+def reshard(tensor: Tensor, layout: Layout) -> Tensor:
+    """The same tensor, which a partitioned graph holds in that layout from here on."""
+    if not state.partitioning:
+        return tensor
+    result: Tensor = Plan([layout], None, None).call("reshard", None, Tensor, [tensor], {})
+    return result
