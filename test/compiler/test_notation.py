@@ -1,6 +1,6 @@
 """An op's index notation predicts what the op gives on parts of its operands."""
 
-import dataclasses
+import math
 
 import numpy as np
 import pytest
@@ -17,18 +17,16 @@ def part(array, dimensions, factor, taken):
     """The elements whose index in the factor is among those taken."""
     for axis, dimension in enumerate(dimensions):
         if factor in dimension:
-            indices = np.arange(array.shape[axis]).reshape([f.size for f in dimension])
-            array = array.take(indices.take(taken, dimension.index(factor)).ravel(), axis)
+            before = math.prod(f.size for f in dimension[: dimension.index(factor)])
+            indices = np.arange(array.shape[axis]).reshape(before, factor.size, -1)
+            array = array.take(indices[:, taken].ravel(), axis)
     return array
 
 
 def on_part(op, arrays, notation, factor, taken, shape):
-    if hasattr(op, "shape"):
-        op = dataclasses.replace(op, shape=shape)
-    if hasattr(op, "groups") and factor is notation.operands[0][-1][0]:
-        op = dataclasses.replace(op, groups=len(taken))
     operands = zip(arrays, notation.operands, strict=True)
-    return op.run(*(part(x, dimensions, factor, taken) for x, dimensions in operands))
+    parts = [part(x, dimensions, factor, taken) for x, dimensions in operands]
+    return op.on_slices([TensorType(x.shape, x.dtype) for x in parts], shape).run(*parts)
 
 
 @pytest.mark.parametrize("row", [row for row in ROWS if row.shapes], ids=str)

@@ -202,7 +202,7 @@ ROWS = [
     ),
     Row(ops.Scatter("set"), (BOX, (), (5, 19)), (F64,), "one"),
     Row(ops.InRange(10, "test"), ONE, (I64,)),
-    Row(ops.Shard(0, (3, 1)), ONE, (F64,)),
+    Row(ops.Shard(0, (1, 1)), ONE, (F64,)),
     Row(ops.Reshape((6, 4)), ((4, 6),), (F64,), "shared-halves"),
 ]
 DIFFERENTIABLE = [row for row in ROWS if row.differentiable and row.shapes and F64 in row.dtypes]

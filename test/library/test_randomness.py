@@ -55,7 +55,7 @@ def test_seeding_repeats_a_graph_without_tracing_it_again(monkeypatch):
 
     first = calls(coin, count=20)
     assert {*first[:, 0].astype(int)} == {0, 1}
-    monkeypatch.delattr("sporec._jit.Recording")
+    monkeypatch.delattr("sporec._traced.Recording")
     np.testing.assert_array_equal(first, calls(coin, count=20))
     assert are_distinct([*first, *calls(coin, count=20, seed=1)])
 
