@@ -83,6 +83,8 @@ def milliseconds(library, mode):
             commands = [[*script, str(rank), f"{folder}/store"] for rank in range(RANKS)]
         ranks = [subprocess.Popen(c, env=environment, stdout=subprocess.PIPE) for c in commands]
         outputs = [rank.communicate()[0] for rank in ranks]
+    if any(rank.returncode for rank in ranks):
+        raise SystemExit(f"error: {library} {mode} failed")
     return float(outputs[0])
 
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from sporec_runtime._transport import ENDED, NOTICE_BYTES, Channel, Transport
+from sporec_runtime._notices import ENDED, NOTICE_BYTES
+from sporec_runtime._transport import Channel, Transport
 
 _LARGEST_MESSAGE = 1 << 30  # MPI counts in 32 bits
 _SPIN, _NAP, _LONG_NAP, _PATIENCE = 0.02, 2e-4, 5e-3, 1.0  # seconds

@@ -6,7 +6,6 @@ may take different branches, "is_confirmed" has them compare notices before each
 """
 
 import functools
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,11 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from sporec_runtime._collectives import OPS, Arrays, Group, Swap, label, members
-
-NOTICE_BYTES = 512
-_DIGEST_BYTES = 16
-ENDED = np.zeros(NOTICE_BYTES, np.uint8)
-"""The notice of a rank that will run no more programs."""
+from sporec_runtime._notices import NOTICE_BYTES, check_agreement, notice
 
 
 class Channel(IntEnum):
@@ -114,26 +109,19 @@ class Transport:
                 keys.setdefault(rank, []).append(key)
                 words.setdefault(rank, label(fields))
         keys.pop(self.link.rank, None)
-        notices = {}
-        for rank, own in keys.items():
-            digest = hashlib.sha256("\n".join([stage, *own]).encode()).digest()[:_DIGEST_BYTES]
-            count = len(own) - bool(identity)
-            text = words.get(rank, "no collective") + (
-                f", then {count - 1} more" if count > 1 else ""
-            )
-            data = (digest + (about + text).encode(errors="replace"))[:NOTICE_BYTES].ljust(
-                NOTICE_BYTES, b"\0"
-            )
-            notices[rank] = np.frombuffer(data, np.uint8)
-        return notices
+
+        def text(rank: int) -> str:
+            more = len(keys[rank]) - bool(identity) - 1
+            return about + words.get(rank, "no collective") + f", then {more} more" * (more > 0)
+
+        return {rank: notice([stage, *own], text(rank)) for rank, own in keys.items()}
 
     def agree(self, notices: Mapping[int, np.ndarray]) -> None:
         """Comes before each run of a program, so that a mismatch is an error and not a hang."""
         theirs = {rank: np.empty(NOTICE_BYTES, np.uint8) for rank in notices}
         self.link.swap(Channel.NOTICES, notices, theirs)
         for rank, own in notices.items():
-            if own[:_DIGEST_BYTES].tobytes() != theirs[rank][:_DIGEST_BYTES].tobytes():
-                raise RuntimeError(_mismatch(self.link.rank, own, rank, theirs[rank]))
+            check_agreement(self.link.rank, own, rank, theirs[rank])
 
     def run_alone(self, op: str, arrays: Arrays, **attributes: Any) -> Arrays:
         """One collective, outside any program. It may overwrite the arrays."""
@@ -157,18 +145,3 @@ def _run(
 ) -> Arrays:
     results: Arrays = getattr(Group(ranks, rank, swap), fields["op"])(operands, **fields)
     return results
-
-
-def _mismatch(rank: int, own: np.ndarray, other: int, theirs: np.ndarray) -> str:
-    ours, text = (
-        x[_DIGEST_BYTES:].tobytes().rstrip(b"\0").decode(errors="replace") for x in (own, theirs)
-    )
-    if not theirs.any():
-        return f"rank {other} has ended, but rank {rank} needs it for {ours}"
-    difference = (
-        f"rank {other} has {text}"
-        if text != ours
-        else "they differ in something else, such as a constant"
-    )
-    cause = "compiled different programs, or took different branches"
-    return f"ranks {rank} and {other} {cause}: rank {rank} has {ours}, and {difference}"

@@ -13,8 +13,9 @@ import numpy as np
 from compiler.transforming import check_form
 from sporec_dialects.interpreter import Interpreter
 from sporec_passes.parallel.partition import partition
+from sporec_passes.parallel.preparing import prepared
 from sporec_passes.parallel.reshaping import add_shortcuts
-from sporec_passes.parallel.search import prepared, settled_sites
+from sporec_passes.parallel.search import settled_sites
 from sporec_passes.parallel.transport import with_transport_calls
 from sporec_runtime import host
 from sporec_runtime._collectives import box_of

@@ -17,7 +17,8 @@ from sporec_dialects.tensors import F32
 from sporec_passes.autodiff import autodiff, with_gradients
 from sporec_passes.parallel import elimination
 from sporec_passes.parallel.costs import Costs
-from sporec_passes.parallel.search import prepared, search, settled_sites
+from sporec_passes.parallel.preparing import prepared
+from sporec_passes.parallel.search import search, settled_sites
 from sporec_passes.parallel.settings import Settings
 
 pytestmark = pytest.mark.usefixtures("context")

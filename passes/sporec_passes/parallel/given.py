@@ -1,15 +1,16 @@
-"""Settles the sites whose strategies the user has given, or that carry the batch."""
+"""Settles the sites whose strategies the user has given."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sporec_dialects import IRError, Node, OpError, ops
 from sporec_dialects.errors import require
 from sporec_dialects.mesh import Layout, axes_for, check_layout, check_slices, parts, slices_of
 from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import Ints
+from sporec_passes.parallel.flood import Flood, links_of
 from sporec_passes.parallel.forms import Strategy
-from sporec_passes.parallel.sites import Site, Sites, Use
+from sporec_passes.parallel.sites import Site, Sites
 
 
 def name_of(node: Node) -> str:
@@ -36,9 +37,9 @@ def _completed(
     return tuple(kept), added
 
 
-def _unused_first(mesh: Ints, strategies: Iterable[Strategy]) -> list[int]:
+def _by_use(mesh: Ints, strategies: Iterable[Strategy], used_first: bool = False) -> list[int]:
     used = {axis for strategy in strategies for axes in strategy for axis in axes}
-    return sorted(range(len(mesh)), key=used.__contains__)
+    return sorted(range(len(mesh)), key=lambda axis: (axis in used) != used_first)
 
 
 def read_attributes(mesh: Ints, graph: Sites) -> None:
@@ -71,51 +72,12 @@ def _from_slices(mesh: Ints, site: Site, node: Node, wanted: Sequence[Ints]) -> 
     for at, (slices, operand) in enumerate(zip(wanted, node.operands, strict=True)):
         check_slices(operand.shape, slices)
         inherited = form.side(strategy, at).layout
-        layout, _ = _completed(mesh, slices, inherited, _unused_first(mesh, [strategy]))
+        layout, _ = _completed(mesh, slices, inherited, _by_use(mesh, [strategy]))
         strategy = form.following(mesh, strategy, at, layout)
     found = [slices_of(mesh, form.side(strategy, at).layout) for at in range(count)]
     shown = f"the strategy {[list(slices) for slices in wanted]} on {math.prod(mesh)} devices"
     require(found == list(wanted), f"cannot take {shown}")
     return strategy
-
-
-class _Flood:
-    """Hands cuts on from site to site, as far as each can take them."""
-
-    def __init__(self, mesh: Ints, links: Mapping[Site, Sequence[tuple[Use, Use]]]) -> None:
-        self._mesh, self._links = mesh, links
-        self.found: dict[Site, Strategy] = {}
-        self.has_clashed = False  # one axis was to cut two factors of a site
-
-    def start(self, seeds: Mapping[Site, Strategy], open_sites: set[Site]) -> None:
-        self.found.update(seeds)
-        waiting = list(seeds)[::-1]
-        while waiting:
-            site = waiting.pop()
-            for own, other in self._links.get(site, ()):
-                if other.site in open_sites and self._enter(
-                    other, own.side(self.found[site]).layout
-                ):
-                    waiting.append(other.site)
-
-    def _enter(self, use: Use, layout: Layout) -> bool:
-        site = use.site
-        old = self.found.get(site, site.form.unsplit)
-        for own, given in zip(use.side(old).layout, layout, strict=True):
-            self.has_clashed |= not ({*given} - {*own}).isdisjoint(sum(old, ()))
-        new = site.form.following(self._mesh, old, use.tensor, layout)
-        if new != old:
-            self.found[site] = new
-        return new != old
-
-
-def _links(graph: Sites, both_ways: bool) -> dict[Site, list[tuple[Use, Use]]]:
-    links: dict[Site, list[tuple[Use, Use]]] = {}
-    for edge in graph.edges:
-        links.setdefault(edge.source.site, []).append((edge.source, edge.target))
-        if both_ways:
-            links.setdefault(edge.target.site, []).append((edge.target, edge.source))
-    return links
 
 
 def marks(graph: Sites) -> Iterator[tuple[int, Site, ops.Shard]]:
@@ -129,7 +91,7 @@ def follow_marks(mesh: Ints, graph: Sites) -> None:
     calls: dict[int, list[tuple[int, Site, ops.Shard]]] = {}
     for mark in marks(graph):
         calls.setdefault(mark[2].number, []).append(mark)
-    links = _links(graph, both_ways=True) if calls else {}
+    links = links_of(graph, both_ways=True) if calls else {}
     spans = {
         number: range(own[0][0], max(own[-1][0] + 1, graph.call_ends.get(number, 0)))
         for number, own in calls.items()
@@ -140,29 +102,25 @@ def follow_marks(mesh: Ints, graph: Sites) -> None:
         node = own[0][1].node
         assert node
         try:
-            _follow(mesh, _Flood(mesh, links), [(s, op) for _, s, op in own if s in inside], inside)
+            _follow(mesh, Flood(mesh, links), [(s, op) for _, s, op in own if s in inside], inside)
         except OpError as error:
             raise IRError(node.location, f"{name_of(node)} {error}") from None
 
 
 def _follow(
-    mesh: Ints, flood: _Flood, own: Sequence[tuple[Site, ops.Shard]], inside: set[Site]
+    mesh: Ints, flood: Flood, own: Sequence[tuple[Site, ops.Shard]], inside: set[Site]
 ) -> None:
     needed, devices = 1, math.prod(mesh)
     for site, op in own:
         inside.discard(site)
-        order = _unused_first(mesh, flood.found.values())
         if op.layout:
             check_layout(mesh, site.form.sizes, op.layout)
             layout, added = op.layout, 1
         else:
             inherited = flood.found.get(site, site.form.unsplit)
-            used_first = sorted(
-                order, key=lambda a: all(a not in sum(s, ()) for s in flood.found.values())
-            )
-            layout, added = _completed(
-                mesh, op.slices, inherited, used_first if op.is_result else order
-            )
+            # A result is best cut by the axes that would otherwise add up all of it.
+            order = _by_use(mesh, flood.found.values(), used_first=op.is_result)
+            layout, added = _completed(mesh, op.slices, inherited, order)
         site.strategy = site.form.following(mesh, site.form.unsplit, 0, layout)
         if not op.is_result:
             needed *= added
@@ -174,38 +132,3 @@ def _follow(
         require(devices % needed == 0, f"has {shown} cannot be dealt evenly to {devices} devices")
     for site in inside:
         site.strategy = flood.found.get(site, site.form.unsplit if is_one_op else None)
-
-
-def batch_strategies(mesh: Ints, graph: Sites) -> dict[Site, Strategy]:
-    """For the sites that the inputs' first axis reaches, the strategy that splits just that."""
-    function, seeds = graph.function, {}
-    for at, argument in enumerate(function.arguments):
-        if at not in function.parameters and argument.shape:
-            site = graph.made[argument].site
-            layout = (tuple(range(len(mesh))), *site.form.unsplit[1:])
-            seeds[site] = site.form.following(mesh, site.form.unsplit, 0, layout)
-    flood = _Flood(mesh, _links(graph, both_ways=False))
-    flood.start(seeds, set(graph.sites) - set(seeds))
-    return flood.found
-
-
-def follow_order(mesh: Ints, graph: Sites, free: set[Site]) -> None:
-    """A search cuts with mesh axes in order. Next to a layout with another order, it takes that."""
-    waiting = [
-        s for s in graph.sites if any(axes != tuple(sorted(axes)) for axes in s.strategy or ())
-    ]
-    links, free = _links(graph, both_ways=True) if waiting else {}, set(free)
-    while waiting:
-        for own, other in links.get(waiting.pop(), ()):
-            site, wanted, found = other.site, own.side().layout, other.side().layout
-            if (
-                site in free
-                and found != wanted
-                and found == tuple(tuple(sorted(x)) for x in wanted)
-            ):
-                order = [*sum(wanted, ()), *range(len(mesh))]
-                strategy = tuple(tuple(sorted(x, key=order.index)) for x in site.strategy or ())
-                if other.side(strategy).layout == wanted:
-                    site.strategy = strategy
-                    free.remove(site)
-                    waiting.append(site)

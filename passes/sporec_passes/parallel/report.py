@@ -79,9 +79,8 @@ def _calls(graph: Sites) -> Iterator[list[Site]]:
     for site in graph.sites:
         last = run[-1].node if run else None
         is_same = last and site.node and last.location == site.node.location
-        if run and not (
-            is_same and not (site.form.is_product and any(s.form.is_product for s in run))
-        ):
+        is_next_call = site.form.is_product and any(each.form.is_product for each in run)
+        if run and (is_next_call or not is_same):
             yield run
             run = []
         run.append(site)
