@@ -16,6 +16,7 @@ class EagerExecutor:
 class GraphExecutor:
     def compile(self, obj: Any, *args: Any, phase: str = "predict", **kwargs: Any) -> Any:
         """Compiles a Cell without running it. `phase` only names the graph."""
+        kwargs.pop("auto_parallel_mode", None)  # classic scripts repeat what the context says
         obj.compile(*args, **kwargs)
         return phase, True
 

@@ -103,7 +103,8 @@ def set_context(**settings: Any) -> None:
             raise ValueError(f"print_file_path must be a file in an existing folder, got {path!r}")
         _print_file = path and str(Path(path).absolute())
     _settings.update(settings)
-    _limit_memory(_settings["max_device_memory"])
+    if "max_device_memory" in settings:
+        _limit_memory(settings["max_device_memory"])
     _grad_for_scalar = _settings["grad_for_scalar"]
 
 

@@ -1,10 +1,11 @@
 """Ten graphs of reshapes between strategies, with their gradients, for eight devices.
 
-Launched, it runs them at reduced sizes and compares with one device:
+Launched, it runs them and compares with one device. Their large axes are divided by SHRINK:
 
-    mpiexec -n 8 ms-run test/parallel/reference_cases.py
+    mpiexec -n 8 ms-run test/parallel/reference_cases.py SHRINK [CASE ...]
 """
 
+import sys
 import warnings
 
 import numpy as np
@@ -113,11 +114,11 @@ def leaves(tree):
     return [x for part in tree for x in leaves(part)] if isinstance(tree, tuple) else [tree]
 
 
-def results_of(number, **settings):
+def results_of(number, shrink, **settings):
     ms.reset_auto_parallel_context()
     ms.set_auto_parallel_context(**settings)
     ms.set_seed(number)
-    case = CASES[number](16)
+    case = CASES[number](shrink)
     inputs = [ms.Tensor(np.random.standard_normal(shape), ms.float32) for shape in case.shapes]
     return [x.asnumpy() for x in leaves(case(*inputs))]
 
@@ -126,9 +127,10 @@ if __name__ == "__main__":
     communication.init()
     ms.set_context(mode=ms.GRAPH_MODE)
     warnings.filterwarnings("ignore", "MatMul wants the parameter")
-    for number in CASES:
-        expected = results_of(number)
-        found = results_of(number, **SETTINGS, full_batch=True)
+    shrink, *numbers = map(int, sys.argv[1:])
+    for number in numbers or CASES:
+        expected = results_of(number, shrink)
+        found = results_of(number, shrink, **SETTINGS, full_batch=True)
         for actual, wanted in zip(found, expected, strict=True):
             np.testing.assert_allclose(actual, wanted, 1e-4, 1e-5 * abs(wanted).max(), strict=True)
         if communication.get_rank() == 0:

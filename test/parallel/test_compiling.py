@@ -16,7 +16,9 @@ from parallel import reference_cases
 from parallel.models import Mlp, batches, tensors, training_step
 from parallel.ranks import TOOLS
 from sporec import nn, ops
+from sporec.common.api import _cell_graph_executor
 from sporec.common.initializer import TruncatedNormal, initializer
+from sporec.parallel._cost_model_context import set_cost_model_context
 
 
 def on_devices(count, mode="semi_auto_parallel", **settings):
@@ -219,6 +221,10 @@ def test_a_strategy_that_does_not_fit_memory():
     with pytest.raises(RuntimeError, match=LINE + message):
         Product(((4, 1), (1, 2)), shape=(4096, 4096)).compile(zeros(16, 4096))
     Product(((1, 1), (1, 8)), shape=(4096, 4096)).compile(zeros(16, 4096))
+    set_cost_model_context(device_memory_capacity=2.0**20, costmodel_beta=400.0)
+    with pytest.raises(RuntimeError, match=r"but has 1.0 MiB"):
+        net = Product(((1, 1), (1, 8)), shape=(4096, 4096))
+        _cell_graph_executor.compile(net, zeros(16, 4096), auto_parallel_mode=True)
 
 
 def test_propagation_needs_a_strategy():

@@ -21,7 +21,7 @@ def test_training_gives_the_losses_and_weights_of_one_device(ranks, cases):
 
 
 def test_the_reference_cases_give_the_numbers_of_one_device():
-    assert launch(8, "reference_cases.py").stdout.count("matches") == 10
+    assert launch(8, "reference_cases.py", "16").stdout.count("matches") == 10
 
 
 def test_collectives_and_whole_scripts(tmp_path):
