@@ -6,10 +6,9 @@ They are dataclasses so that graphs and gradients take them apart, as they do a 
 from __future__ import annotations
 
 import copy
+import operator
 from dataclasses import dataclass
 from typing import Any, Self
-
-import numpy as np
 
 import sporec  # its `ops` are imported after this module
 from sporec import _lacking
@@ -18,6 +17,10 @@ from sporec.common.tensor import Tensor
 
 __all__ = ["COOTensor", "CSRTensor", "SparseTensor"]
 __getattr__ = _lacking.in_module(__name__)
+
+
+def _ops() -> Any:
+    return sporec.ops._sparse_matrices
 
 
 def _checked(name: str, value: object, ndim: int) -> Tensor:
@@ -76,6 +79,8 @@ class _Sparse:
         return self._with(-self.values)
 
     def _described(self, *names: str) -> str:
+        if not isinstance(self.values, Tensor):  # a message about a trace puts types in their place
+            return f"{type(self).__name__}({self.shape}, {self.values})"
         fields = [f"shape={list(self.shape)}", f"dtype={self.dtype}"]
         for name in names:
             part = getattr(self, name)
@@ -86,7 +91,39 @@ class _Sparse:
         return f"{type(self).__name__}({', '.join(fields)})"
 
 
-class COOTensor(_Sparse):
+class _Matrix(_Sparse):
+    """What the two formats share. A dense operand of `*` or `/` broadcasts to the sparse one."""
+
+    __array_ufunc__ = None  # or an array would take this for an element, and give objects
+
+    def to_dense(self) -> Any:
+        return _ops().to_dense(self)
+
+    def __add__(self, other: Tensor | _Matrix) -> Any:
+        return _ops().summed(self, other, operator.add)
+
+    def __sub__(self, other: Tensor | _Matrix) -> Any:
+        return _ops().summed(self, other, operator.sub)
+
+    def __rsub__(self, other: Tensor) -> Any:
+        return _ops().summed(self, other, lambda x, y: y - x)
+
+    def __mul__(self, other: Tensor | float) -> Any:
+        return _ops().scaled(self, other, operator.mul)
+
+    def __truediv__(self, other: Tensor | float) -> Any:
+        return _ops().scaled(self, other, operator.truediv)
+
+    def __matmul__(self, other: Tensor | _Matrix) -> Any:
+        return _ops().product(self, other)
+
+    def __rmatmul__(self, other: Tensor) -> Any:
+        return _ops().product(self, other, True, True).T
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+class COOTensor(_Matrix):
     """A matrix with `values[i]` at the (row, column) `indices[i]`. Repeated places add up."""
 
     def __init__(
@@ -114,39 +151,15 @@ class COOTensor(_Sparse):
     def to_tuple(self) -> tuple[Tensor, Tensor, tuple[int, ...]]:
         return self.indices, self.values, self.shape
 
-    def to_dense(self) -> Tensor:
-        return _added_up(self.indices, self.values, self.shape)
+    def to_csr(self) -> Any:
+        return _ops().to_csr(self)
 
-    def to_csr(self) -> CSRTensor:
-        rows, columns = self.indices[:, 0], self.indices[:, 1]
-        order = sporec.ops.argsort(rows.astype(int64) * self.shape[1] + columns.astype(int64))
-        starts = sporec.ops.searchsorted(rows[order], _count(self.shape[0] + 1, rows.dtype))
-        return CSRTensor(starts.astype(rows.dtype), columns[order], self.values[order], self.shape)
+    def coalesce(self) -> Any:
+        """Sorts the places, and sums those that repeat."""
+        return _ops().coalesced(self)
 
-    def coalesce(self) -> COOTensor:
-        """Sorts the places, and sums those that repeat. The indices decide a shape, so are read."""
-        places, slots = np.unique(self.indices.asnumpy(), axis=0, return_inverse=True)
-        sums = _added_up(Tensor(slots.reshape(-1, 1)), self.values, (len(places),))
-        return COOTensor(Tensor(places), sums, self.shape)
-
-    def _matching(self, dense: Tensor) -> Tensor:
-        if not isinstance(dense, Tensor):
-            raise TypeError(f"the other operand must be a Tensor, got {type(dense).__name__}")
-        if dense.shape != self.shape:
-            raise ValueError(f"the other operand must have shape {self.shape}, got {dense.shape}")
-        return dense
-
-    def __add__(self, other: Tensor) -> Tensor:
-        return self.to_dense() + self._matching(other)
-
-    def __sub__(self, other: Tensor) -> Tensor:
-        return self.to_dense() - self._matching(other)
-
-    def __mul__(self, other: Tensor) -> Self:
-        return self._with(self.values * sporec.ops.gather_nd(self._matching(other), self.indices))
-
-    def __truediv__(self, other: Tensor) -> Self:
-        return self._with(self.values / sporec.ops.gather_nd(self._matching(other), self.indices))
+    def add(self, other: COOTensor, thresh: Tensor) -> Any:
+        return sporec.ops.coo_add(self, other, thresh)
 
 
 class SparseTensor(COOTensor):
@@ -158,7 +171,7 @@ class SparseTensor(COOTensor):
 
 
 @dataclass(init=False, repr=False, eq=False)
-class CSRTensor(_Sparse):
+class CSRTensor(_Matrix):
     """Row r has `values[indptr[r] : indptr[r + 1]]`, in the columns that `indices` has there."""
 
     indptr: Tensor
@@ -191,33 +204,17 @@ class CSRTensor(_Sparse):
     def to_tuple(self) -> tuple[Tensor, Tensor, Tensor, tuple[int, ...]]:
         return self.indptr, self.indices, self.values, self.shape
 
-    def _places(self) -> Tensor:
-        slots = _count(self.indices.size, self.indptr.dtype)
-        rows = sporec.ops.searchsorted(self.indptr[1:], slots, right=True)
-        places: Tensor = sporec.ops.stack([rows.astype(self.indices.dtype), self.indices], 1)
-        return places
+    def to_coo(self) -> Any:
+        return sporec.ops.csr_to_coo(self)
 
-    def to_dense(self) -> Tensor:
-        return _added_up(self._places(), self.values, self.shape)
+    def add(self, b: CSRTensor, alpha: Tensor, beta: Tensor) -> Any:
+        return sporec.ops.csr_add(self, b, alpha, beta)
 
-    def to_coo(self) -> COOTensor:
-        return COOTensor(self._places(), self.values, self.shape)
+    def sum(self, axis: int) -> Any:
+        return sporec.ops.csr_reduce_sum(self, axis)
 
-    def mm(self, matrix: Tensor) -> Tensor:
-        product: Tensor = sporec.ops.SparseTensorDenseMatmul()(*self.to_coo().to_tuple(), matrix)
-        return product
+    def mm(self, matrix: Tensor | CSRTensor) -> Any:
+        return sporec.ops.csr_mm(self, matrix)
 
-    def mv(self, dense_vector: Tensor) -> Tensor:
-        if dense_vector.shape != (wanted := (self.shape[1], 1)):
-            raise ValueError(f"'dense_vector' must have shape {wanted}, got {dense_vector.shape}")
-        return self.mm(dense_vector)
-
-
-def _count(stop: int, dtype: Type) -> Tensor:
-    return Tensor(np.arange(stop), dtype)
-
-
-def _added_up(places: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
-    zeros = sporec.ops.zeros(shape, values.dtype)
-    dense: Tensor = sporec.ops.tensor_scatter_add(zeros, places.astype(int64), values)
-    return dense
+    def mv(self, dense_vector: Tensor) -> Any:
+        return sporec.ops.csr_mv(self, dense_vector)

@@ -30,6 +30,7 @@ from sporec.nn._reducer import *
 from sporec.nn._resizing import *
 from sporec.nn._schedules import *
 from sporec.nn._shapes import *
+from sporec.nn._sparse import *
 from sporec.nn._training import *
 from sporec.nn._transformer import *
 from sporec.nn.cell import *

@@ -71,6 +71,7 @@ from sporec.ops import (
     _solving,
     _sorting,
     _sparse,
+    _sparse_matrices,
     _special,
     _splits,
     _stacks,

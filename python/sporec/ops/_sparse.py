@@ -1,17 +1,136 @@
-"""Ops on the indices and values of sparse tensors, and conversions of dense ones."""
+"""Ops on the indices and values of sparse tensors.
+
+Indices are checked where they are used, so that a graph checks those of each call.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from sporec import _effects
+from sporec._flow.branches import choose
+from sporec._flow.merging import OPERATOR
+from sporec._tape import known
 from sporec.common.dtype import int64
-from sporec.common.sparse_tensor import COOTensor, CSRTensor, _added_up
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
-from sporec.ops._spellings import method, primitive
+from sporec.ops import operations as P
+from sporec.ops._arguments import integer, integers, positive
+from sporec.ops._operands import dtype_of
+from sporec.ops._regions import flat_index, integer_indices, merged, taken
+from sporec.ops._spellings import op, primitive
 from sporec_dialects import ShapeError
+from sporec_dialects.errors import BoundsError
+
+_Shape = tuple[int, ...]
 
 
-def _sizes(shape: tuple[int, ...] | Tensor, indices: Tensor, values: Tensor) -> tuple[int, ...]:
-    sizes = tuple(shape.asnumpy().tolist()) if isinstance(shape, Tensor) else tuple(shape)
+def _require(holds: Callable[[Any], Any], x: Tensor, message: str) -> None:
+    """`holds` gives flags for an array or a tensor. A graph raises when it runs."""
+
+    def fail() -> None:
+        _effects.perform("raise", [message], error="BoundsError")
+
+    if (values := known(x)) is None:
+        choose(holds(x).all(), lambda: None, fail, OPERATOR)
+    elif not holds(values).all():
+        raise BoundsError(message)
+
+
+def _line(indices: Tensor, name: str) -> Tensor:
+    if indices.ndim != 1:
+        raise ShapeError(f"needs '{name}' of one dimension, got {indices._type}")
+    return integer_indices(indices)
+
+
+def bounded(indices: Tensor, size: int, axis: int) -> Tensor:
+    """As int64. Unlike in a gather, a negative index is an error."""
+    wide = _line(indices, "indices")
+    message = f"a sparse index is out of bounds for axis {axis}, of size {size}"
+    _require(lambda x: (x >= 0) & (x < size), wide, message)
+    return wide
+
+
+def coordinates(indices: Tensor, shape: _Shape) -> list[Tensor]:
+    """The checked columns of `indices`."""
+    return [bounded(indices[:, axis], size, axis) for axis, size in enumerate(shape)]
+
+
+def narrowed(indices: Tensor, like: Tensor, largest: int) -> Tensor:
+    """In the dtype of `like`, if that can hold `largest`."""
+    return indices.astype(like.dtype if largest <= np.iinfo(dtype_of(like)).max else int64)
+
+
+def added_up(places: Sequence[Tensor], values: Tensor, shape: _Shape) -> Tensor:
+    """Zeros, with each of the values added at its coordinates on the leading axes."""
+    sizes = shape[: len(places)]
+    sums: Tensor = F.unsorted_segment_sum(values, flat_index(places, sizes), math.prod(sizes))
+    return sums.reshape(shape)
+
+
+def sampled(dense: Tensor, places: Sequence[Tensor], shape: _Shape) -> Tensor:
+    """What `dense` would have at the places if it were broadcast to `shape`."""
+    sizes = (1,) * (len(shape) - dense.ndim) + dense.shape
+    if len(sizes) > len(shape) or any(n not in (1, m) for n, m in zip(sizes, shape, strict=True)):
+        raise ShapeError(f"cannot broadcast {dense._type} to the sparse shape {shape}")
+    kept = [place if size > 1 else place * 0 for place, size in zip(places, sizes, strict=False)]
+    return taken(merged(dense.reshape(sizes), 0, 2), 0, flat_index(kept, sizes[:2]))
+
+
+def times_dense(places: Sequence[Tensor], values: Tensor, shape: _Shape, dense: Tensor) -> Tensor:
+    """Each value scales one row of `dense`, so the cost is that of those rows."""
+    if len(shape) != 2 or dense.ndim != 2 or shape[1] != dense.shape[0]:
+        raise ShapeError(f"cannot multiply matrices of {shape} and {dense.shape}")
+    rows, columns = places
+    scaled = values[:, None] * taken(dense, 0, columns)
+    return added_up([rows], scaled, (shape[0], dense.shape[1]))
+
+
+def _counted(positions: Tensor, size: int) -> Tensor:
+    """How many of the positions are at most 0, at most 1, and so on."""
+    totals: Tensor = F.cumsum(added_up([positions], F.ones_like(positions), (size,)), 0)
+    return totals
+
+
+@op()
+def csr2coo(indptr: Tensor, nnz: int) -> Tensor:
+    """The row of each value."""
+    starts, count = _line(indptr, "indptr"), integer(nnz, "nnz")
+    if starts.size < 2:
+        raise ShapeError(f"needs two or more items in 'indptr', got {indptr._type}")
+    message = f"'indptr' must go from 0 to the number of values, {count}, and never decrease"
+    _require(lambda x: (x[0] == 0) & (x[-1] == count) & (x[:-1] <= x[1:]), starts, message)
+    return narrowed(_counted(starts[1:], count + 1)[:count], indptr, starts.size - 2)
+
+
+@op()
+def coo2csr(row_indices: Tensor, height: int) -> Tensor:
+    """Where each row starts."""
+    rows = bounded(row_indices, height := positive(height, "height"), 0)
+    _require(lambda x: x[:-1] <= x[1:], rows, "'row_indices' must be sorted")
+    return narrowed(_counted(rows + 1, height + 1), row_indices, rows.size)
+
+
+def csr_coordinates(indptr: Tensor, indices: Tensor, shape: _Shape) -> list[Tensor]:
+    if len(shape) < 2 or indptr.size != shape[0] + 1:
+        raise ShapeError(f"cannot lay out a matrix of {shape} with 'indptr' of {indptr._type}")
+    return [integer_indices(csr2coo(indptr, indices.size)), bounded(indices, shape[1], 1)]
+
+
+@op()
+def csr_gather(indptr: Tensor, indices: Tensor, dense: Tensor, sparse_shape: _Shape) -> Tensor:
+    shape = integers(sparse_shape, "sparse_shape")
+    if dense.shape[:2] != shape[:2]:
+        raise ShapeError(f"needs a tensor of the sparse shape {shape}, got {dense._type}")
+    return sampled(dense, csr_coordinates(indptr, indices, shape), dense.shape)
+
+
+def _sizes(shape: _Shape | Tensor, indices: Tensor, values: Tensor) -> _Shape:
+    sizes = integers(shape.asnumpy().tolist() if isinstance(shape, Tensor) else shape, "shape")
+    if min(sizes, default=0) <= 0:
+        raise ShapeError(f"needs a sparse shape of positive sizes, got {sizes}")
     if values.ndim != 1 or indices.shape != (values.size, len(sizes)):
         got = f"{indices.shape} and {values.shape}"
         raise ShapeError(f"needs indices of (n, {len(sizes)}) and n values, got {got}")
@@ -19,12 +138,11 @@ def _sizes(shape: tuple[int, ...] | Tensor, indices: Tensor, values: Tensor) -> 
 
 
 @primitive("SparseToDense")
-def _sparse_to_dense(
-    indices: Tensor, values: Tensor, sparse_shape: tuple[int, ...] | Tensor
-) -> Tensor:
+def _sparse_to_dense(indices: Tensor, values: Tensor, sparse_shape: _Shape | Tensor) -> Tensor:
     """Of the values for one place, the last stays."""
-    zeros = F.zeros(_sizes(sparse_shape, indices, values), values.dtype)
-    dense: Tensor = F.tensor_scatter_update(zeros, indices.astype(int64), values)
+    sizes = _sizes(sparse_shape, indices, values)
+    places = F.stack(coordinates(indices, sizes), 1)
+    dense: Tensor = F.tensor_scatter_update(F.zeros(sizes, values.dtype), places, values)
     return dense
 
 
@@ -32,30 +150,34 @@ def _sparse_to_dense(
 def _sparse_dense_matmul(
     indices: Tensor,
     values: Tensor,
-    sparse_shape: tuple[int, ...] | Tensor,
+    sparse_shape: _Shape | Tensor,
     dense: Tensor,
     *,
     adjoint_st: bool = False,
     adjoint_dt: bool = False,
 ) -> Tensor:
-    sizes = _sizes(sparse_shape, indices, values)
-    kept, summed = (1, 0) if adjoint_st else (0, 1)
-    if len(sizes) != 2 or dense.ndim != 2 or sizes[summed] != dense.shape[adjoint_dt]:
-        raise ShapeError(f"cannot multiply matrices of {sizes} and {dense.shape}")
-    rows = F.gather(dense.T if adjoint_dt else dense, indices[:, summed].astype(int64), 0)
-    shape = (sizes[kept], rows.shape[1])
-    return _added_up(indices[:, kept : kept + 1], values[:, None] * rows, shape)
+    sizes, step = _sizes(sparse_shape, indices, values), -1 if adjoint_st else 1
+    places = coordinates(indices, sizes)
+    return times_dense(places[::step], values, sizes[::step], dense.T if adjoint_dt else dense)
 
 
-@method("to_coo")
-def _to_coo(self: Tensor) -> COOTensor:
-    """The zeros decide a shape, so the tensor is read."""
-    if self.ndim != 2:
-        raise ValueError(f"only a matrix can be made sparse, got shape {self.shape}")
-    places = Tensor(np.argwhere(self.asnumpy()).astype(np.int32))
-    return COOTensor(places, F.gather_nd(self, places), self.shape)
+@primitive("SparseTensorDenseAdd")
+def _sparse_dense_add(
+    x1_indices: Tensor, x1_values: Tensor, x1_shape: Tensor, x2: Tensor
+) -> Tensor:
+    """The dense operand gives the shape, so `x1_shape` need not be read."""
+    sizes, given = _sizes(x2.shape, x1_indices, x1_values), _line(x1_shape, "x1_shape")
+    message = f"'x1_shape' must be the shape of 'x2', {sizes}"
+    if given.size != len(sizes):
+        raise BoundsError(message)
+    _require(lambda x: x == np.array(sizes), given, message)
+    return x2 + added_up(coordinates(x1_indices, sizes), x1_values, sizes)
 
 
-@method("to_csr")
-def _to_csr(self: Tensor) -> CSRTensor:
-    return _to_coo(self).to_csr()
+@op()
+def sparse_segment_mean(x: Tensor, indices: Tensor, segment_ids: Tensor) -> Tensor:
+    if not x.ndim or indices.shape != segment_ids.shape:
+        got = f"{x._type}, {indices._type} and {segment_ids._type}"
+        raise ShapeError(f"needs a tensor with rows, and a segment id for each index, got {got}")
+    means: Tensor = P.SegmentMean()(taken(x, 0, bounded(indices, len(x), 0)), segment_ids)
+    return means
