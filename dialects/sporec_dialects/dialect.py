@@ -7,12 +7,14 @@ import typing
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sporec_dialects import rows
 from sporec_dialects.errors import DTypeError, OpError, ShapeError, require
 from sporec_dialects.graph import Function, Value
 from sporec_dialects.mesh import Layout
 from sporec_dialects.mlir import ext, ir
 from sporec_dialects.op import REGISTRY, Op, Region, listed
 from sporec_dialects.ops.calls import Symbol
+from sporec_dialects.rows import RowTensorType
 from sporec_dialects.tensors import Ints, Literal, TensorType
 
 YIELD = "ms.yield"
@@ -163,8 +165,16 @@ def _verify(operation: ir.OpView) -> bool:
         names, regions = body_names(kind), operation.operation.regions
         require(len(regions) == len(names), f"needs {len(names)} regions, got {len(regions)}")
         is_region = issubclass(kind, Region)
-        operands = _tensor_types(operation.operands, kind.arity is None, is_region)
-        results = _tensor_types(operation.results, kind.has_many_results, is_region)
+        operands: list[Any] = (
+            [RowTensorType.from_mlir(x.type) for x in operation.operands]
+            if kind.takes_rows
+            else _tensor_types(operation.operands, kind.arity is None, is_region)
+        )
+        results: list[Any] = (
+            [RowTensorType.from_mlir(y.type) for y in operation.results]
+            if kind.gives_rows
+            else _tensor_types(operation.results, kind.has_many_results, is_region)
+        )
         known = {name for name, _, _ in _fields(kind)} - {*_FROM_RESULTS, *names}
         for name in operation.attributes:
             require(name in known or "." in name, f"has no attribute '{name}'")
@@ -196,6 +206,8 @@ def _define(dialect: Any, name: str, traits: list[Any], **members: Any) -> None:
 @functools.cache
 def _dialect(names: tuple[str, ...]) -> Any:
     dialect: Any = types.new_class("Ms", (ext.Dialect,), {"name": "ms"})
+    parameters = {"__annotations__": {"listed": Any, "dense": Any}}
+    types.new_class("Rows", (dialect.Type,), {"name": rows.NAME}, lambda x: x.update(parameters))
     for name in names:
         _declare(dialect, REGISTRY[name])
     operand = {"in0": ext.Operand[Any]}

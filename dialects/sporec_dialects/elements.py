@@ -68,6 +68,16 @@ class Lookup(Element):
     inside: Element
 
 
+@dataclass(frozen=True, eq=False)
+class Summed(Element):
+    """The sum of `inside` over the values of `variable` that lie in [start, end)."""
+
+    start: Element
+    end: Element
+    variable: Variable
+    inside: Element
+
+
 Read = Callable[["Value", Indices], Element]
 
 

@@ -106,6 +106,8 @@ def _meaning(node: Node) -> _Meaning:
             return partial(_scan, _Body(op.body), op.carried, op.sliced, op.backward, made)
         case ops.HostCall():
             return partial(_call, op)
+        case ops.PutRows():
+            return lambda operands, _: op.evaluate(*operands)
         case ops.Recompute():
             return _Body(op.body)
         case ops.CustomGradient(inputs=first, outputs=count):

@@ -36,6 +36,8 @@ class Op:
     arity: ClassVar[int | None]  # None: any number of operands
     has_many_results: ClassVar[bool] = False
     pure: ClassVar[bool] = True  # equal uses may be merged
+    takes_rows: ClassVar[bool] = False  # of the type `!ms.row_tensor`, in place of a tensor
+    gives_rows: ClassVar[bool] = False
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         dataclass(frozen=True)(cls)
@@ -207,6 +209,9 @@ class View(Inlinable):
     def source(self, index: Indices, x: TensorType) -> Indices:
         raise NotImplementedError
 
+    def working_dtype(self, dtype: DType) -> DType:
+        return dtype
+
     def element(self, read: Read, index: Indices, result: Value) -> Element:
         (x,) = result.operands
         return read(x, self.source(index, x.type))
@@ -263,7 +268,7 @@ class AlongAxis(Op):
 
 
 class InPlace(Op):
-    """An op that changes few elements of its first operand, in that operand's own buffer."""
+    """Result i is operand i with few elements changed, in that operand's own buffer."""
 
 
 class Region(Op):

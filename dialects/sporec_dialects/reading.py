@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from sporec_dialects import ops
 from sporec_dialects.dialect import (
@@ -23,6 +24,7 @@ from sporec_dialects.errors import IRError, OpError, require
 from sporec_dialects.graph import Function, Node, Sharding, Value
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import REGISTRY, Op
+from sporec_dialects.rows import RowTensorType
 from sporec_dialects.tensors import BOOL, Literal, TensorType
 from sporec_dialects.writing import CAST
 
@@ -30,7 +32,9 @@ Types = list[TensorType]
 _CONDITION = TensorType((), BOOL)
 
 
-def _types_in(type_: ir.Type) -> Types:
+def _types_in(type_: ir.Type) -> list[Any]:
+    if RowTensorType.is_spelled_by(type_):
+        return [RowTensorType.from_mlir(type_)]
     if type_ == ir.IntegerType.get_signless(1):
         return [_CONDITION]
     return [TensorType.from_mlir(part, may_be_dynamic=True) for part in unpacked(type_)]
@@ -66,7 +70,10 @@ class Scope:
     def _read_op(self, operation: ir.Operation, reader: Callable[..., Sequence[Value]]) -> None:
         results = list(operation.results)
         types = [type_ for result in results for type_ in self._types(result.type)]
-        made = reader(self, operation, self._operands(operation), types)
+        operands = self._operands(operation)
+        has_rows = RowTensorType in map(type, [*types, *(x.type for x in operands)])
+        require(not has_rows or operation.name in REGISTRY, "cannot pass on a row tensor")
+        made = reader(self, operation, operands, types)
         if STRATEGY in (attributes := operation.attributes) and made and made[0].node:
             axes = from_lists(attributes[MESH_AXES], 3) if MESH_AXES in attributes else ()
             made[0].node.sharding = Sharding(from_lists(attributes[STRATEGY], 2), axes)
@@ -90,6 +97,7 @@ class Scope:
         return found
 
     def _captured(self, outer: Value) -> Value:
+        require(isinstance(outer.type, TensorType), "needs a row tensor of its own body")
         return self._captures.setdefault(outer, Value(outer.type))
 
     def _arguments(self, block: ir.Block) -> list[Value]:

@@ -5,6 +5,7 @@ one tuple, which an upstream cast packs or unpacks.
 """
 
 import functools
+import operator
 from collections.abc import Sequence
 
 from sporec_dialects import ops
@@ -13,7 +14,6 @@ from sporec_dialects.dialect import MESH_AXES, STRATEGY, YIELD, encode, to_lists
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import Region
-from sporec_dialects.tensors import TensorType
 
 CAST = "builtin.unrealized_conversion_cast"
 
@@ -25,7 +25,7 @@ class Writer:
     """Builds at the current insertion point. It keeps MLIR types, so it serves one context."""
 
     def __init__(self) -> None:
-        self._type = functools.cache(TensorType.to_mlir)
+        self._type = functools.cache(operator.methodcaller("to_mlir"))
         self._attributes = functools.cache(encode)
 
     def types(self, values: Sequence[Value]) -> list[ir.Type]:

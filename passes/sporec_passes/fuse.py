@@ -73,7 +73,7 @@ class _Fuser:
             if storing.is_task(body[-1].op):
                 outputs, made = group.values, self._task(body[-1], given, level, own)
             else:
-                outputs = [value for value in group.values if value in needed]
+                outputs = [x for x in group.values if x in needed or isinstance(x.op, InPlace)]
                 made = self._launch(group, self._kernel(inputs[group], body, outputs), given)
             new.update(zip(outputs, made, strict=True))
             self.levels.update(dict.fromkeys(made, group.level))
@@ -81,7 +81,9 @@ class _Fuser:
         return [new.get(value, value) for value in function.results]
 
     def _kernel(self, inputs: list[Value], body: list[Node], outputs: list[Value]) -> Function:
-        number = {v: i for i, v in enumerate([*inputs, *(node.result for node in body)])}
+        number = {
+            v: i for i, v in enumerate([*inputs, *(y for node in body for y in node.results)])
+        }
         key = (
             tuple(x.type for x in inputs),
             tuple((node.op, *map(number.get, node.operands)) for node in body),
@@ -142,7 +144,7 @@ def _inputs(group: Group, body: list[Node]) -> list[Value]:
     last = body[-1]
     if storing.is_task(last.op):
         return list(last.operands)
-    first = last.operands[:1] if isinstance(last.op, InPlace) else ()
+    first = last.operands[: len(last.results)] if isinstance(last.op, InPlace) else ()
     read = (x for node in body for x in node.operands if x.node not in group.nodes)
     return list(dict.fromkeys([*first, *read]))
 

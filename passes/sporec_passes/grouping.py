@@ -38,8 +38,8 @@ def _inputs(value: Value, stored: set[Value]) -> tuple[list[Node], dict[Value, b
     nodes = [*nodes_behind(value.operands, stored.__contains__), value.node]
     aligned, placing = {value: True}, placement(value, stored.__contains__)[:-1]
     for node in reversed(nodes):
-        keeps_index = isinstance(node.op, Elementwise) or node.result in placing
-        keeps_index = keeps_index and aligned[node.result]
+        keeps_index = isinstance(node.op, Elementwise) or node.results[0] in placing
+        keeps_index = keeps_index and aligned[node.results[0]]
         for operand in node.operands:
             aligned[operand] = aligned.get(operand, True) and keeps_index
     return nodes, {x: same for x, same in aligned.items() if x in stored and x is not value}
@@ -61,6 +61,8 @@ def grouped(
     groups: list[Group] = []
     group_of: dict[Value, Group] = {}
     readers: dict[Value, list[Group]] = {}
+    tables = (n.operands[: len(n.results)] for n in nodes if isinstance(n.op, InPlace))
+    written_together = {table: each for each in tables for table in each}
 
     def kernel_for(value: Value, inputs: dict[Value, bool], serial: int) -> Group:
         own_level = (
@@ -73,6 +75,9 @@ def grouped(
         last = max(before, key=lambda group: group.order, default=None)
         group = last if last and _can_follow(value, inputs, last) else None
         group = group or _sibling(value, inputs, readers, last)
+        if not (group or last) and isinstance(value.op, Elementwise):
+            partners = (group_of[x] for x in written_together.get(value, ()) if x in group_of)
+            group = next((x for x in partners if isinstance(x.values[0].op, Elementwise)), None)
         if group and group.level == own_level and len(group.nodes) <= _LARGEST:
             return group
         is_early = value in updated or value.type.size <= _TINY

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sporec_dialects import Function, Value, ops
-from sporec_dialects.elements import Apply, Element, Guarded, Load, Lookup, Position
+from sporec_dialects.elements import Apply, Element, Guarded, Load, Lookup, Position, Summed
 from sporec_dialects.index import Index, Indices, Variable, flatten
 from sporec_dialects.op import Inlinable, InPlace, Rearrangement, Reduction
 from sporec_dialects.tensors import Ints
@@ -48,6 +48,20 @@ def walk(elements: Iterable[Element]) -> Iterator[Element]:
                 pending += [element.inside, element.outside]
             elif isinstance(element, Lookup):
                 pending += [element.position, element.inside]
+            elif isinstance(element, Summed):
+                pending += [element.start, element.end, element.inside]
+
+
+def operands_within(elements: Iterable[Element]) -> Iterator[Element]:
+    """What the elements' arithmetic reads: not what lies under a guard, a lookup or a sum."""
+    seen, pending = set(), list(elements)
+    while pending:
+        if (element := pending.pop()) not in seen:
+            seen.add(element)
+            if isinstance(element, Apply):
+                pending += element.operands
+            else:
+                yield element
 
 
 def cost_of(elements: Iterable[Element]) -> int:
@@ -108,9 +122,10 @@ class Kernel:
         self.buffers = [value.type for value in (*function.arguments, *function.results)]
         self._elements: dict[tuple[Value, Indices], Element] = {}
         self.computed: dict[Value, Element] = {
-            node.result: Computed(node.result.dtype, node.result)
+            result: Computed(result.dtype, result)
             for node in function.nodes()
             if not isinstance(node.op, Inlinable | ops.Materialize)
+            for result in node.results
         }
         self._chains = list(map(placement, function.results))
         self.borders = [
@@ -220,8 +235,8 @@ class Kernel:
 
     def may_overwrite(self, argument: int, result: int) -> bool:
         """Whether each element of the argument is read only on the way to the same one's store."""
-        if isinstance(self.function.results[result].op, InPlace):
-            return self.function.results[result].operands[0] is self.function.arguments[argument]
+        if isinstance((value := self.function.results[result]).op, InPlace):
+            return value.operands[result] is self.function.arguments[argument]
         offset = self.stores[result].offset
         return all(
             element.offset == offset

@@ -28,7 +28,7 @@ class Survey:
         """The results that are an operand, possibly changed, with that operand's position."""
         op = node.op
         if isinstance(op, InPlace) or (isinstance(op, ops.Launch) and op.in_place):
-            return {0: 0}
+            return {at: at for at in range(len(node.results))}
         if isinstance(op, Loop):
             return {i: op.controls + i for i in range(op.carried_count)}
         if isinstance(op, ops.If):

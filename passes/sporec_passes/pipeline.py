@@ -36,6 +36,8 @@ from sporec_passes.parallel.transport import identity_of, with_transport_calls
 from sporec_passes.scaling import fold_scales
 from sporec_passes.scans import economize_scans
 from sporec_passes.simplify import merge_duplicates, simplify
+from sporec_passes.sparse.reduce import reduce_sparse_gradients, without_row_tensors
+from sporec_passes.sparse.remarks import Remark
 from sporec_passes.staging import staged
 from sporec_passes.target import Target, set_target, target_of
 from sporec_passes.targets import cpu
@@ -58,6 +60,10 @@ def _stage(module: ir.Module) -> str:
 def _set_stage(module: ir.Module, stage: str) -> None:
     if stage != _stage(module):
         module.operation.attributes[_STAGE] = ir.StringAttr.get(stage)
+
+
+def _too_late(module: ir.Module) -> str:
+    return "once gradients are rows" if _stage(module) == "reduced" else "once kernels are formed"
 
 
 def _functions(module: ir.Module, private: bool) -> list[func.FuncOp]:
@@ -113,7 +119,7 @@ def _vmap(module: ir.Module, over: str = "", size: str = "") -> None:
         _rewrite(module, transform)
         _set_stage(module, "ms")
     elif over:
-        raise IRError(module.operation.location, "cannot map once kernels are formed")
+        raise IRError(module.operation.location, f"cannot map {_too_late(module)}")
 
 
 def _autodiff(module: ir.Module, wrt: str = "") -> None:
@@ -126,7 +132,7 @@ def _autodiff(module: ir.Module, wrt: str = "") -> None:
         _rewrite(module, transform)
         _set_stage(module, "ms")
     elif wrt:
-        raise IRError(module.operation.location, "cannot differentiate once kernels are formed")
+        raise IRError(module.operation.location, f"cannot differentiate {_too_late(module)}")
 
 
 def _shared(
@@ -148,7 +154,7 @@ def _shared(
 
     if _stage(module) not in _UNFUSED or _RANKS in module.operation.attributes:
         raise IRError(
-            module.operation.location, "cannot share a module that is fused or partitioned"
+            module.operation.location, "cannot share a module that is reduced, fused or partitioned"
         )
     path = options.pop("report", "")
     set_settings(module, settings := with_options(module, options))
@@ -189,9 +195,29 @@ def _simplify(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -
         _set_stage(module, "simplified")
 
 
+def _reduced(module: ir.Module, function: Function, remarks: bool = False) -> Function:
+    if _stage(module) == "reduced":
+        return function
+    # A simplified module may have been edited since.
+    is_ready = _stage(module) == "simplified" and is_expanded(function)
+    function = function if is_ready else _simplified(function)
+    function, findings = reduce_sparse_gradients(function, _RANKS in module.operation.attributes)
+    for file, line, text in dict.fromkeys(x.spelled() for x in findings) if remarks else ():
+        warnings.warn_explicit(text, Remark, file, line)
+    return function
+
+
+def _reduce(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
+    if _stage(module) in _UNFUSED:
+        _partition_if_asked(module, rules)
+        _apply_new_rules(module, rules)
+        _rewrite(module, lambda function: _reduced(module, function, remarks=True))
+        _set_stage(module, "reduced")
+
+
 def _fused(function: Function, target: Target) -> tuple[Function, list[Function]]:
-    """A simplified function as launches with buffers, and its kernels."""
-    function = economize_scans(with_transport_calls(function))
+    """A reduced function as launches with buffers, and its kernels."""
+    function = economize_scans(with_transport_calls(without_row_tensors(function)))
     function = simplify(decompose(winograd(function) if target.winograd else function))
     function = cpu.pack_matmuls(fold_scales(sink_rearrangements(function)), target)
     function = simplify(sink_rearrangements(function))
@@ -201,14 +227,12 @@ def _fused(function: Function, target: Target) -> tuple[Function, list[Function]
 
 def _fuse(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
     def transform(function: Function) -> Function:
-        # A simplified module may have been edited since.
-        is_ready = _stage(module) == "simplified" and is_expanded(function)
-        function, kernels = _fused(function if is_ready else _simplified(function), target)
+        function, kernels = _fused(_reduced(module, function), target)
         for kernel in kernels:
             write_function(kernel).attributes["sym_visibility"] = ir.StringAttr.get("private")
         return function
 
-    if _stage(module) in _UNFUSED:
+    if _stage(module) in (*_UNFUSED, "reduced"):
         target = target_of(module)
         _partition_if_asked(module, rules)
         _apply_new_rules(module, rules)
@@ -259,6 +283,7 @@ PASSES = {
         Pass("ms-simplify", "Fold ops and constants; drop repeated and unused ops", _simplify),
         Pass("ms-search-strategy", "Choose how devices share each op", _search, OPTIONS),
         Pass("ms-partition", "Make the program of one rank, with collectives", _partition, OPTIONS),
+        Pass("ms-reduce-sparse-grad", "Keep the gradients of lookups as rows", _reduce),
         Pass("ms-fuse", "Choose layouts, group ops into kernels and plan memory", _fuse),
         Pass("ms-to-cpu", "Lower kernels to tiled, vectorised loops", _to_cpu),
     )
@@ -268,6 +293,7 @@ _STAGES: dict[str, Callable[..., None] | None] = {
     "searched": _search,
     "partitioned": _partition,
     "simplified": _simplify,
+    "reduced": _reduce,
     "fused": _fuse,
     "cpu": _to_cpu,
 }
@@ -296,10 +322,11 @@ class Compiled:
     _rules: tuple[patterns.Rule, ...] = ()  # those in force at the time
     report: Report | None = None  # of a function that devices share
     identity: str = ""  # of the program that they all run
+    has_rows: bool = False
 
     @property
     def stages(self) -> tuple[str, ...]:
-        unused = () if self.report else (_search, _partition)
+        unused = [_search, _partition] * (not self.report) + [_reduce] * (not self.has_rows)
         return tuple(name for name, run in _STAGES.items() if run not in unused)
 
     def _replay(self, stage: str, show: Callable[[ir.Module], _T]) -> _T:
@@ -318,6 +345,11 @@ class Compiled:
 
     def assembly(self) -> str:
         return self._replay("cpu", assembly)
+
+    def remarks(self) -> list[str]:
+        with new_context(), warnings.catch_warnings(record=True, action="always") as given:
+            _reduce(ir.Module.parse(self._bytecode), self._rules)
+        return [f"{x.filename}:{x.lineno}: {x.message}" for x in given if x.category is Remark]
 
     def work(self) -> list[Work]:
         """What each of the plan's kernels does."""
@@ -374,9 +406,10 @@ def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: Target) 
         else:
             main = _simplified(main)
         target = target.needed_for(_dtypes(main))
-        main, kernels = _fused(main, target)
+        reduced, _ = reduce_sparse_gradients(main, is_partitioned=bool(report))
+        has_rows, (main, kernels) = reduced is not main, _fused(reduced, target)
         code = compile_kernels(kernels, target)
     # A plan is made from kernels by the names that launches give them.
     named = [replace(each, symbol=k.name) for each, k in zip(code, kernels, strict=True)]
     plan = replace(make_plan(main, named, target), kernels=tuple(code))
-    return Compiled(plan, b"", (), report, identity)
+    return Compiled(plan, b"", (), report, identity, has_rows)

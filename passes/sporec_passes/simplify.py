@@ -34,7 +34,12 @@ def _build(node: Node, operands: list[Value]) -> Sequence[Value]:
         return _caller(op, operands)
     if op.has_many_results:
         return node.copy(operands)
-    return [_constant(op, operands) or _before_broadcast(op, operands) or op(*operands)]
+    return [simplest(op, *operands)]
+
+
+def simplest(op: Op, *operands: Value) -> Value:
+    """The op's result, folded as the pass would fold it."""
+    return _constant(op, operands) or _before_broadcast(op, operands) or op(*operands)
 
 
 def _caller(op: Caller, operands: list[Value]) -> Sequence[Value]:
@@ -66,9 +71,9 @@ def _is_splat(value: Value) -> bool:
     return value.literal is not None and value.literal.is_splat
 
 
-def _constant(op: Op, operands: list[Value]) -> Value | None:
+def _constant(op: Op, operands: Sequence[Value]) -> Value | None:
     literals = [operand.literal for operand in operands if operand.literal]
-    if not operands or len(literals) < len(operands):
+    if not operands or len(literals) < len(operands) or op.gives_rows:
         return None
     if isinstance(op, ops.Materialize):  # kernels rely on its layout: a matmul reads the padding
         return None
@@ -86,7 +91,7 @@ def _constant(op: Op, operands: list[Value]) -> Value | None:
     return None
 
 
-def _before_broadcast(op: Op, operands: list[Value]) -> Value | None:
+def _before_broadcast(op: Op, operands: Sequence[Value]) -> Value | None:
     """An elementwise op on equal broadcasts is done once, on what they repeat."""
     varying = [operand for operand in operands if not _is_splat(operand)]
     if not isinstance(op, Elementwise) or not varying:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sporec_dialects import Function, Node, Op, Value, ops
+from sporec_dialects.bodies import split
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.notation import Kind
 from sporec_dialects.op import Elementwise, Inlinable, InPlace, Rearrangement, Region, View
@@ -71,9 +72,14 @@ def with_storable_operands(function: Function) -> Function:
 
     def rule(node: Node, operands: list[Value]) -> Sequence[Value]:
         if isinstance(node.op, InPlace):
-            first = _storable(operands[0])
-            same = (operands[0], unaliased(first))
-            operands = [first, *(_materialized(x) if x in same else x for x in operands[1:])]
+            taken: set[Value] = set()
+            for at, given in enumerate(operands):
+                is_written = at < len(node.results)
+                operands[at] = x = _storable(given) if is_written else given
+                if unaliased(x) in taken:
+                    operands[at] = _materialized(given)
+                elif is_written:
+                    taken |= {given, unaliased(x)}
         elif is_task(node.op):
             operands = list(map(storable, operands))
         return node.copy(operands)
@@ -130,15 +136,39 @@ def _repeats(node: Node) -> bool:
 
 
 def stored_values(function: Function, nodes: list[Node], overwritten: set[Value]) -> set[Value]:
-    stored = _required(function, nodes) | _excerpts(nodes, overwritten)
+    in_turn, beforehand = _old_rows(function, nodes)
+    stored = _required(function, nodes) | (_excerpts(nodes, overwritten) - in_turn) | beforehand
     _add_costly(nodes, stored)
     for node in nodes:
-        if isinstance(node.op, InPlace):  # its kernel must not read what it is writing
-            old = unaliased(node.operands[0])
-            for operand in node.operands[1:]:
-                if any(old in n.operands for n in nodes_behind([operand], stored.__contains__)):
+        if isinstance(node.op, InPlace):  # its kernel must not read what it has written
+            olds, others = split(node.operands, len(node.results))
+            written = set(map(unaliased, olds))
+            for operand in others:
+                readers = nodes_behind([operand], stored.__contains__)
+                if any(written & {*n.operands} and n.result not in in_turn for n in readers):
                     stored.add(operand)
     return stored
+
+
+def _old_rows(function: Function, nodes: list[Node]) -> tuple[set[Value], set[Value]]:
+    """Those of which each element serves only to put that same element anew.
+
+    The first are of the very tables that take the new rows, and are read as those are written.
+    The second are of other tables, which a pass over all rows may have overwritten by then.
+    """
+    puts: dict[Value, Node | None] = dict.fromkeys(function.results)  # None: it has other uses
+    own, others = set[Value](), set[Value]()
+    for node in reversed(nodes) if any(isinstance(n.op, ops.PutRows) for n in nodes) else ():
+        put = puts.get(node.results[0])
+        if put and node.op == ops.Gather() and node.operands[1] is put.operands[-1]:
+            (own if node.operands[0] in put.operands else others).add(node.result)
+        is_in_step = isinstance(node.op, Elementwise | ops.Reshape)
+        served = [put if is_in_step else None] * len(node.operands)
+        if isinstance(node.op, ops.PutRows):
+            served[len(node.results) : -1] = [node] * len(node.results)
+        for operand, user in zip(node.operands, served, strict=True):
+            puts[operand] = user if puts.get(operand, user) is user else None
+    return own, others
 
 
 def _required(function: Function, nodes: list[Node]) -> set[Value]:
@@ -150,10 +180,16 @@ def _required(function: Function, nodes: list[Node]) -> set[Value]:
             reread = node.operands if isinstance(node.op, ops.MatMul) else node.operands[:1]
             stored.update(base for base in map(_unviewed, reread) if base.operands)
         elif isinstance(node.op, InPlace):
-            stored.add(node.operands[0])
+            stored.update(node.operands[: len(node.results)])
         elif is_task(node.op):
             stored.update(x for x in node.operands if not _is_small_constant(x))
     return stored
+
+
+def _is_small_part(node: Node, whole: Value) -> bool:
+    if isinstance(node.op, ops.Gather):  # which is slow to repeat, too
+        return node.result.type.size < whole.type.size
+    return 4 * node.result.type.size <= whole.type.size
 
 
 def _excerpts(nodes: list[Node], overwritten: set[Value]) -> set[Value]:
@@ -164,7 +200,7 @@ def _excerpts(nodes: list[Node], overwritten: set[Value]) -> set[Value]:
         for operand in node.operands if isinstance(node.op, Inlinable) else ():
             if operand in wholes and isinstance(node.op, Rearrangement):
                 wholes.add(node.result)
-            elif operand in wholes and 4 * node.result.type.size <= operand.type.size:
+            elif operand in wholes and _is_small_part(node, operand):
                 excerpts.add(node.result)
     return excerpts
 
@@ -199,7 +235,7 @@ def _add_costly(nodes: list[Node], stored: set[Value]) -> None:
     for node in reversed(nodes):
         if is_task(node.op):
             continue
-        value = node.result
+        value = node.results[0]
         computes = node.operands and not isinstance(node.op, View)
         if computes and (
             value in repeated or (len(readers.get(value, ())) > 1 and value not in cheap)

@@ -17,7 +17,9 @@ def work_of(kernel: Function) -> Work:
     nodes = kernel.nodes()
     values = [*kernel.arguments, *kernel.results]
     if isinstance(kernel.results[0].op, InPlace):  # it touches few elements of the first and last
-        values = values[1:-1]
+        values = values[len(kernel.results) : -len(kernel.results)]
+        if isinstance(kernel.results[0].op, ops.PutRows):
+            values += 2 * kernel.results[0].operands[len(kernel.results) : -1]
     leader = next((node for node in nodes if not isinstance(node.op, Inlinable)), nodes[-1])
     leader = next((node for node in nodes if isinstance(node.op, ops.MatMul)), leader)
     return Work(
@@ -26,7 +28,7 @@ def work_of(kernel: Function) -> Work:
 
 
 def _flops(node: Node) -> int:
-    op, size = node.op, node.result.type.size
+    op, size = node.op, node.results[0].type.size
     if isinstance(op, ops.MatMul):
         return 2 * size * math.prod(op.shapes(*(x.shape for x in node.operands)).depth)
     if isinstance(op, Reduction):
@@ -36,7 +38,7 @@ def _flops(node: Node) -> int:
 
 def _summary(leader: Node, nodes: list[Node]) -> str:
     """As in "matmul 128x768x3072 + add, erf"."""
-    sizes = leader.result.shape
+    sizes = leader.results[0].shape
     if isinstance(leader.op, ops.MatMul):
         batch, *rest = map(math.prod, leader.op.shapes(*(x.shape for x in leader.operands)))
         sizes = (batch, *rest)[batch == 1 :]

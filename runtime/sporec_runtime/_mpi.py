@@ -5,8 +5,8 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,26 +15,45 @@ from sporec_runtime._transport import Channel, Transport
 
 _LARGEST_MESSAGE = 1 << 30  # MPI counts in 32 bits
 _SPIN, _NAP, _LONG_NAP, _PATIENCE = 0.02, 2e-4, 5e-3, 1.0  # seconds
+_T = TypeVar("_T")
+
+_role = "rank"  # among parameter servers and their workers, each kind is a world of its own
+
+
+def _library() -> Any:
+    try:
+        from mpi4py import MPI
+    except ImportError as error:
+        raise ImportError("several processes need MPI: pip install 'sporec[mpi]'") from error
+    return MPI
+
+
+def _awaited(poll: Callable[[], _T], is_urgent: Callable[[], bool] = lambda: True) -> _T:
+    """MPI's own waits spin, which would starve a rank that shares the core, and miss Ctrl-C."""
+    began = time.monotonic()
+    while not (found := poll()):
+        waited = time.monotonic() - began
+        if waited < _SPIN and is_urgent():
+            os.sched_yield()
+        else:
+            time.sleep(_NAP if waited < _PATIENCE else _LONG_NAP)
+    return found
 
 
 class _World:
     def __init__(self) -> None:
-        try:
-            from mpi4py import MPI
-        except ImportError as error:
-            raise ImportError("several processes need MPI: pip install 'sporec[mpi]'") from error
-        self._mpi, self._world = MPI, MPI.COMM_WORLD.Dup()  # apart from the program's own messages
+        self._mpi = MPI = _library()
+        self._world = MPI.COMM_WORLD.Split(_role == "server")  # apart from the program's messages
         self.rank, self.size, self.is_awaited = self._world.rank, self._world.size, False
         self.hosts: list[str] = self._world.allgather(MPI.Get_processor_name())
         self._ended: set[int] = set()
-        if self.size > 1:
+        if MPI.COMM_WORLD.size > 1:
             sys.excepthook = functools.partial(self._fail, sys.excepthook)
             atexit.register(self._end)
 
     def swap(
         self, channel: Channel, sends: Mapping[int, np.ndarray], receives: Mapping[int, np.ndarray]
     ) -> None:
-        """MPI's own waits spin, which would starve a rank that shares the core, and miss Ctrl-C."""
         awaited = {rank: x for rank, x in receives.items() if rank not in self._ended}
         requests = [
             post(data[start : start + _LARGEST_MESSAGE], rank, channel)
@@ -43,13 +62,10 @@ class _World:
             for data in [array.reshape(-1).view(np.uint8)]
             for start in range(0, data.size, _LARGEST_MESSAGE)
         ]
-        began = time.monotonic()
-        while not self._mpi.Request.Testall(requests):
-            waited = time.monotonic() - began
-            if waited < _SPIN and (channel != Channel.BACKGROUND or self.is_awaited):
-                os.sched_yield()
-            else:
-                time.sleep(_NAP if waited < _PATIENCE else _LONG_NAP)
+        _awaited(
+            lambda: self._mpi.Request.Testall(requests),
+            lambda: channel != Channel.BACKGROUND or self.is_awaited,
+        )
         for rank, notice in receives.items() if channel == Channel.NOTICES else ():
             if rank in self._ended or not notice.any():
                 self._ended.add(rank)
@@ -57,7 +73,7 @@ class _World:
 
     def _fail(self, report: Any, *error: Any) -> None:
         try:
-            print(f"rank {self.rank} of {self.size} failed:", file=sys.stderr)
+            print(f"{_role} {self.rank} of {self.size} failed:", file=sys.stderr)
             report(*error)
             sys.stdout.flush()
             sys.stderr.flush()
@@ -74,6 +90,47 @@ class _World:
         while left := {*range(self.size)} - {self.rank} - self._ended or sends.keys():
             self.swap(Channel.NOTICES, sends, {r: np.empty(NOTICE_BYTES, np.uint8) for r in left})
             sends = {}
+
+
+class Post:
+    """Messages of any size between workers and parameter servers, by their ranks in the launch."""
+
+    def __init__(self, is_server: bool) -> None:
+        from mpi4py.util import pkl5  # which sends arrays without copying them
+
+        self._mpi = MPI = _library()
+        self._all, self._sending = pkl5.Intracomm(MPI.COMM_WORLD.Dup()), list[Any]()
+        self.rank, self.is_server, flags = self._all.rank, is_server, self._all.allgather(is_server)
+        self.servers = [rank for rank, flag in enumerate(flags) if flag]
+        self.workers = [rank for rank, flag in enumerate(flags) if not flag]
+
+    def send(self, rank: int, message: object) -> None:
+        """Its arrays must stay as they are until it has arrived."""
+        self._sending.append(self._all.isend(message, rank))
+
+    def _is_sent(self) -> bool:
+        self._sending = [request for request in self._sending if not request.test()[0]]
+        return not self._sending
+
+    def finish(self) -> None:
+        _awaited(self._is_sent)
+
+    def receive(self, rank: int | None = None) -> tuple[int, Any]:
+        """The sender and the next message from it, or from anyone."""
+        status, source = self._mpi.Status(), self._mpi.ANY_SOURCE if rank is None else rank
+        self._is_sent()
+        found = _awaited(lambda: self._all.improbe(source, status=status))
+        return status.source, found.recv()
+
+
+def take_role(is_server: bool | None, last: int) -> Post:
+    """Every process must call it, before `transport`. With no role, the `last` ranks serve."""
+    global _role  # noqa: PLW0603
+    everyone = _library().COMM_WORLD
+    post = Post(everyone.rank >= everyone.size - last if is_server is None else is_server)
+    _role = "server" if post.is_server else "worker"
+    _world()
+    return post
 
 
 @functools.cache

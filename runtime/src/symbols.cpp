@@ -68,6 +68,7 @@ uintptr_t provided_symbol(std::string_view name) {
       LIBM(sincos, TwoResults),
       {"lgamma", address(log_gamma)},
       {"sporec_arg_sort", address(arg_sort)},
+      {"sporec_arg_sort_part", address(arg_sort_part)},
       {"__extendhfsf2", address(f16_to_f32)},
       {"__extendhfdf2", address(f16_to_f64)},
       {"__truncsfhf2", address(f32_to_f16)},

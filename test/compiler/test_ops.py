@@ -58,6 +58,8 @@ class Row:
             arrays[1][0] = arrays[0][0]
         if isinstance(self.op, ops.Gather | ops.Scatter):  # with repeats, and some out of range
             arrays[1] = rng.integers(-1, self.shapes[0][self.op.batch] + 1, self.shapes[1])
+        if isinstance(self.op, ops.RangeSum):  # some empty, and some beyond either end
+            arrays[1:] = rng.integers(-2, self.shapes[0][0] + 3, (2, *self.shapes[1]))
         return arrays
 
 
@@ -138,6 +140,7 @@ ROWS = [
     ),
     Row(ops.StopGradient(), ONE, (F32, I32), differentiable=False),
     Row(ops.Watch(), ONE, (F32, F64)),
+    Row(ops.WatchRows(), ONE, (F32, F64)),
     Row(ops.Reassigned(), TWO, (F32, I32), differentiable=False),
     Row(ops.OnlyIf(), ((), SHAPE), (F32, F64)),
     Row(ops.Afresh(), ONE, (BOOL, F64)),
@@ -190,6 +193,8 @@ ROWS = [
     summing(ops.OverlapAdd((3, 2), (2, 1), (1, 2), X), ((2, 2, 4, 3, 2, 4),)),
     Row(ops.MaxPool((2, 2), (1, 1), (1, 1), (1, 1), (3, 3)), (X,)),
     Row(ops.MaxPool((1, 2), (2, 1), (0, 0), (0, 0), (2, 2)), (X,), (F32, F64), "dilated"),
+    Row(ops.RangeSum(), ((6, 37), (9,), (9,)), NUMBERS, "rows", differentiable=False),
+    Row(ops.RangeSum(), ((6,), (37,), (37,)), (F16, F32, I64), "elements", differentiable=False),
     Row(ops.Gather(), (SHAPE, (2, 5)), EVERY, "rows"),
     Row(ops.Gather(), ((11,), SHAPE), EVERY, "elements"),
     Row(ops.Gather(), (BOX, ()), (F64,), "one"),

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from sporec_dialects import IRError, new_context, source_of
 from sporec_dialects.mlir import ir
-from sporec_passes import assembly
+from sporec_passes import Remark, assembly
 from sporec_tools import _pipeline
 from sporec_tools._diagnostics import Diagnostic
 
@@ -112,9 +112,9 @@ class _Report:
         return True  # tells MLIR that it is handled
 
     def add_warning(self, warning: warnings.WarningMessage) -> None:
-        self._add(
-            ir.Location.file(warning.filename, warning.lineno, 1), "warning", str(warning.message)
-        )
+        severity = "remark" if warning.category is Remark else "warning"
+        location = ir.Location.file(warning.filename, warning.lineno, 1)
+        self._add(location, severity, str(warning.message))
 
     def add_exception(self, stage: str, error: Exception) -> None:
         if isinstance(error, IRError):

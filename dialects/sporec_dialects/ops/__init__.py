@@ -21,6 +21,7 @@ from sporec_dialects.ops.running import *
 from sporec_dialects.ops.scan import *
 from sporec_dialects.ops.sorting import *
 from sporec_dialects.ops.sources import *
+from sporec_dialects.ops.sparse import *
 from sporec_dialects.ops.transcendental import *
 from sporec_dialects.ops.transforms import *
 from sporec_dialects.ops.views import *

@@ -1,9 +1,10 @@
 """Calls from compiled code to Python."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sporec_dialects.errors import IRError
-from sporec_dialects.graph import Node
+from sporec_dialects.graph import Node, Value
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import Op
 from sporec_dialects.ops.calls import Places, Types
@@ -47,3 +48,19 @@ class HostCall(Op, name="host_call"):
         self, rules: Derivatives, node: Node, cotangents: Changes, wanted: Sequence[bool]
     ) -> Changes:
         raise self._no_gradient(node)
+
+
+class Pull(HostCall, name="pull"):
+    """Fetches a weight from the parameter servers. Its operand is the weight's version.
+
+    With indices as well, it fetches only what a gather would read.
+    """
+
+    def gathered(self, version: Value, indices: Value) -> Value:
+        (whole,) = self.types
+        rows = whole._replace(shape=indices.shape + whole.shape[1:])
+        return replace(self, types=(rows,)).results(version, indices)[0]
+
+
+class Push(HostCall, name="push"):
+    """Sends the parameter servers a weight's gradient, and gives the weight's next version."""

@@ -96,6 +96,13 @@ class Gather(Inlinable, name="gather"):
     def varies_with(self, position: int) -> bool:
         return position == 0
 
+    def fold(self, x: Value, indices: Value) -> Value | None:
+        if isinstance(x.op, ops.Pull) and len(x.operands) == 1 and not self.batch:
+            return x.op.gathered(*x.operands, indices)
+        if isinstance(x.op, ops.Cast) and self.infer(x.type, indices.type).size < x.type.size:
+            return x.op(self(x.operands[0], indices))
+        return None
+
     def adjoint(self, position: int, cotangent: Value, x: Value, indices: Value) -> Value:
         wide = cotangent.cast(compute_dtype(x.dtype))  # a row may be read thousands of times
         zeros = Constant(Literal.splat(0, wide.dtype, x.shape))()

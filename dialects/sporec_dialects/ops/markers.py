@@ -71,6 +71,10 @@ class Watch(_Identity, Steering, name="watch"):
         return [x]
 
 
+class WatchRows(Watch, name="watch_rows"):
+    """Follows a lookup. The table's gradient is then that of these rows, and not a dense one."""
+
+
 class Afresh(_Identity, View, name="afresh"):
     """What is computed from the result is never merged with the same work on the operand.
 

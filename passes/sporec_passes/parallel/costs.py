@@ -56,6 +56,8 @@ class Round(NamedTuple):
     options: list[Options]
     own: list[Array]
     neighbours: list[list[tuple[int, Table]]]
+    followers: list[int]
+    """The sites that must suit a weight, and so cannot be settled before it. The nearest first."""
 
     def cost(self, chosen: Sequence[int]) -> float:
         total = 0.0
@@ -99,6 +101,7 @@ class Costs:
                 ends = numbers[source.site], numbers[target.site]
                 self.edges.append((*ends, links.setdefault(link, len(links))))
         self._links = list(links)
+        self._followers = [at for site, at in reversed(numbers.items()) if site.follows_weight]
 
     def with_memory_price(self, price: float) -> "Costs":
         """`price` is that of a byte that a device holds."""
@@ -158,7 +161,8 @@ class Costs:
             neighbours[source].append((target, table))
             neighbours[target].append((source, table.swapped))
         pairs = zip(options, self.sites, strict=True)
-        return Round(options, [own(o, s.repeats, s.kept + s.passing) for o, s in pairs], neighbours)
+        costs = [own(o, s.repeats, s.kept + s.passing) for o, s in pairs]
+        return Round(options, costs, neighbours, self._followers)
 
     def total(self, strategies: Sequence[Strategy]) -> float:
         return self.round(strategies, (), strategies).cost([0] * len(strategies))

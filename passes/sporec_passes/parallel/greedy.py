@@ -14,7 +14,7 @@ class _Choices:
     def __init__(self, round_: Round) -> None:
         self._round = round_
         self.chosen = [0 if len(own) == 1 else _UNDECIDED for own in round_.own]
-        self._reached: set[int] = set()
+        self._reached = set(round_.followers)
 
     def decide(self, site: int) -> None:
         """Takes the cheapest option, hoping for the best of the neighbours that are undecided."""
@@ -39,7 +39,8 @@ class _Choices:
     def finish(self) -> list[int]:
         for site in range(len(self.chosen)):
             self.spread([site], lambda _: True)
-        for site in reversed(range(len(self.chosen))):  # now that all neighbours are known
+        # Then once more, now that all neighbours are known.
+        for site in (*self._round.followers, *reversed(range(len(self.chosen)))):
             self.decide(site)
         return self.chosen
 

@@ -31,7 +31,7 @@ def holdings(mesh: Ints, graph: Sites) -> list[Holding]:
         found.setdefault(key, Holding(site, what, slices_of(mesh, layout), own, is_kept))
 
     for site in graph.sites:
-        if size := site.kept or site.passing:
+        if (size := site.kept or site.passing) and not site.follows_weight:  # which stays rows
             what = graph.argument_name(site) if site.arguments else "its result"
             layout = Use(site, 0 if site.arguments else RESULT).side().layout
             add(site, site, what, layout, size, is_kept=site.kept > 0)

@@ -24,6 +24,7 @@ def _chosen(settings: Settings, costs: Costs, batch: dict[Site, Strategy]) -> li
         seeds = [at for at, s in enumerate(costs.sites) if s.strategy and any(s.form.may_split)]
         of_ops = [at for at in seeds if costs.sites[at].node]
         return greedy.propagation(costs, settled, of_ops or seeds)
+    batch = {site: each for site, each in batch.items() if not site.follows_weight}
     split = [batch.get(s) if s.strategy is None else s.strategy for s in costs.sites]
     plans = [greedy.propagation(costs, split, [at for at, each in enumerate(split) if each])]
     if settings.search != "data_parallel":

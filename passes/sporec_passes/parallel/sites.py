@@ -14,7 +14,15 @@ from sporec_dialects.bodies import types_of
 from sporec_dialects.carrying import Loop
 from sporec_dialects.mesh import Layout, whole
 from sporec_dialects.notation import Ports
-from sporec_dialects.op import Inlinable, Rearrangement, Region, Transform, View
+from sporec_dialects.op import (
+    Elementwise,
+    Inlinable,
+    InPlace,
+    Rearrangement,
+    Region,
+    Transform,
+    View,
+)
 from sporec_dialects.tensors import FLOATS, Ints
 from sporec_passes.flow import DerivativeFlow, nodes_between
 from sporec_passes.parallel.forms import RESULT, Form, Side, Strategy, form_of, holding
@@ -33,6 +41,7 @@ class Site:
     passing: int = 0  # and those of a result that soon goes
     repeats: int = 1
     tied_to: "Site | None" = None
+    follows_weight: bool = False  # it works on the rows of one, wherever those lie
 
     def root(self) -> "Site":
         while self.tied_to:
@@ -102,6 +111,20 @@ class Sites:
         self.call_ends = {number: kept[end] for number, end in self.call_ends.items()}
         self.sites = [site for site in self.sites if not site.tied_to]
         self.edges = [edge for edge in self.edges if edge.source.site is not edge.target.site]
+        self._find_followers()
+
+    def _find_followers(self) -> None:
+        """The ops that spread a sparse gradient over a weight, or read its rows for a decay."""
+        changing = {site.root() for site in self._changing}
+        watched = {n.operands[0] for n in self.of_node if isinstance(n.op, ops.Watch)}
+        for value, source, target, *_ in reversed(self.edges):
+            maker, reader = source.site, target.site
+            if maker in changing and reader.form.indexed:
+                reader.follows_weight |= not value.node and value in watched
+            elif maker not in changing and (reader in changing or reader.follows_weight):
+                is_table = reader.form.sizes[:1] == value.shape[:1] != ()
+                is_by_rows = isinstance(value.op, Elementwise | ops.Broadcast | InPlace)
+                maker.follows_weight |= is_table and is_by_rows and value not in self.differentiated
 
     def layout(self, value: Value) -> Layout:
         return self.made[value].side().layout
@@ -228,7 +251,8 @@ class Sites:
             return None
         sites = [self.made[x].site for x in operands if x in self.made]
         if isinstance(node.op, ops.Watch) and sites and sites[0].arguments and not operands[0].node:
-            sites[0].kept += node.result.type.nbytes  # for the gradient
+            if node.result in self.differentiated:  # unlike a table whose gradient is rows
+                sites[0].kept += node.result.type.nbytes
             self._changing.add(sites[0])
             return sites[0]
         sites = [site for site in dict.fromkeys(sites) if site in self._changing]

@@ -7,15 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from sporec_dialects.elements import Apply, Element, Guarded, Load, Lookup, Position, Scalar, Within
+from sporec_dialects.elements import (
+    Apply,
+    Element,
+    Guarded,
+    Load,
+    Lookup,
+    Position,
+    Scalar,
+    Summed,
+    Within,
+)
 from sporec_dialects.index import Atom, Index, Quotient, Variable
 from sporec_dialects.lanes import U64, Lanes, scalar_type, vector_type
 from sporec_dialects.mlir import arith, ir, memref, scf, vector
 from sporec_dialects.tensors import BOOL, I64, DType, compute_dtype
-from sporec_passes.kernel import indices_in
+from sporec_passes.kernel import indices_in, operands_within
 
 Bindings = Mapping[Variable, Index]
-_BYTE = np.dtype("uint8")
+AHEAD = 16  # rows that are asked for before they are read
+_BYTE, _LINE = np.dtype("uint8"), 64
 
 
 def stored_dtype(dtype: DType) -> DType:
@@ -74,6 +85,9 @@ class Emitter:
         """An index for one of some integers in [0, extent)."""
         scalar = vector.extract(lanes.value, [], [lane])
         return self.bind(arith.index_cast(self._index_type, scalar), extent)
+
+    def lanes_of(self, index: Index, width: int) -> Lanes:
+        return Lanes.splat(arith.index_cast(scalar_type(I64), self.index(index)), I64, width)
 
     def minimum(self, index: Index, limit: int) -> Index:
         if index.bounds[0] >= limit:
@@ -190,26 +204,79 @@ class Vectors:
             )
         if isinstance(element, Lookup):
             return self._look_up(element)
+        if isinstance(element, Summed):
+            return self._sum(element)
         assert isinstance(element, Guarded)
         conditions = [Within(i.substitute(self._bindings), n) for i, n in element.conditions]
         return self._guard(element, conditions)
 
-    def _look_up(self, lookup: Lookup) -> Lanes:
-        """Reads at 0 in place of a position that is out of range, and discards what it finds."""
-        indices = (index.substitute(self._bindings) for index in indices_in([lookup.position]))
-        # Under a mask no lane may be active, and then even a shared position may not be read.
-        is_shared = self._mask is None and all(self._stride(index) == 0 for index in indices)
+    def _is_shared(self, *elements: Element) -> bool:
+        """Whether all lanes have one value. Under a mask, none may be allowed to read it."""
+        indices = (index.substitute(self._bindings) for index in indices_in(elements))
+        return self._mask is None and all(self._stride(index) == 0 for index in indices)
+
+    def _positions(self, *elements: Element) -> list[Lanes]:
+        """With one lane, if they are shared."""
+        is_shared = self._is_shared(*elements)
         reader = Vectors(self._emitter, self._bindings, Variable(1)) if is_shared else self
-        position, variable = reader.value(lookup.position), lookup.variable
-        is_valid = position.cast(U64) < variable.extent
-        position, nested = is_valid.where(position, 0), self._nested(self._mask)
-        if is_shared:
+        return [reader.value(element) for element in elements]
+
+    def _at(self, variable: Variable, position: Lanes) -> "Vectors":
+        """With the variable set to positions that lie in its range."""
+        nested = self._nested(self._mask)
+        if position.width == 1:
             chosen = self._emitter.bind_lane(position, 0, variable.extent)
             nested._bindings = {**self._bindings, variable: chosen}
-            is_valid = Lanes.splat(vector.extract(is_valid.value, [], [0]), BOOL, self._width)
         else:
             nested._looked_up = {**self._looked_up, variable: position}
-        return is_valid.where(nested.value(lookup.inside), 0)
+        return nested
+
+    def _where(self, flags: Lanes, lanes: Lanes) -> Lanes:
+        """Zero in the other lanes."""
+        if flags.width != self._width:
+            flags = Lanes.splat(vector.extract(flags.value, [], [0]), BOOL, self._width)
+        return flags.where(lanes, 0)
+
+    def _look_up(self, lookup: Lookup) -> Lanes:
+        """Reads at 0 in place of a position that is out of range, and discards what it finds."""
+        (position,), variable = self._positions(lookup.position), lookup.variable
+        is_valid = position.cast(U64) < variable.extent
+        found = self._at(variable, is_valid.where(position, 0)).value(lookup.inside)
+        return self._where(is_valid, found)
+
+    def _sum(self, summed: Summed) -> Lanes:
+        """Lanes with ranges of their own take as many steps as the longest."""
+        variable, bounds = summed.variable, self._positions(summed.start, summed.end)
+        start, end = (x.apply(arith.maxsi, 0).apply(arith.minsi, variable.extent) for x in bounds)
+        lengths = (end - start).apply(arith.maxsi, 0)
+        longest = vector.reduction(scalar_type(I64), vector.CombiningKind.MAXSI, lengths.value)
+        count = self._emitter.bind_lane(Lanes.splat(longest, I64, 1), 0, variable.extent + 1)
+
+        def step(number: Index, totals: Sequence[Lanes]) -> list[Lanes]:
+            position = start + self._emitter.lanes_of(number, start.width)
+            if start.width > 1:
+                is_due = position < end
+                term = self._at(variable, is_due.where(position, 0)).value(summed.inside)
+                return [totals[0] + self._where(is_due, term)]
+            ahead = (position + AHEAD).apply(arith.minsi, variable.extent - 1)
+            self._at(variable, ahead).prefetch(summed.inside)
+            return [totals[0] + self._at(variable, position).value(summed.inside)]
+
+        zero = Lanes.constant(0, compute_dtype(summed.dtype), self._width)
+        return self._emitter.fold(count, [zero], step)[0]
+
+    def prefetch(self, *elements: Element, is_looked_up: bool = False) -> None:
+        """Asks for the rows that the elements look up, which no hardware prefetcher foresees."""
+        for element in operands_within(elements):
+            if isinstance(element, Lookup) and self._is_shared(element.position):
+                (position,), variable = self._positions(element.position), element.variable
+                position = (position.cast(U64) < variable.extent).where(position, 0)
+                self._at(variable, position).prefetch(element.inside, is_looked_up=True)
+            elif isinstance(element, Load) and is_looked_up and not self._looked_up:
+                offset, per_line = self._bound(element.offset), _LINE // element.dtype.itemsize
+                for lane in dict.fromkeys([*range(0, self._width, per_line), self._width - 1]):
+                    at = offset.substitute({self._lane: Index(lane)})
+                    self._emitter.prefetch(element.buffer, at)
 
     def _guard(self, element: Guarded, conditions: list[Within]) -> Lanes:
         """Branches on the conditions that all lanes share, and masks by the others."""
@@ -239,8 +306,7 @@ class Vectors:
 
     def _indices(self, index: Index) -> Lanes:
         varying = {a: f for a, f in index.terms.items() if self._stride(Index(0, {a: 1})) != 0}
-        base = arith.index_cast(scalar_type(I64), self._emitter.index(index - Index(0, varying)))
-        total = Lanes.splat(base, I64, self._width)
+        total = self._emitter.lanes_of(index - Index(0, varying), self._width)
         for atom, factor in varying.items():
             if atom is self._lane:
                 part = Lanes.constant(np.arange(self._width), I64, self._width)

@@ -16,6 +16,7 @@ from sporec_passes.targets.cpu.pointwise import ITEM_ELEMENTS
 
 _SORT_WORDS = 5  # of scratch for each element, as runtime/src/sorting.h lays it out
 _SORT_COST = 8  # of an element, in elementwise steps
+_FEWEST_SORTED = 4096  # keys of a line that are worth a thread
 
 
 class _Lines:
@@ -76,7 +77,10 @@ class RunningSchedule(_Lines):
 
 
 class SortSchedule(_Lines):
-    """Writes a line's keys to scratch, where the runtime replaces them with their order."""
+    """Writes a line's keys to scratch, where the runtime replaces them with their order.
+
+    If lines are few and long, each item reads a whole line and orders one range of its keys.
+    """
 
     def __init__(self, kernel: Kernel, target: Target, op: ops.ArgSort) -> None:
         super().__init__(kernel, target)
@@ -84,9 +88,33 @@ class SortSchedule(_Lines):
         self.scratch_elements = _SORT_WORDS * self._read.extent
         lines = max(ITEM_ELEMENTS // (_SORT_COST * self._read.extent), 1)
         self._blocking = Blocking.of_size(self._others, lines, {})
-        self.items = self._blocking.count
+        is_whole, most = op.count == self._read.extent, self._read.extent // _FEWEST_SORTED
+        self._parts = max(min(target.threads // self._blocking.count, most), 1) if is_whole else 1
+        self.items = self._blocking.count * self._parts
+
+    def _sorted(self, emitter: Emitter, part: Index) -> Axis:
+        """Calls the runtime, and gives the stretch of scratch that then holds positions."""
+        words, size = externals.address(emitter.buffers[self._scratch]), self._read.extent
+        if self._parts == 1:
+            externals.call(
+                "sporec_arg_sort", [words, *map(emitter.index, (size, self._op.count))], []
+            )
+            return Axis.whole(self._written)
+        sizes = map(emitter.index, (Index(size), part, Index(self._parts)))
+        externals.call("sporec_arg_sort_part", [words, *sizes], [])
+        start, count = (
+            emitter.bind_lane(
+                Vectors(emitter, {}, Variable(1)).value(Load(I64, self._scratch, Index(at))),
+                0,
+                size + 1,
+            )
+            for at in (size, size + 1)
+        )
+        return Axis(self._written, start, count, 1)
 
     def emit(self, emitter: Emitter, item: Index) -> None:
+        block, part = divmod(item, self._parts)
+
         def line(values: Bindings, _: Sequence[Lanes]) -> None:
             def fill(index: Index, lane: Variable) -> None:
                 vectors = Vectors(emitter, {**values, self._read: index}, lane)
@@ -99,10 +127,6 @@ class SortSchedule(_Lines):
                 vectors.store(self._store.buffer, self._store.offset, position, I64)
 
             strips(emitter, Axis.whole(self._read), self._width, fill)
-            sizes = map(emitter.index, (self._read.extent, self._op.count))
-            externals.call(
-                "sporec_arg_sort", [externals.address(emitter.buffers[self._scratch]), *sizes], []
-            )
-            strips(emitter, Axis.whole(self._written), self._width, drain)
+            strips(emitter, self._sorted(emitter, part), self._width, drain)
 
-        nest(emitter, self._blocking.axes(emitter, item), (), line, {})
+        nest(emitter, self._blocking.axes(emitter, block), (), line, {})

@@ -21,11 +21,19 @@ from sporec_passes.targets.cpu.emitter import Emitter, stored_dtype
 from sporec_passes.targets.cpu.lines import RunningSchedule, SortSchedule
 from sporec_passes.targets.cpu.matmul import MatMulSchedule
 from sporec_passes.targets.cpu.pointwise import PointwiseSchedule
+from sporec_passes.targets.cpu.rows import RowsSchedule
 from sporec_passes.targets.cpu.scatter import ScatterSchedule
 
 SUFFIX, ITEMS, SCRATCH_BYTES = "_cpu", "ms.items", "ms.scratch_bytes"
 
-_Schedule = MatMulSchedule | ScatterSchedule | RunningSchedule | SortSchedule | PointwiseSchedule
+_Schedule = (
+    MatMulSchedule
+    | ScatterSchedule
+    | RowsSchedule
+    | RunningSchedule
+    | SortSchedule
+    | PointwiseSchedule
+)
 
 
 def _schedule(kernel: Kernel, target: Target) -> _Schedule:
@@ -35,6 +43,8 @@ def _schedule(kernel: Kernel, target: Target) -> _Schedule:
                 return MatMulSchedule(kernel, target)
             case ops.Scatter():
                 return ScatterSchedule(kernel, target)
+            case ops.PutRows():
+                return RowsSchedule(kernel, target)
             case ops.Running():
                 return RunningSchedule(kernel, target, value.op)
             case ops.ArgSort():

@@ -5,10 +5,11 @@ those in order. So no two threads write one element, and their number does not c
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from sporec_dialects import ops
-from sporec_dialects.elements import Apply, Load
+from sporec_dialects.elements import Apply, Element, Load
 from sporec_dialects.index import Index, Variable, flatten
 from sporec_dialects.lanes import U64, Lanes
 from sporec_dialects.mlir import scf, vector
@@ -23,6 +24,16 @@ from sporec_passes.targets.cpu.stores import emit_block
 # Of a block of columns. Prefetchers run on to the end of a page, so threads that shared one would
 # take its cache lines from each other.
 _NARROWEST_BYTES = 4096
+
+
+@contextmanager
+def at_row(emitter: Emitter, index: Element, row: Variable, values: Bindings) -> Iterator[Bindings]:
+    """What is emitted within runs if the index is in range, with `row` bound to it."""
+    position = Vectors(emitter, values, Variable(1)).value(index)
+    branch = scf.IfOp(vector.extract((position.cast(U64) < row.extent).value, [], [0]))
+    with emitter.inside(branch.then_block):
+        yield {**values, row: emitter.bind_lane(position, 0, row.extent)}
+        scf.YieldOp([])
 
 
 class ScatterSchedule:
@@ -58,15 +69,7 @@ class ScatterSchedule:
         batch, columns = axes[: len(self._batch)], axes[len(self._batch) :]
 
         def update(values: Bindings, _: Sequence[Lanes]) -> None:
-            position = Vectors(emitter, values, Variable(1)).value(self._position)
-            is_valid = position.cast(U64) < self._chosen.extent
-            branch = scf.IfOp(vector.extract(is_valid.value, [], [0]))
-            with emitter.inside(branch.then_block):
-                fixed = {
-                    **values,
-                    self._chosen: emitter.bind_lane(position, 0, self._chosen.extent),
-                }
+            with at_row(emitter, self._position, self._chosen, values) as fixed:
                 emit_block(emitter, [self._store], columns, fixed, self._width)
-                scf.YieldOp([])
 
         nest(emitter, [*batch, *map(Axis.whole, self._at)], (), update, {})

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from sporec_dialects.elements import Apply, Element, Load
+from sporec_dialects.elements import Element, Load, Lookup
 from sporec_dialects.index import Index, Variable
 from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import vector
-from sporec_passes.kernel import Store, indices_in, offsets_in, walk
-from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
+from sporec_passes.kernel import Store, indices_in, offsets_in, operands_within, walk
+from sporec_passes.targets.cpu.emitter import AHEAD, Bindings, Emitter, Vectors
 from sporec_passes.targets.cpu.loops import (
     Axis,
     merged,
@@ -20,6 +20,7 @@ from sporec_passes.targets.cpu.loops import (
 )
 
 _MOST_REPEATED = 48  # elements of an expression that is written out for each row of a square
+_MANY_ROWS, _PREFETCHED = 1024, 64  # of a table that may not be in cache, and the columns asked for
 
 Supplier = Callable[[Sequence[Bindings], Variable], Sequence[Mapping[Element, Lanes]]]
 """Gives the values of a reduction at some points."""
@@ -95,6 +96,8 @@ def emit_stores(
 
     def outer(values: Bindings, _: Sequence[Lanes]) -> None:
         if across is None:
+            if others and along and not supply:
+                prefetch_rows(emitter, stores, others[-1].variable, along, bindings, values)
             run([values])
             return
 
@@ -104,7 +107,27 @@ def emit_stores(
 
         strips(emitter, across, step.height, band)
 
-    nest(emitter, [a for a in axes if a is not along and a is not across], (), outer, {})
+    others = [axis for axis in axes if axis is not along and axis is not across]
+    nest(emitter, others, (), outer, {})
+
+
+def prefetch_rows(
+    emitter: Emitter,
+    stores: Sequence[Store],
+    rows: Variable,
+    along: Axis,
+    merging: Bindings,
+    values: Bindings,
+) -> None:
+    """Asks for the start of what a later row looks up. The hardware follows from there."""
+    elements = [store.element for store in stores]
+    if any(
+        isinstance(x, Lookup) and x.variable.extent > _MANY_ROWS for x in operands_within(elements)
+    ):
+        later = emitter.minimum(values[rows] + AHEAD, rows.extent - 1)
+        lane = Variable(min(along.longest, _PREFETCHED))
+        point = {**values, rows: later, along.variable: along.start + Index.of(lane)}
+        Vectors(emitter, resolved(merging, point), lane).prefetch(*elements)
 
 
 def store_points(
@@ -141,15 +164,8 @@ def _crossing_loads(
     emitter: Emitter, stores: Sequence[Store], points: Sequence[Bindings], lane: Variable
 ) -> list[dict[Element, Lanes]]:
     given: list[dict[Element, Lanes]] = [{} for _ in points]
-    seen, pending = set(), [store.element for store in stores if len(points) > 1]
-    while pending:  # not into guards, under which a load may not be allowed
-        element = pending.pop()
-        if element in seen:
-            continue
-        seen.add(element)
-        if isinstance(element, Apply):
-            pending += element.operands
-        elif isinstance(element, Load) and (crossing := _crossing(element.offset, points, lane)):
+    for element in operands_within(store.element for store in stores if len(points) > 1):
+        if isinstance(element, Load) and (crossing := _crossing(element.offset, points, lane)):
             loads = (Load(element.dtype, element.buffer, offset) for offset in crossing)
             runs = list(map(Vectors(emitter, {}, lane).value, loads))
             for known, lanes in zip(given, _transposed(runs), strict=True):

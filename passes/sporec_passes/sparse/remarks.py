@@ -1,0 +1,56 @@
+"""Why a gradient is as large as its table, or its update as costly."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sporec_dialects import Op, ops, source_of
+from sporec_dialects.mlir import ir
+
+
+class Remark(UserWarning):
+    """What a pass has to say that is no fault. `ms-opt` prints it as a remark."""
+
+
+class Finding(NamedTuple):
+    lookup: ir.Location
+    cause: ir.Location
+    text: str  # with a place for the lookup
+
+    def spelled(self) -> tuple[str, int, str]:
+        """The cause's file and line, and the message."""
+        file, line, _ = source_of(self.cause) or source_of(self.lookup) or ("-", 0, 0)
+        source = source_of(self.lookup)
+        place = (
+            ""
+            if not source
+            else f"line {source[1]}"
+            if source[0] == file
+            else f"{source[0]}:{source[1]}"
+        )
+        return file, line, self.text.format(f"the rows from {place}" if place else "the rows")
+
+
+_DENSE = "{} become a dense gradient, since "
+RETURNED = _DENSE + "it is returned"
+LEAVES_BODY = _DENSE + "it leaves a branch or a loop's step"
+CARRIED = _DENSE + "a loop carries it"
+MEETS_DENSE = _DENSE + "it meets a value that is computed for every row"
+TOO_MANY = _DENSE + "they are no fewer than the table's"
+OWN_COUNTS = _DENSE + "the ranks may look up different numbers of rows; a sparse lookup allows that"
+MOVES_ALL = "{} stay rows, but the update changes all the others too, and so costs the whole table"
+
+
+def needs_whole(op: Op) -> str:
+    return (
+        CARRIED if isinstance(op, ops.Scan | ops.While) else f"{_DENSE}'{op.name}' needs all of it"
+    )
+
+
+def _names(location: ir.Location) -> Iterator[str]:
+    while isinstance(location, ir.NameLoc):
+        yield location.name_str
+        location = location.child_loc
+
+
+def is_of_a_gradient(location: ir.Location) -> bool:
+    return "grad" in _names(location)
