@@ -2,20 +2,28 @@
 
 import inspect
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from sporec import _trees
 from sporec._scopes import NeedsValues
-from sporec._sites import current_site
+from sporec._sites import Site, current_site
 
 _TOLERATED = 3  # new traces for one reason
+
+_given: defaultdict[str, dict[Any, Any]] = defaultdict(dict)  # by file, as Python keeps them
 
 
 def warn(message: str) -> None:
     site = current_site("")
     warnings.warn_explicit(message, UserWarning, site.file, site.line)
+
+
+def warn_once(message: str, site: Site | None = None) -> None:
+    """For what every step of eager training would repeat."""
+    site = site or current_site("")
+    warnings.warn_explicit(message, UserWarning, site.file, site.line, registry=_given[site.file])
 
 
 class Advice:

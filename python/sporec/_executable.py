@@ -85,6 +85,10 @@ class Executable:
             raise RuntimeError("a report needs the mode semi_auto_parallel or auto_parallel")
         return self._compiled.report
 
+    def remarks(self) -> list[str]:
+        """Each line at which a lookup's gradient, or its update, costs a whole table, and why."""
+        return self._compiled.remarks()
+
     def assembly(self) -> str:
         return self._compiled.assembly()
 

@@ -9,15 +9,18 @@ from sporec._capture import converted, depend_on
 from sporec._detaching import detached
 from sporec._graph import data_behind
 from sporec._hooks import as_variable
+from sporec._lookups import Lookup
 from sporec._numbers import MutableFloat, MutableInt, Number, number_dtype, scalar_term
 from sporec._parallel import context as parallel
 from sporec._parallel.replicas import broadcast_once
+from sporec._row_gradients import row_gradient, sparse_variables
 from sporec._scopes import NeedsValues, Scope
 from sporec._sites import MisuseError, current_site
 from sporec._state import state
 from sporec._tape import apply, full
 from sporec._terms import Term, record
 from sporec.common.parameter import Parameter
+from sporec.common.row_tensor import RowTensor
 from sporec.common.tensor import Tensor, is_tensor
 from sporec_dialects import ops
 from sporec_dialects.errors import BoundsError
@@ -70,12 +73,13 @@ class Watched:
 
         scope, site = Scope(), current_site("grad")
         self._since = scope.start
-        watched: dict[Tensor, Term] = {}
+        watched: dict[Any, Term] = {}
         try:
             with scope.entered():
                 watched = {p: record(_WATCH, [p._read()], site=site)[0] for p in parameters}
                 starts = [record(_WATCH, [x._read()], site=site)[0] for x in plain]
                 self._variables = _in_order(variables, watched, starts)
+                self._names = {term: p.name for p, term in watched.items()}
                 self._frozen = {watched[p] for p in frozen}
                 (self._link,) = record(_WATCH, [scope.read(LINK)], site=site)
                 scope.written[LINK] = self._link
@@ -125,14 +129,22 @@ class Watched:
         moving = [at for at, y in enumerate(outputs) if y.type.dtype in NUMBERS]
         variables = [x for x in dict.fromkeys(self._variables) if x not in self._frozen]
         variables = [x for x in variables if x.type.dtype in NUMBERS]
-        found = {}
+        found, sparse = {}, dict[Term, list[Lookup]]()
         if moving and variables:
+            if state.has_looked_up:
+                names = {x: self._names.get(x, "an input") for x in variables}
+                sparse = sparse_variables([outputs[at] for at in moving], names, self._since)
+            variables = [x for x in variables if x not in sparse]
+            variables += [lookup.rows for lookups in sparse.values() for lookup in lookups]
             variables += [self._link] * self._calls_back
             operands = [*(outputs[at] for at in moving), *(seeds[at] for at in moving), *variables]
             terms = record(ops.Grad(len(moving)), operands, self._since)
             found = dict(zip(variables, terms, strict=True))
-        made = [_or_zeros(found.get(x), x) for x in self._variables]
-        _lazy.run_collectives(made)
+        made: list[Any] = [
+            row_gradient(x.type, sparse[x], found) if x in sparse else _or_zeros(found.get(x), x)
+            for x in self._variables
+        ]
+        _lazy.run_collectives([x.values if isinstance(x, RowTensor) else x for x in made])
         gradients = iter(made)
         if self._link in found:
             settle(found[self._link])

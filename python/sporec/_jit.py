@@ -10,10 +10,12 @@ from sporec._advice import Advice
 from sporec._cache import RecentCache
 from sporec._capture import converted
 from sporec._parallel import context as parallel
+from sporec._parallel import row_counts
 from sporec._parallel.context import Job
 from sporec._parallel.replicas import check_launch
 from sporec._parallel.sharing import not_whole, whole_inputs
 from sporec._scopes import NeedsValues
+from sporec._servers import context as servers
 from sporec._sites import current_site
 from sporec._state import state
 from sporec._traced import Traced
@@ -60,6 +62,11 @@ class _Variant:
 
 def _are_plain(args: Sequence[Any]) -> bool:
     return all(type(x) is Tensor and not x.const_arg for x in args)
+
+
+def _hides_pulls() -> bool:
+    """A graph pulls weights from the servers itself, where an eager `grad` would not see them."""
+    return bool(servers.post and state.scope)
 
 
 class _LastCall:
@@ -163,8 +170,13 @@ class Graphs:
             )
         if parallel.job:
             check_launch(parallel.job.settings.devices, parallel.job.rank)
-        if not state.is_eager:
+        if not state.is_eager and not _hides_pulls():
             inputs, variant = self._found(function, args, kwargs)
+            if variant and (counts := variant.traced.recording.row_counts):
+                is_outermost = False  # the ranks must compare before every run
+                if (most := row_counts.agreed(counts)) != tuple(count.own for count in counts):
+                    with row_counts.assuming(most):
+                        inputs, variant = self._found(function, args, kwargs)
             if variant and state.scope:
                 return variant.traced.replay(inputs)
             if variant:
@@ -178,6 +190,8 @@ class Graphs:
 
     def replay(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """An eager call of a function of ours, which takes less time than its Python would."""
+        if _hides_pulls():
+            return function(*args, **kwargs)
         inputs, variant = self._found(function, args, kwargs, is_asked_for=False)
         return variant.traced.replay(inputs) if variant else function(*args, **kwargs)
 
@@ -193,10 +207,8 @@ class Graphs:
         types = tuple([type_of(x) for x in inputs])
         job = parallel.job if is_asked_for else None
         wholes = whole_inputs(inputs) if job else ()
-        signature = self._signatures.get(
-            (structure, types, repeats, state.precision, patterns.version(), job, wholes),
-            _Signature,
-        )
+        settings = state.precision, patterns.version(), job, state.most_rows
+        signature = self._signatures.get((structure, types, repeats, wholes, settings), _Signature)
         variant = signature.current()
         if not variant and not signature.needs_values:
             advice = self.advice if is_asked_for else Advice(is_silent=True)

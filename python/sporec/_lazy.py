@@ -52,7 +52,7 @@ def value_of(tensor: Tensor) -> Array:
         return term.array
     if state.scope:
         _compute_in_place(term)
-    elif tensor._view:
+    elif tensor._view or tensor._served:
         flush(tensor._root())
         term = tensor._read()
         if term.array is None:

@@ -9,19 +9,23 @@ from sporec._annotations import Annotations
 from sporec._parallel import context as parallel
 from sporec._sites import current_site, locate
 from sporec._state import serials, state
+from sporec.common.row_tensor import call_on_rows, is_rows
 from sporec.common.tensor import Tensor, is_tensor
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
-def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+def public(
+    name: str, assigns: bool = False, takes_rows: bool = False
+) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Names a public op in locations and errors. When they nest, the outermost name wins.
 
     The user's arguments are checked against the function's annotations.
 
     An op with nothing to do may return its operand. Unless the op `assigns`, the user then gets a
-    copy, which does not follow later writes.
+    copy, which does not follow later writes. Unless it `takes_rows`, an op that refuses a
+    RowTensor is tried again on what that stands for.
     """
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -51,16 +55,23 @@ def public(name: str, assigns: bool = False) -> Callable[[Callable[_P, _R]], Cal
                     _pass_on_wholeness((args, kwargs), result)
                 return result
             except (ValueError, TypeError, IndexError) as error:
-                _read_numbers([*args, *kwargs.values()])
-                locate(error, site)
-                _note_slices(error, args)
-                raise
+                given = [*args, *kwargs.values()]
+                if takes_rows or not (isinstance(error, TypeError) and _has_rows(given)):
+                    _read_numbers(given)
+                    locate(error, site)
+                    _note_slices(error, args)
+                    raise
             finally:
                 state.site = None
+            return call_on_rows(name, named, args, kwargs)
 
         return named
 
     return decorate
+
+
+def _has_rows(arguments: Iterable[Any]) -> bool:
+    return any(is_rows(x) or (type(x) in (tuple, list) and _has_rows(x)) for x in arguments)
 
 
 def _note_slices(error: Exception, arguments: Iterable[Any]) -> None:

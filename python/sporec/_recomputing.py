@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from sporec import _effects, _trees
+from sporec._advice import warn_once
 from sporec._capture import converted
 from sporec._graph import Slice, record_nested
+from sporec._lookups import has_lookups
 from sporec._scopes import Scope
 from sporec._sites import current_site
 from sporec._state import state
@@ -40,8 +42,11 @@ def recomputed(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
             roots = [y._root() for y in _trees.flatten(result, _is_plain_tensor)[0]]
             own = [y for y in roots if y._born >= scope.start]
             terms = [*(y._read() for y in own), *scope.written.values()]
-        if terms:
-            terms = record_nested(ops.Recompute, [Slice(terms, start=scope.start)], [], 0)
+        body = Slice(terms, start=scope.start)
+        if state.has_looked_up and any(has_lookups(step.op) for step in body.steps):
+            warn_once("this is not recomputed, since a sparse gradient needs its lookup's rows")
+        elif terms:
+            terms = record_nested(ops.Recompute, [body], [], 0)
         scope.written = dict(zip(scope.written, terms[len(own) :], strict=True))
     finally:
         _effects.pass_on(scope.written)

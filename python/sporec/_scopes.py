@@ -6,7 +6,7 @@ into the results of a branch, or passed on when the scope ends.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,6 +15,7 @@ from sporec._state import serials, state
 from sporec._terms import Term
 
 if TYPE_CHECKING:
+    from sporec._parallel.row_counts import Count
     from sporec.common.tensor import Tensor
 
 
@@ -99,6 +100,17 @@ class Scope:
         """A Parameter has just been made."""
         if self.outer:
             self.outer.note_parameter(parameter)
+
+    def note_lent(self, tensors: Sequence[Tensor]) -> None:
+        """If a compiled function returns one of them, its caller gets that tensor and no copy."""
+        if self.outer:
+            self.outer.note_lent(tensors)
+
+    def note_row_count(self, count: Count) -> int:
+        """Ranks gather a sparse gradient. Gives its number among those of the graph."""
+        if not self.outer:
+            raise NeedsValues("ranks gather a sparse gradient")
+        return self.outer.note_row_count(count)
 
 
 class Body(Scope):

@@ -51,12 +51,15 @@ class Partitioning:
 
 
 class _State(threading.local):
+    has_looked_up = False  # in any thread. Until then, no gradient need look for sparse lookups.
+
     def __init__(self) -> None:
         self.site: Site | None = None  # of the outermost public op being called
         self.scope: Scope | None = None  # the innermost transform or body
         self.precision: Precision | None = None  # of the innermost Cell that has one
         self.is_eager = False  # a function that could not be compiled is running
         self.partitioning: Partitioning | None = None
+        self.most_rows: tuple[int, ...] = ()  # of each sparse gradient that ranks gather
         self.notes = Notes()
         self.watch: Watch | None = None
         self.unrolls: bool | None = False  # None: a loop was compiled that could be unrolled

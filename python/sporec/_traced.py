@@ -77,8 +77,10 @@ class Traced:
 
     def holds(self) -> bool:
         recording = self.recording
-        if Tensor._any_changed_type and self._older_types != [x._type for x in recording.older]:
-            return False
+        if Tensor._any_changed_type:
+            types = [None if x._served else x._type for x in recording.older]
+            if types != self._older_types:
+                return False
         return recording.guards.hold() and (not recording.seen or self._has_seen_values())
 
     def _has_seen_values(self) -> bool:
@@ -138,7 +140,9 @@ class Traced:
             x._read() if isinstance(x, Tensor) else Term.of(_array(x).copy()) for x in inputs
         ]
         operands += [tensor._read() for tensor in recording.older]
-        terms = record(recording.graph, operands + recording.captured, site=recording.site)
+        graph = recording.as_a_step if state.scope else recording.graph
+        terms = record(graph, operands + recording.captured, site=recording.site)
+        del terms[len(recording.graph.results) :]
         if self._is_simple:
             return Tensor._of(terms[0])
         updates = dict(

@@ -13,7 +13,9 @@ from sporec import _trees
 from sporec._capture import converted, depend_on
 from sporec._flow import capturing
 from sporec._graph import Slice
+from sporec._lookups import LookingUp, has_lookups
 from sporec._numbers import MutableFloat, MutableInt, Number, number_dtype
+from sporec._parallel.row_counts import Count
 from sporec._scopes import NeedsValues, Scope, is_in_doubt
 from sporec._sites import current_site
 from sporec._terms import Term
@@ -31,6 +33,8 @@ class Trace(Scope):
         self.seen_values: set[Term] = set()
         self.born: list[weakref.ref[Tensor]] = []
         self.parameters: set[Tensor] = set()  # made within
+        self.lent: set[int] = set()  # the ids of Parameters
+        self.row_counts: list[Count] = []
 
     def adopt(self, tensor: Tensor) -> None:
         super().adopt(tensor)
@@ -56,6 +60,13 @@ class Trace(Scope):
 
     def note_parameter(self, parameter: Tensor) -> None:
         self.parameters.add(parameter)
+
+    def note_lent(self, tensors: Sequence[Tensor]) -> None:
+        self.lent.update(id(x) for x in tensors if isinstance(x, Parameter))
+
+    def note_row_count(self, count: Count) -> int:
+        self.row_counts.append(count)
+        return len(self.row_counts) - 1
 
 
 def is_input(value: object) -> bool:
@@ -103,12 +114,11 @@ class Recording:
             arguments = [x._term for x in stand_ins]
             with capturing() as self.guards:
                 self.guards.on_advance = _refuse_iterator
-                results = self._call(
-                    function, inputs, [stand_ins[at] for at in repeats] or stand_ins
-                )
+                given = [stand_ins[at] for at in repeats] or stand_ins
+                results = self._call(function, inputs, given, trace)
             self.written = [at for at, x in enumerate(stand_ins) if x._term is not arguments[at]]
             results += [stand_ins[at]._term for at in self.written]
-            del stand_ins
+            del stand_ins, given
             self.escaped = self._escaped(trace)
             results += [tensor._read() for tensor in self.escaped]
             written = {t: new for t, new in trace.written.items() if new is not trace.initial[t]}
@@ -127,10 +137,17 @@ class Recording:
         updates = {result: positions[tensor] for result, tensor in enumerate(written, len(results))}
         self.assigns_own_parameter = not trace.parameters.isdisjoint(written)
         self.single_use = self._why_single_use(trace)
-        self.graph = tape.graph(dict(enumerate(names, len(types))), updates)
+        self.row_counts = trace.row_counts
+        self.graph = self.as_a_step = tape.graph(dict(enumerate(names, len(types))), updates)
+        if any(has_lookups(step.op) for step in tape.steps):
+            self.as_a_step = LookingUp(tape, self.graph.parameters, updates)
 
     def _call(
-        self, function: Callable[..., Any], inputs: _trees.Structure, stand_ins: list[Tensor]
+        self,
+        function: Callable[..., Any],
+        inputs: _trees.Structure,
+        stand_ins: list[Tensor],
+        trace: Trace,
     ) -> list[Term]:
         args, kwargs = given = _trees.unflatten(inputs, iter(stand_ins))
         sequences = [x for x in (*args, *kwargs.values()) if type(x) in (tuple, list)]
@@ -142,7 +159,9 @@ class Recording:
             self.guards.mark(owner, "self")
             depend_on(owner, function.__name__)
         self.guards.mark(function, getattr(function, "__name__", "the function"))
-        outputs, self.outputs = _trees.flatten(converted(function)(*args, **kwargs), is_tensor)
+        outputs, self.outputs = _trees.flatten(
+            converted(function)(*args, **kwargs), lambda x: is_tensor(x) and id(x) not in trace.lent
+        )
         leaves, structure = _trees.flatten(given, is_input)
         if structure != inputs or any(a is not b for a, b in zip(leaves, stand_ins, strict=True)):
             raise NeedsValues("the function changes a list, dict or dataclass that it was given")

@@ -13,10 +13,12 @@ from sporec._parallel.context import (
     set_auto_parallel_context,
 )
 from sporec._parallel.context import limit_memory as _limit_memory
+from sporec._servers.context import get_ps_context, reset_ps_context, set_ps_context
 
 __all__ = ["COMPATIBLE", "GRAPH_MODE", "LAX", "PYNATIVE_MODE", "STRICT", "ParallelMode"]
 __all__ += ["get_auto_parallel_context", "reset_auto_parallel_context", "set_auto_parallel_context"]
 __all__ += ["get_context", "set_context", "set_deterministic", "set_device", "set_recursion_limit"]
+__all__ += ["get_ps_context", "reset_ps_context", "set_ps_context"]
 __getattr__ = _lacking.in_module(__name__)
 
 GRAPH_MODE = 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -62,7 +63,7 @@ def whole_box(shape: Ints) -> Box:
 
 
 class Deferred(Term):
-    """Data that `make` gives, for any box of it, when it is first read."""
+    """Data that `make` gives, for any box of it, when it is first read. `make` can be pickled."""
 
     __slots__ = ("_array", "make")
 
@@ -86,13 +87,23 @@ def part_of(term: Term, box: Box) -> Term:
     """A copy of that box of some data, which stays deferred if the data is."""
     if not (isinstance(term, Deferred) and (make := term.make)):
         return Term.of(np.array(term.data[box], order="C"))
-
-    def make_within(inner: Box) -> Array:
-        pairs = zip(box, inner, strict=True)
-        return make(tuple(slice(a.start + b.start, a.start + b.stop) for a, b in pairs))
-
     shape = tuple(side.stop - side.start for side in box)
-    return Deferred(term.type._replace(shape=shape), make_within)
+    return Deferred(term.type._replace(shape=shape), partial(_within, make, box))
+
+
+def _within(make: Callable[[Box], Array], box: Box, inner: Box) -> Array:
+    pairs = zip(box, inner, strict=True)
+    return make(tuple(slice(a.start + b.start, a.start + b.stop) for a, b in pairs))
+
+
+def filled(value: Any, type_: TensorType) -> Term:
+    """With a value that broadcasts to it."""
+    make = partial(_repeated, np.asarray(value, type_.dtype), type_.shape)
+    return Deferred(type_, make) if type_.shape else Term.of(np.array(value, type_.dtype))
+
+
+def _repeated(value: Array, shape: Ints, box: Box) -> Array:
+    return np.broadcast_to(value, shape)[box].copy()
 
 
 def is_deferred(term: Term) -> bool:

@@ -9,6 +9,7 @@ from sporec.common.dtype import *
 from sporec.common.generator import Generator
 from sporec.common.jit_config import JitConfig
 from sporec.common.parameter import Parameter, ParameterTuple
+from sporec.common.row_tensor import IndexedSlices
 from sporec.common.seed import *
 from sporec.common.sparse_tensor import *
 from sporec.common.tensor import Tensor, from_numpy, is_tensor

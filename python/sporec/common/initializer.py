@@ -1,6 +1,7 @@
 """Initial values for parameters."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -9,8 +10,10 @@ import numpy as np
 
 from sporec._capture import Guards
 from sporec._parallel import context as parallel
-from sporec._parallel.slices import Deferred, whole_box
+from sporec._parallel.slices import Deferred, filled, whole_box
+from sporec._servers import context as servers
 from sporec._state import state
+from sporec._terms import Term
 from sporec.common.dtype import _to_numpy, float32
 from sporec.common.seed import _generator
 from sporec.common.tensor import Tensor
@@ -138,10 +141,10 @@ class _Random(Initializer):
         own, start = copy.copy(self), copy.deepcopy(random := _random())
         for _ in self._draws(random, type_.shape):  # so that later parameters draw as usual
             pass
-        return Deferred(
-            type_,
-            lambda box: _drawn(own._draws(copy.deepcopy(start), type_.shape), box, type_.dtype),
-        )
+        return Deferred(type_, functools.partial(own._drawn_again, start, type_))
+
+    def _drawn_again(self, start: np.random.Generator, type_: TensorType, box: Box) -> Array:
+        return _drawn(self._draws(copy.deepcopy(start), type_.shape), box, type_.dtype)
 
 
 @_register()
@@ -352,17 +355,16 @@ class Orthogonal(Initializer):
         arr[...] = (q if rows >= columns else q.T).reshape(arr.shape)
 
 
-def _deferred(init: Initializer, type_: TensorType) -> Deferred | None:
+def _deferred(init: Initializer, type_: TensorType) -> Term | None:
     """None for an initializer that needs the whole array, as a user's own may."""
     if type(init).__call__ is not Initializer.__call__:
         return None
     if isinstance(init, _Random) and type(init)._initialize is _Random._initialize:
         return init._deferred(type_)
     if isinstance(init, Constant) and type(init)._initialize is Constant._initialize:
-        values = np.broadcast_to(
-            _assignment(np.empty(np.shape(init.value), type_.dtype), init.value), type_.shape
-        )
-        return Deferred(type_, lambda box: values[box].copy())
+        value = _assignment(np.empty(np.shape(init.value), type_.dtype), init.value)
+        np.broadcast_to(value, type_.shape)  # raises now if it does not fit
+        return filled(value, type_)
     return None
 
 
@@ -385,7 +387,8 @@ def initializer(init: Any, shape: Any = None, dtype: Any = float32) -> Tensor:
     if shape is None:
         raise ValueError("initializer: needs a shape")
     type_ = TensorType(tuple(map(int, shape)), _to_numpy(dtype))
-    if parallel.job and shape and not state.scope and (term := _deferred(init, type_)):
+    is_shared = parallel.job or servers.post  # so this process may never need all of it
+    if is_shared and shape and not state.scope and (term := _deferred(init, type_)):
         return Tensor._of(term)
     array = np.zeros(*type_)
     init(array)

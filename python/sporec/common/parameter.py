@@ -28,6 +28,7 @@ class Parameter(Tensor):
     # Settings for training on several devices, which change nothing on one.
     comm_fusion, layerwise_parallel, parallel_optimizer = 1, False, True
     cache_enable, inited_param = False, None
+    is_param_ps = init_in_server = False
 
     _placement: Placement | None = None  # once a partitioned graph has used it
     _is_agreed = False  # with its replicas, and since then only partitioned graphs have written it
@@ -148,6 +149,13 @@ class Parameter(Tensor):
             data = data.asnumpy()  # loading weights should not compile a cast for each
         self._assign(Tensor(data, self.dtype))
         return self
+
+    def set_param_ps(self, init_in_server: bool = False) -> None:
+        """Moves it to the parameter servers. With either flag, workers then keep no copy."""
+        from sporec._servers.served import move_to_servers  # which is built on this module
+
+        move_to_servers(self)
+        self.is_param_ps, self.init_in_server = True, init_in_server
 
     def clone(self, init: Any = "same") -> Parameter:
         """A new parameter like this one, with its values or with those of an initializer."""

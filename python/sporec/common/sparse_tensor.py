@@ -13,9 +13,10 @@ from typing import Any, Self
 import sporec  # its `ops` are imported after this module
 from sporec import _lacking
 from sporec.common.dtype import Type, int16, int32, int64
+from sporec.common.row_tensor import RowTensor, RowTensorInner
 from sporec.common.tensor import Tensor
 
-__all__ = ["COOTensor", "CSRTensor", "SparseTensor"]
+__all__ = ["COOTensor", "CSRTensor", "RowTensor", "RowTensorInner", "SparseTensor"]
 __getattr__ = _lacking.in_module(__name__)
 
 

@@ -20,6 +20,7 @@ from sporec_dialects.tensors import F32, F64, Array, DType
 
 if TYPE_CHECKING:
     from sporec._hooks import Hook
+    from sporec._servers.served import Served
     from sporec._views import View
 
 __all__ = ["Tensor", "tensor"]
@@ -46,6 +47,7 @@ class Tensor:
     _term: Term
     _born = -1  # the start of the scope that made it
     _view: View | None = None
+    _served: Served | None = None  # of a Parameter that parameter servers hold
     _hooks: list[Hook] | None = None  # for whenever it is a variable of a gradient
     _hooked: tuple[Term, list[Hook]] | None = None  # those that one of its values has
     _twins: WeakValueDictionary[int, Tensor] | None = None
@@ -110,6 +112,8 @@ class Tensor:
         """What an op that uses the tensor now receives."""
         if self._view:
             return self._view.read(self)
+        if self._served:
+            return self._served.read(self)
         return scope.read(self) if (scope := state.scope) else self._term
 
     def _root(self) -> Tensor:
@@ -142,7 +146,9 @@ class Tensor:
 
     def _write(self, term: Term) -> None:
         term.share()
-        if state.scope:
+        if self._served:
+            self._served.write(self, term)
+        elif state.scope:
             state.scope.write(self, term)
         else:
             self._store(term)
@@ -293,7 +299,7 @@ class Tensor:
         kept = {
             k: v
             for k, v in vars(self).items()
-            if k not in ("_born", "_view", "_twins", "_origin", "_hooks", "_hooked")
+            if k not in ("_born", "_view", "_twins", "_origin", "_hooks", "_hooked", "_served")
         }
         return {**kept, "_term": self._term if _declared.is_open(self._term) else self.asnumpy()}
 

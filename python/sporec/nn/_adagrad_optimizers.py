@@ -7,8 +7,10 @@ from typing import Any
 
 from sporec._tape import public
 from sporec.common.parameter import Parameter
+from sporec.common.row_tensor import Gradient, is_rows
 from sporec.common.tensor import Tensor
 from sporec.nn._optimizer import RuleOptimizer
+from sporec.ops import _row_updates as row_rules
 from sporec.ops import _update_rules as rules
 from sporec.ops._arguments import within
 from sporec.ops._updating import update
@@ -37,6 +39,8 @@ class Adagrad(RuleOptimizer):
 
 
 class ProximalAdagrad(RuleOptimizer):
+    _takes_rows = True
+
     @public("ProximalAdagrad")
     def __init__(
         self,
@@ -53,11 +57,14 @@ class ProximalAdagrad(RuleOptimizer):
         within("[0, inf)", accum=accum, l1=l1, l2=l2)
         self.l1, self.l2, self.accum = l1, l2, self.parameters.clone("accum", accum)
 
-    def _update(self, at: int, p: Parameter, rate: Tensor, gradient: Tensor) -> None:
-        update(rules.proximal_adagrad, p, self.accum[at], rate, self.l1, self.l2, gradient)
+    def _update(self, at: int, p: Parameter, rate: Tensor, gradient: Gradient) -> None:
+        rule = (row_rules if is_rows(gradient) else rules).proximal_adagrad
+        update(rule, p, self.accum[at], rate, self.l1, self.l2, gradient)
 
 
 class FTRL(RuleOptimizer):
+    _takes_rows = True
+
     @public("FTRL")
     def __init__(
         self,
@@ -83,6 +90,7 @@ class FTRL(RuleOptimizer):
         if not self.is_group:
             self.decay_flags = (True,) * self.param_length
 
-    def _update(self, at: int, p: Parameter, rate: Tensor, gradient: Tensor) -> None:
+    def _update(self, at: int, p: Parameter, rate: Tensor, gradient: Gradient) -> None:
         state = p, self.moments[at], self.linear[at]
-        update(rules.ftrl, *state, gradient, rate, self.l1, self.l2, self.lr_power)
+        rule = (row_rules if is_rows(gradient) else rules).ftrl
+        update(rule, *state, gradient, rate, self.l1, self.l2, self.lr_power)

@@ -8,8 +8,10 @@ from typing import Any
 from sporec._capture import converted
 from sporec._tape import public
 from sporec.common.parameter import Parameter
+from sporec.common.row_tensor import Gradient, is_rows
 from sporec.common.tensor import Tensor
 from sporec.nn._optimizer import Gradients, RuleOptimizer, each_once, scalar
+from sporec.ops import _row_updates as row_rules
 from sporec.ops import _update_rules as rules
 from sporec.ops._arguments import within
 from sporec.ops._updating import update
@@ -38,9 +40,10 @@ class _WithMoments(RuleOptimizer):
 
 
 class Adam(_WithMoments):
-    """On dense gradients, `use_lazy` and `use_offload` make no difference."""
+    """With `use_lazy`, a RowTensor moves only its own rows. `use_offload` changes nothing."""
 
     _power_start: Any = 1
+    _is_lazy = False
 
     @public("Adam")
     def __init__(
@@ -64,6 +67,7 @@ class Adam(_WithMoments):
             raise ShapeError("takes only one of 'use_amsgrad', 'use_lazy' and 'use_offload'")
         self._set_betas(beta1, beta2, eps)
         self.use_nesterov, self.use_amsgrad = use_nesterov, use_amsgrad
+        self.use_lazy, self._takes_rows = use_lazy or self._is_lazy, not use_amsgrad
         self.beta1_power = scalar("beta1_power", self._power_start)
         self.beta2_power = scalar("beta2_power", self._power_start)
         self.moment1 = self.parameters.clone("moment1", "zeros")
@@ -77,20 +81,25 @@ class Adam(_WithMoments):
         powers = self.beta1_power.reshape(()), self.beta2_power.reshape(())
         return each_once(lambda rate: rules.corrected(rate, *powers), super()._advance())
 
-    def _update(self, at: int, p: Parameter, rate: Tensor, gradient: Tensor) -> None:
+    def _update(self, at: int, p: Parameter, rate: Tensor, gradient: Gradient) -> None:
         state, rest = (p, self.moment1[at], self.moment2[at]), (rate, gradient, *self._betas())
         if self.use_amsgrad:  # as in MindSpore, it overrides `use_nesterov`
             update(rules.amsgrad, *state, self.vhat[at], *rest)
+        elif is_rows(gradient):
+            settings = {"use_nesterov": self.use_nesterov, "is_lazy": self.use_lazy}
+            update(row_rules.adam, *state, *rest, **settings)
         else:
             update(rules.adam, *state, *rest, use_nesterov=self.use_nesterov)
 
 
 class LazyAdam(Adam):
-    _power_start = (1,)
+    _power_start, _is_lazy = (1,), True
 
 
 class AdamOffload(LazyAdam):
     """MindSpore keeps its moments on the host, where everything is on a CPU."""
+
+    _is_lazy = False
 
 
 class AdaMax(_WithMoments):

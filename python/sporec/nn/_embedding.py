@@ -14,7 +14,8 @@ from sporec.nn._sharding import INPUT, Part
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops import operations as P
-from sporec.ops._arguments import choice, positive, refuse, within
+from sporec.ops._arguments import choice, positive, within
+from sporec.ops._regions import integer_indices, taken
 from sporec_dialects import ShapeError
 
 __all__ = ["Embedding", "EmbeddingLookup"]
@@ -27,11 +28,6 @@ class _Table(Cell):
         self.embedding_size = positive(embedding_size, "embedding_size")
         table = initializer(init, (vocab_size, embedding_size), dtype)
         self.embedding_table = Parameter(table, name="embedding_table")
-
-    def _rows(self, ids: Tensor, is_strict: bool) -> Tensor:
-        """Unless it is strict, an index outside the table gives zeros."""
-        table = self.embedding_table
-        return F.embedding(ids, table) if is_strict else P.EmbeddingLookup()(table, ids, 0)
 
 
 class Embedding(_Table):
@@ -62,14 +58,16 @@ class Embedding(_Table):
     @replayed
     @public("Embedding")
     def construct(self, ids: Tensor) -> Tensor:
-        return self._rows(ids, is_strict=not self.use_one_hot)
+        if self.use_one_hot:
+            return taken(self.embedding_table, 0, integer_indices(ids))
+        return F.embedding(ids, self.embedding_table)
 
 
 class EmbeddingLookup(_Table):
     """For the target "CPU", an index outside the table gives zeros, and not an error.
 
-    In the modes that partition, `slice_mode` can split the table by rows or by columns. Sparse
-    gradients are lacking, so a `sparse` table cannot be in training mode.
+    With `sparse`, the table's gradient is a RowTensor. In the modes that partition, `slice_mode`
+    can split the table by rows or by columns.
     """
 
     BATCH_SLICE, FIELD_SLICE = "batch_slice", "field_slice"
@@ -104,8 +102,11 @@ class EmbeddingLookup(_Table):
     @replayed
     @public("EmbeddingLookup")
     def construct(self, indices: Tensor) -> Tensor:
-        refuse("Training an EmbeddingLookup", sparse=self.sparse and self.training)
-        rows = self._rows(indices, is_strict=self.target != "CPU")
+        table = self.embedding_table
+        if self.target == "CPU":
+            rows = P.EmbeddingLookup()(table, indices, 0)
+        else:
+            rows = (P.SparseGatherV2 if self.sparse else P.Gather)()(table, indices, 0)
         if self.max_norm is None:
             return rows
         squares = F.square(rows).sum(-1, keepdims=True)

@@ -91,7 +91,8 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
     def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
         """True on every rank if it is on one, so that all skip the same steps."""
         overflow = ~all_finite(compute_output)
-        return self.allreduce(overflow.astype(int32)) > 0 if self.reducer_flag else overflow
+        is_shared = self.reducer_flag or any(p._served for p in self.weights)
+        return self.allreduce(overflow.astype(int32)) > 0 if is_shared else overflow
 
     def process_loss_scale(self, overflow: Tensor) -> Any:
         if self.loss_scaling_manager is None:

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from sporec._advice import warn_once
 from sporec._capture import converted
+from sporec._parallel import context as parallel
+from sporec._servers import context as servers
 from sporec._state import state
 from sporec._tape import public
 from sporec.common.dtype import float32, int32
 from sporec.common.parameter import Parameter, ParameterTuple
+from sporec.common.row_tensor import Gradient, RowTensor
 from sporec.common.tensor import Tensor
 from sporec.nn import _parameter_groups as groups
 from sporec.nn._containers import CellList
@@ -17,6 +21,7 @@ from sporec.ops import operations as P
 from sporec.ops._arguments import choice, within
 from sporec.ops._effects import assign_add
 from sporec.ops._operands import convert, dtype_of, tensor, widened
+from sporec.ops._rows import listed_in
 from sporec.ops.composite import HyperMap, Map
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects.tensors import F32
@@ -24,7 +29,8 @@ from sporec_dialects.tensors import F32
 __all__ = ["Optimizer", "opt_init_args_register"]
 
 _T = TypeVar("_T")
-Gradients = Sequence[Tensor]
+Gradients = Sequence[Any]
+"""Tensors, or RowTensors for the code that `takes_rows`."""
 
 
 def opt_init_args_register(fn: _T) -> _T:
@@ -158,9 +164,16 @@ class Optimizer(Cell):
         if not self.exec_weight_decay:
             return gradients
         rows = zip(gradients, self.parameters, self._decays(), self.decay_flags, strict=True)
-        return tuple(
-            [g + _like(g, p) * _like(g, decay) if flag else g for g, p, decay, flag in rows]
-        )
+        return tuple([self._decayed(g, p, decay) if flag else g for g, p, decay, flag in rows])
+
+    def _decayed(self, gradient: Gradient, p: Parameter, decay: Any) -> Gradient:
+        """A row decays once for each time that it is listed."""
+        if not isinstance(gradient, RowTensor):
+            return gradient + _like(gradient, p) * _like(gradient, decay)
+        if p._served and servers.post:  # the servers will divide it by the number of workers
+            decay = decay * len(servers.post.workers)
+        values = gradient.values
+        return gradient._with(values + _like(values, listed_in(p, gradient)) * _like(values, decay))
 
     def gradients_centralization(self, gradients: Gradients) -> Gradients:
         pairs = zip(gradients, self.grad_centralization_flags, strict=True)
@@ -176,12 +189,14 @@ class Optimizer(Cell):
         return gradients
 
 
-def _like(gradient: Tensor, x: Any) -> Tensor:
-    return convert(x, dtype_of(gradient))
+def _like(gradient: Gradient, x: Any) -> Tensor:
+    return convert(x, dtype_of(gradient.values if isinstance(gradient, RowTensor) else gradient))
 
 
-def _centralized(gradient: Tensor) -> Tensor:
+def _centralized(gradient: Gradient) -> Any:
     """MindSpore leaves alone a gradient whose second size is no multiple of 16."""
+    if isinstance(gradient, RowTensor):
+        return gradient._with(_centralized(gradient.values))
     if gradient.ndim < 2 or gradient.shape[1] % 16:
         return gradient
     return gradient - gradient.mean(tuple(range(1, gradient.ndim)), True)
@@ -191,12 +206,16 @@ def check_gradients(parameters: Sequence[Parameter], gradients: Gradients) -> No
     if len(gradients) != len(parameters):
         raise ShapeError(f"needs {len(parameters)} gradients, got {len(gradients)}")
     for p, gradient in zip(parameters, gradients, strict=True):
-        if tensor(gradient).shape != p.shape:
-            raise ShapeError(f"needs a gradient of {p._type} for {p.name}, got {gradient._type}")
+        is_rows = isinstance(gradient, RowTensor)
+        if (gradient if is_rows else tensor(gradient)).shape != p.shape:
+            got = f"rows of {list(gradient.shape)}" if is_rows else gradient._type
+            raise ShapeError(f"needs a gradient of {p._type} for {p.name}, got {got}")
 
 
 class RuleOptimizer(Optimizer):
     """One of ours. A subclass says how one parameter moves, in `_update`."""
+
+    _takes_rows = False  # and otherwise gets the dense gradient that a RowTensor stands for
 
     def construct(self, gradients: Gradients) -> Any:
         # MindSpore compiles a step in both modes, so a user's schedule may be replayed too.
@@ -204,11 +223,20 @@ class RuleOptimizer(Optimizer):
             return self._step(gradients)
         return self._graphs.replay(self._step, (gradients,), {})
 
-    @public("Optimizer", assigns=True)
+    @public("Optimizer", assigns=True, takes_rows=True)
     def _step(self, gradients: Gradients) -> Any:
         check_gradients(self.parameters, gradients)
-        self._apply(tuple(map(widened, gradients)))
+        if servers.post and servers.post.workers[1:] and not parallel.reduces_gradients():
+            for p in (p for p in self.parameters if not p._served):
+                warn_once(f"each worker trains its own {p.name}: see set_param_ps or data_parallel")
+        self._apply(tuple(map(self._prepared, gradients)))
         return True
+
+    def _prepared(self, gradient: Gradient) -> Gradient:
+        if not isinstance(gradient, RowTensor):
+            return widened(gradient)
+        rows = gradient._with(widened(gradient.values))
+        return rows if self._takes_rows else rows.to_dense()
 
     def _apply(self, gradients: Gradients) -> None:
         for method in (self.decay_weight, self.gradients_centralization, self.scale_grad):
@@ -222,5 +250,5 @@ class RuleOptimizer(Optimizer):
         assign_add(self.global_step, 1)
         return rates
 
-    def _update(self, at: int, p: Parameter, rate: Tensor, gradient: Tensor) -> None:
+    def _update(self, at: int, p: Parameter, rate: Tensor, gradient: Any) -> None:
         raise NotImplementedError

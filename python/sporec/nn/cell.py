@@ -229,6 +229,11 @@ class Cell(Members):
             parameter.comm_fusion = non_negative(fusion_type, "fusion_type")
         return self
 
+    def set_param_ps(self, recurse: bool = True, init_in_server: bool = False) -> None:
+        """Moves the trainable parameters to the parameter servers."""
+        for parameter in self.trainable_params(recurse):
+            parameter.set_param_ps(init_in_server)
+
     @property
     def cls_name(self) -> str:
         return type(self).__name__

@@ -8,7 +8,8 @@ from typing import Any
 
 from sporec import _trees
 from sporec._tape import public
-from sporec.common.tensor import Tensor, is_tensor
+from sporec.common.row_tensor import Gradient, dense, is_gradient
+from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
 from sporec.ops._arguments import Axes, within
 from sporec.ops._float_status import all_finite
@@ -18,12 +19,12 @@ from sporec.ops._updating import Scalar
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects.tensors import FLOATS
 
-_Tensors = Tensor | Sequence[Tensor]
+_Tensors = Gradient | Sequence[Gradient]
 
 
 def _norm(tensors: _Tensors, power: float = 2) -> Tensor:
     """Of all their elements together."""
-    leaves = [widened(x) for x in _trees.flatten(tensors, is_tensor)[0]]
+    leaves = [widened(dense(x)) for x in _trees.flatten(tensors, is_gradient)[0]]
     if not leaves:
         raise DTypeError("needs at least one Tensor")
     if power == math.inf:
@@ -33,7 +34,7 @@ def _norm(tensors: _Tensors, power: float = 2) -> Tensor:
 
 
 def _scaled(tensors: _Tensors, factor: Tensor) -> Any:
-    scaled = _trees.mapped(lambda x: convert(x * factor, dtype_of(x)), tensors, is_tensor)
+    scaled = _trees.mapped(lambda x: (x * factor).astype(x.dtype), tensors, is_gradient)
     return tuple(scaled) if isinstance(scaled, list) else scaled
 
 

@@ -20,7 +20,7 @@ from sporec.ops._regions import (
     window,
 )
 from sporec.ops._shapes import ravel, reshape, stack
-from sporec.ops._spellings import method, op, primitive
+from sporec.ops._spellings import method, op
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import I64, Ints
@@ -28,7 +28,7 @@ from sporec_dialects.tensors import I64, Ints
 _Mode = Literal["clip", "wrap", "raise"]
 
 
-@op("Gather", also=["GatherV2", "SparseGatherV2"], attributes=["batch_dims"])
+@op("Gather", also=["GatherV2"], attributes=["batch_dims"])
 def gather(input_params: Tensor, input_indices: Tensor, axis: int, batch_dims: int = 0) -> Tensor:
     x, indices = input_params, input_indices
     axis, batch = axis_of(axis, x.ndim), integer(batch_dims, "batch_dims")
@@ -49,14 +49,6 @@ def is_by_dim(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 @method("gather")
 def _gather(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return (gather_elements if is_by_dim(args, kwargs) else gather)(self, *args, **kwargs)
-
-
-@primitive("EmbeddingLookup")
-def _embedding_lookup(input_params: Tensor, input_indices: Tensor, offset: int) -> Tensor:
-    """The table holds the rows from `offset` on. Any other row is zeros."""
-    if input_params.ndim not in (1, 2):
-        raise ShapeError(f"needs a table of 1 or 2 dimensions, got {input_params._type}")
-    return taken(input_params, 0, integer_indices(input_indices) - offset)
 
 
 @op(method=True)

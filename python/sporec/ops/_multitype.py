@@ -10,6 +10,8 @@ from sporec._capture import converted, depend_on
 from sporec._numbers import sample
 from sporec._sites import current_site
 from sporec.common.dtype import Kind, Type
+from sporec.common.row_tensor import RowTensor
+from sporec.common.sparse_tensor import COOTensor, CSRTensor
 from sporec.common.tensor import Tensor
 
 _INTS, _FLOATS = (int, np.integer), (float, np.floating)
@@ -32,11 +34,11 @@ _CLASSES: dict[str, Any] = {
     "NoneType": NoneType,
     "TypeType": Type,
     "Function": Callable,
-    # Libraries register these beside their dense forms. No value here is one.
-    "RowTensor": (),
-    "COOTensor": (),
-    "CSRTensor": (),
-    "MapTensor": (),
+    "RowTensor": RowTensor,
+    "IndexedSlices": RowTensor,
+    "COOTensor": COOTensor,
+    "CSRTensor": CSRTensor,
+    "MapTensor": (),  # libraries register it beside the dense form, but no value here is one
 }
 
 
@@ -75,6 +77,11 @@ class MultitypeFuncGraph:
         for names, function in self.entries:
             is_only = len(self.entries) == 1 and not self.default_func
             if is_only or (len(names) == len(args) and all(map(_fits, args, names))):
+                return converted(function)(*args)
+        # Most functions for a Tensor only scale it, which a RowTensor allows.
+        as_dense = [x.values if isinstance(x, RowTensor) else x for x in args]
+        for names, function in self.entries:
+            if len(names) == len(args) and all(map(_fits, as_dense, names)):
                 return converted(function)(*args)
         if self.default_func:
             return converted(self.default_func)(*args)

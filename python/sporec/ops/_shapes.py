@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from sporec._tape import apply, public
 from sporec._views import viewing
+from sporec.common.row_tensor import RowTensor
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, integers
 from sporec.ops._operands import convert, dtype_of, fitted, promoted, tensor
@@ -38,8 +39,8 @@ def unpacked(sizes: tuple[Any, ...]) -> Any:
 
 
 @export("Shape")
-def shape(input_x: Tensor) -> Ints:
-    return tensor(input_x).shape
+def shape(input_x: Tensor | RowTensor) -> Ints:
+    return (input_x if isinstance(input_x, RowTensor) else tensor(input_x)).shape
 
 
 @view_op("Reshape", reorders=False)

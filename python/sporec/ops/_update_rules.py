@@ -174,6 +174,9 @@ def lamb(
     return var - step * (lr * trust), m, v
 
 
+lamb.needs_whole = True  # type: ignore[attr-defined]  # so a server cannot run it on some rows
+
+
 def _norm(x: Tensor) -> Tensor:
     return F.sqrt((x * x).sum())
 
@@ -202,7 +205,8 @@ def adagrad(
     var: Tensor, accum: Tensor, lr: Scalar, grad: Tensor, *, update_slots: bool = True
 ) -> Values:
     accum = accum + grad * grad if update_slots else accum
-    return var - grad * lr / F.sqrt(accum + 1e-8), accum
+    # Said outright, so that a row with no gradient is known to stay whatever `accum` holds.
+    return var - F.where(grad == 0, 0, grad * lr / F.sqrt(accum + 1e-8)), accum
 
 
 @updating("ApplyAdagradDA", gives_all=False)

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from sporec.common.parameter import Parameter
+from sporec.common.row_tensor import RowTensor
 from sporec.common.tensor import Tensor
 from sporec.ops._operands import convert, dtype_of
 from sporec.ops._spellings import primitive
@@ -22,15 +24,25 @@ _Rule = TypeVar("_Rule", bound=Callable[..., Values])
 
 def update(rule: Callable[..., Values], *operands: Any, **attributes: Any) -> Values:
     """Assigns the rule's results to the first operands, and returns those. It rounds only once."""
-    dtype = F64 if dtype_of(operands[0]) == F64 else F32
-    values = rule(*(_in_dtype(x, dtype) for x in operands), **attributes)
+    if served := operands[0]._served:
+        held = [x if isinstance(x, Parameter) else in_dtype_of(operands[0], x)[0] for x in operands]
+        served.update(rule, held, attributes)
+        return tuple(x for x in operands if isinstance(x, Parameter) and x._served)
+    values = rule(*in_dtype_of(operands[0], *operands), **attributes)
     for variable, value in zip(operands, values, strict=False):
         if value is not None:
             variable._assign(convert(value, dtype_of(variable)))
     return operands[: len(values)]
 
 
-def _in_dtype(x: Scalar, dtype: DType) -> Scalar:
+def in_dtype_of(variable: Tensor, *operands: Any) -> list[Any]:
+    """In the dtype in which that variable is updated."""
+    return [_in_dtype(x, F64 if dtype_of(variable) == F64 else F32) for x in operands]
+
+
+def _in_dtype(x: Scalar | RowTensor, dtype: DType) -> Scalar | RowTensor:
+    if isinstance(x, RowTensor):
+        return x._with(convert(x.values, dtype))
     # A rounded beta keeps 1 - beta equal to the bias correction, which is made from a tensor.
     return convert(x, dtype) if isinstance(x, Tensor) else float(np.asarray(x, dtype))
 
@@ -65,8 +77,11 @@ def _checked(parameter: inspect.Parameter, x: Any, variable: Tensor) -> Any:
         if x.shape != variable.shape:
             shape = list(variable.shape)
             raise ShapeError(f"needs the shape {shape} for '{parameter.name}', got {x._type}")
-    elif isinstance(x, Tensor):
-        if x.size != 1:
-            raise ShapeError(f"needs one element for '{parameter.name}', got {x._type}")
-        return x.reshape(())
-    return x
+        return x
+    return scalar_operand(parameter.name, x)
+
+
+def scalar_operand(name: str, x: Scalar) -> Scalar:
+    if isinstance(x, Tensor) and x.size != 1:
+        raise ShapeError(f"needs one element for '{name}', got {x._type}")
+    return x.reshape(()) if isinstance(x, Tensor) else x

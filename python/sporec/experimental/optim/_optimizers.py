@@ -6,6 +6,7 @@ from typing import Any
 from sporec._tape import public
 from sporec.common.dtype import int32
 from sporec.common.parameter import Parameter, ParameterTuple
+from sporec.common.row_tensor import Gradient, dense
 from sporec.common.tensor import Tensor
 from sporec.nn._optimizer import check_gradients
 from sporec.nn._parameter_groups import Group, as_rate, distinct, listed
@@ -62,13 +63,13 @@ class _RuleOptimizer(Optimizer):
         super().add_param_group(param_group)
         self._keep(**getattr(self, "_starts", {}))
 
-    @public("Optimizer", assigns=True)
-    def construct(self, gradients: Sequence[Tensor]) -> bool:
+    @public("Optimizer", assigns=True, takes_rows=True)
+    def construct(self, gradients: Sequence[Gradient]) -> bool:
         check_gradients(self.parameters, gradients)
         self._count()
         for group, start in zip(self.param_groups, self.group_start_id, strict=False):
             for at, p in enumerate(group["params"], start):
-                gradient = widened(-gradients[at] if group["maximize"] else gradients[at])
+                gradient = widened(dense(-gradients[at] if group["maximize"] else gradients[at]))
                 if group["weight_decay"] and self._decays_gradient:
                     gradient = gradient + widened(p) * group["weight_decay"]
                 self._update(at, p, gradient, group)

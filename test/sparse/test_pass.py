@@ -1,0 +1,159 @@
+"""`--ms-reduce-sparse-grad` changes no result: compiled programs against the interpreter."""
+
+import dataclasses
+import os
+
+import numpy as np
+import pytest
+
+import sporec as ms
+import sporec_runtime
+from compiler.programs import HOST, compile_function
+from sporec import Tensor, nn
+from sporec_dialects import Function, TensorType, Value, new_context, ops
+from sporec_dialects.bodies import traced
+from sporec_dialects.interpreter import interpret
+from sporec_dialects.mlir import ir
+
+SEEDS = int(os.environ.get("SEEDS", "1"))
+HEIGHT, COUNT = 60, 7
+
+
+def _random_step(random):
+    """Takes two tables, two lists of indices and of rows, and a scalar. Updates the tables."""
+
+    def build(*arguments):
+        tables, indices, rows, scalar = arguments[:2], arguments[2:4], arguments[4:6], arguments[6]
+        shape, like = tables[0].shape, tables[0].like
+        spread = scalar.broadcast((), shape)
+        pool = [ops.Scatter("sum")(like(0), *pair) for pair in zip(indices, rows, strict=True)]
+        flags = ops.Scatter("set")(
+            Value(TensorType(shape[:1], np.dtype(bool))).like(False),
+            indices[0],
+            (indices[0] > 0).like(True),
+        ).broadcast([0], shape)
+        totals = []
+
+        def pick(choices):
+            return choices[random.integers(len(choices))]
+
+        def branch(x, table):
+            bodies = (
+                traced([x.type, table.type], step)
+                for step in (lambda v: [v[1] - v[0] * 2], lambda v: [v[1]])
+            )
+            return ops.If(*bodies).results(scalar > 0, x, table)[0]
+
+        def reduced(x):
+            axes = pick([(0,), tuple(range(len(shape)))])
+            totals.append(ops.Reduce(pick(["sum", "max", "min"]), axes)(x))
+            return x
+
+        steps = [
+            lambda x: x + pick(pool),
+            lambda x: x * pick(pool),
+            lambda x: x * spread,
+            lambda x: x + 1,
+            lambda x: pick(tables) - x,
+            lambda x: pick(tables) * x,
+            lambda x: flags.where(x, pick(tables)),
+            lambda x: (spread > 0).where(x, pick(tables)),
+            lambda x: x.cast(np.dtype("float64")).cast(x.dtype),
+            lambda x: ops.Scatter("sum")(like(0), indices[1], ops.Gather()(x, indices[0])),
+            ops.Cumulative(0, False, "max"),
+            lambda x: branch(x, pick(tables)),
+            reduced,
+        ]
+        for _ in range(random.integers(2, 9)):
+            pool.append(pick(steps)(pick(pool[-3:])))
+        ends = [lambda x, t: t - x, flags.where, lambda x, t: x]
+        return [*(pick(ends)(pick(pool[-2:]), table) for table in tables), *totals]
+
+    return build
+
+
+@pytest.mark.parametrize("seed", range(40 * SEEDS))
+def test_a_random_step_keeps_its_results(seed):
+    random, row = np.random.default_rng(seed), [(), (3,), (2, 20)][seed % 3]
+
+    def whole_numbers(*shape):  # so that the order of a sum makes no difference
+        return random.integers(-3, 4, shape).astype(np.float32)
+
+    arrays = [whole_numbers(HEIGHT, *row) for _ in range(2)]
+    arrays += [random.choice([-1, 0, 1, 2, 7, 59, 60], COUNT) for _ in range(2)]
+    arrays += [*(whole_numbers(COUNT, *row) for _ in range(2)), np.array(0, np.float32)]
+    roles = {"parameters": {0: "a", 1: "b"}, "updates": {0: 0, 1: 1}}
+    compiled = compile_function(_random_step(np.random.default_rng(seed)), arrays, **roles)
+    program = sporec_runtime.Program(compiled.plan)
+    with new_context(), ir.Location.unknown():
+        arguments = [Value(TensorType(x.shape, x.dtype)) for x in arrays]
+        results = _random_step(np.random.default_rng(seed))(*arguments)
+        for scalar in (2, -1, np.nan):
+            arrays[-1][...] = scalar
+            expected = interpret(Function("main", arguments, results), arrays)
+            given = [x.copy() for x in arrays]
+            totals = program.run(given)
+            for actual, wanted in zip([*given[:2], *totals], expected, strict=True):
+                np.testing.assert_allclose(actual, wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("spread", ["skewed", "one"])
+def test_the_number_of_threads_changes_no_bit(spread):
+    random, count = np.random.default_rng(0), 20_000
+    indices = random.zipf(1.1, count) % 50_000 if spread == "skewed" else np.full(count, 7)
+    rows = random.standard_normal((count, 9), np.float32)
+
+    def build(table, indices, rows):
+        return [table + ops.Scatter("sum")(table.like(0), indices, rows)]
+
+    tables = [np.zeros((50_000, 9), np.float32) for _ in range(3)]
+    for table, threads in zip(tables, (1, 2, 4), strict=True):
+        target, arrays = dataclasses.replace(HOST, threads=threads), [table, indices, rows]
+        compiled = compile_function(build, arrays, target, parameters={0: "t"}, updates={0: 0})
+        assert compiled.has_rows
+        sporec_runtime.Program(compiled.plan).run(arrays)
+    expected = np.zeros(tables[0].shape)
+    np.add.at(expected, indices, rows)
+    np.testing.assert_allclose(tables[0], expected, atol=1e-3)
+    assert tables[0].tobytes() == tables[1].tobytes() == tables[2].tobytes()
+
+
+class Model(nn.Cell):
+    def __init__(self, is_tied=False):
+        super().__init__()
+        self.words, self.is_tied = nn.Embedding(200, 4), is_tied
+
+    def construct(self, ids):
+        rows = self.words(ids)
+        return (rows @ self.words.embedding_table.T if self.is_tied else rows).sin().sum()
+
+
+def test_sgd_still_moves_every_row_once_it_is_given_momentum():
+    ms.set_seed(0)
+    net = Model()
+    table, optimizer = net.words.embedding_table, nn.SGD(net.trainable_params(), 0.5)
+    step = ms.jit(nn.TrainOneStepCell(net, optimizer))
+    expected, velocity = table.asnumpy(), 0
+    for index, momentum in ((3, 0.0), (4, 0.9), (5, 0.9)):
+        optimizer.momentum.set_data(momentum)
+        step(Tensor([index, index]))
+        gradient = np.zeros_like(expected)
+        gradient[index] = 2 * np.cos(expected[index])
+        velocity = velocity * momentum + gradient if momentum else 0
+        expected -= 0.5 * (velocity if momentum else gradient)
+    np.testing.assert_allclose(table.asnumpy(), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("is_tied", "optimizer", "remark"),
+    [
+        (False, nn.Adagrad, None),
+        (False, nn.Adam, "stay rows, but the update changes all the others too"),
+        (True, nn.Adagrad, "become a dense gradient, since it meets a value"),
+    ],
+)
+def test_an_executable_has_the_remarks(is_tied, optimizer, remark):
+    net = Model(is_tied)
+    exe = ms.compile(nn.TrainOneStepCell(net, optimizer(net.trainable_params())), Tensor([1, 2]))
+    assert ("reduced" in exe.stages) == (not is_tied)
+    assert [__file__ in text and remark in text for text in exe.remarks()] == [True] * bool(remark)
