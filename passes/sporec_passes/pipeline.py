@@ -326,8 +326,8 @@ class Compiled:
 
     @property
     def stages(self) -> tuple[str, ...]:
-        unused = [_search, _partition] * (not self.report) + [_reduce] * (not self.has_rows)
-        return tuple(name for name, run in _STAGES.items() if run not in unused)
+        has = {"searched": self.report, "partitioned": self.report, "reduced": self.has_rows}
+        return tuple(name for name in _STAGES if has.get(name, True))
 
     def _replay(self, stage: str, show: Callable[[ir.Module], _T]) -> _T:
         if stage not in self.stages:

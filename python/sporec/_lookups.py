@@ -11,9 +11,14 @@ from sporec._graph import Graph, Nested, Slice, graphs_in
 from sporec._sites import Site
 from sporec._terms import Step, Term
 from sporec_dialects import Op, ops
-from sporec_dialects.tensors import NUMBERS
+from sporec_dialects.tensors import FLOATS, NUMBERS
 
-_KEEP_THE_TABLE = (ops.Cast, ops.Shard, ops.Watch)
+
+def _keeps_table(op: object) -> bool:
+    """Whether rows of its result pass their gradient on to those rows of its operand."""
+    return isinstance(op, ops.Shard | ops.Watch) or (
+        isinstance(op, ops.Cast) and op.dtype in FLOATS
+    )
 
 
 class Lookup(NamedTuple):
@@ -91,7 +96,7 @@ class _Walk:
     def _reads(self, term: Term) -> Reads | None:
         """Those of the variable that the term is, or is a cast or a mark of."""
         while term not in self._variables:
-            if not term.step or not isinstance(term.step.op, _KEEP_THE_TABLE):
+            if not term.step or not _keeps_table(term.step.op):
                 return None
             term = term.step.operands[0]
         return self.found.setdefault(term, Reads())
@@ -101,7 +106,8 @@ class _Walk:
             reads.whole = min(reads.whole or whole, whole, key=lambda each: each.hides_lookup)
         elif term.step and term.step.serial >= self._since and term not in self._seen:
             self._seen.add(term)
-            self.pending += [term] * (term.type.dtype in NUMBERS)
+            if term.type.dtype in NUMBERS:
+                self.pending.append(term)
 
     def _look_up(self, table: Term, lookup: Lookup, step: Step) -> None:
         if reads := self._reads(table):
@@ -124,7 +130,8 @@ class _Walk:
                     lookup = self._exposed.setdefault((step.serial, place), Lookup(*parts))
                     self._look_up(operands[at], lookup, step)
         else:
-            self.maps += [step] * isinstance(op, ops.Vmap)
+            if isinstance(op, ops.Vmap):
+                self.maps.append(step)
             for at, operand in enumerate(operands):
                 if not isinstance(op, Op) or op.varies_with(at):
                     is_hidden = isinstance(op, Nested) and _looks_up(op, at - len(operands))
@@ -141,6 +148,6 @@ def _lookups_in(body: Graph, argument: int) -> Iterator[bool]:
     for (op, operands), types in zip(body.ops, body.types, strict=True):
         yield isinstance(op, ops.WatchRows) and operands[0] in gathered
         yield any(_looks_up(op, at - len(operands)) for at, x in enumerate(operands) if x in tables)
-        if isinstance(op, (*_KEEP_THE_TABLE, ops.Gather)) and operands[0] in tables:
+        if (_keeps_table(op) or isinstance(op, ops.Gather)) and operands[0] in tables:
             (gathered if isinstance(op, ops.Gather) else tables).add(number)
         number += len(types)

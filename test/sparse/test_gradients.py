@@ -85,8 +85,9 @@ def test_a_use_of_the_whole_table_gives_a_dense_gradient_and_says_where(wrap):
         lambda g, t, i: g(t, i % 3, 1).exp().sum(),
         lambda g, t, i: g(t * 2, i, 0).exp().sum(),
         lambda g, t, i: ms.vmap(lambda row: g(t, row, 0).exp())(i).sum(),
+        lambda g, t, i: g(t.astype(ms.int32).astype(ms.float32), i, 0).sum(),
     ],
-    ids=["another axis", "computed table", "vmap"],
+    ids=["another axis", "computed table", "vmap", "truncated table"],
 )
 @pytest.mark.filterwarnings("ignore:.*makes the gradient of table dense")
 def test_other_gradients_are_dense(loss):

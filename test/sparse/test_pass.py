@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 
 import numpy as np
 import pytest
@@ -10,13 +11,14 @@ import sporec as ms
 import sporec_runtime
 from compiler.programs import HOST, compile_function
 from sporec import Tensor, nn
-from sporec_dialects import Function, TensorType, Value, new_context, ops
+from sporec_dialects import Function, Literal, TensorType, Value, new_context, ops
 from sporec_dialects.bodies import traced
 from sporec_dialects.interpreter import interpret
 from sporec_dialects.mlir import ir
+from sporec_dialects.tensors import I64
 
 SEEDS = int(os.environ.get("SEEDS", "1"))
-HEIGHT, COUNT = 60, 7
+HEIGHT, COUNT = 120, 7
 
 
 def _random_step(random):
@@ -44,6 +46,10 @@ def _random_step(random):
             )
             return ops.If(*bodies).results(scalar > 0, x, table)[0]
 
+        def looped(x):  # which both starts the carried value and is captured
+            body = traced([x.type, x.type], lambda v: [v[0] * 2 - v[1]])
+            return ops.Scan(body, 1, 0, 2).results(ops.Constant(Literal.splat(2, I64))(), x, x)[0]
+
         def reduced(x):
             axes = pick([(0,), tuple(range(len(shape)))])
             totals.append(ops.Reduce(pick(["sum", "max", "min"]), axes)(x))
@@ -62,6 +68,8 @@ def _random_step(random):
             lambda x: ops.Scatter("sum")(like(0), indices[1], ops.Gather()(x, indices[0])),
             ops.Cumulative(0, False, "max"),
             lambda x: branch(x, pick(tables)),
+            lambda x: x + ops.Cumulative(0, False, "max")(pick(tables)),
+            looped,
             reduced,
         ]
         for _ in range(random.integers(2, 9)):
@@ -80,7 +88,7 @@ def test_a_random_step_keeps_its_results(seed):
         return random.integers(-3, 4, shape).astype(np.float32)
 
     arrays = [whole_numbers(HEIGHT, *row) for _ in range(2)]
-    arrays += [random.choice([-1, 0, 1, 2, 7, 59, 60], COUNT) for _ in range(2)]
+    arrays += [random.choice([-1, 0, 1, 2, 7, HEIGHT - 1, HEIGHT], COUNT) for _ in range(2)]
     arrays += [*(whole_numbers(COUNT, *row) for _ in range(2)), np.array(0, np.float32)]
     roles = {"parameters": {0: "a", 1: "b"}, "updates": {0: 0, 1: 1}}
     compiled = compile_function(_random_step(np.random.default_rng(seed)), arrays, **roles)
@@ -157,3 +165,14 @@ def test_an_executable_has_the_remarks(is_tied, optimizer, remark):
     exe = ms.compile(nn.TrainOneStepCell(net, optimizer(net.trainable_params())), Tensor([1, 2]))
     assert ("reduced" in exe.stages) == (not is_tied)
     assert [__file__ in text and remark in text for text in exe.remarks()] == [True] * bool(remark)
+
+
+def test_two_steps_of_sgd_and_a_read_after_them_pass_over_no_table():
+    net = Model()
+    step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params()))
+    text = ms.compile(lambda ids: step(ids) + step(ids + 1) + net(ids), Tensor([1, 2])).ir(
+        "reduced"
+    )
+    outside_branches = [line for line in text.splitlines() if re.match(r' {4}%.*"ms\.', line)]
+    assert len(outside_branches) > 20
+    assert not [line for line in outside_branches if "-> tensor<200x4xf32>" in line]

@@ -8,11 +8,13 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sporec_dialects import Literal, Value, ops
+from sporec_dialects import Literal, Op, Value, ops
 from sporec_dialects.graph import closed, nodes_behind
 from sporec_dialects.op import Elementwise, Inlinable, View
 from sporec_dialects.tensors import BOOL, compute_dtype
 from sporec_passes.simplify import simplest
+
+_SAME_IF_OTHER_IS_ZERO: dict[Op | None, tuple[int, ...]] = {ops.Add(): (0, 1), ops.Sub(): (0,)}
 
 
 class Claim(NamedTuple):
@@ -66,6 +68,14 @@ class Backgrounds:
         self._survey(x)
         return claim if (claim := self._kept[x]) and claim.value.type == x.type else None
 
+    def cheapest(self, values: Sequence[Value]) -> list[Value]:
+        """Equal values, which cost nothing where they are tables as those were."""
+        claims = {x: claim for x in values if (claim := self.kept(x))}
+        found = {x: claim.value for x, claim in claims.items() if claim.is_certain}
+        if doubts := {x: claim for x, claim in claims.items() if x not in found}:
+            found.update(zip(doubts, _unless_kept([*doubts], [*doubts.values()]), strict=True))
+        return [found.get(x, x) for x in values]
+
     def _survey(self, x: Value) -> None:
         nodes = nodes_behind([x], lambda v: v in self._kept or not _is_arithmetic(v))
         for value in [*(v for node in nodes for v in (*node.operands, node.result)), x]:
@@ -103,14 +113,14 @@ class Backgrounds:
                 return None
             some = first or second
             return some and _claim(some.value, _chosen(choice, first, second))
-        for at in (0, 1) if isinstance(x.op, ops.Add) else (0,) * isinstance(x.op, ops.Sub):
+        for at in _SAME_IF_OTHER_IS_ZERO.get(x.op, ()):
             if (old := self._kept[x.operands[at]]) and (step := self._uniform[x.operands[1 - at]]):
                 is_zero = simplest(ops.Compare("eq"), step.value, step.value.like(0))
                 return _claim(old.value, old.condition, step.condition, is_zero)
         return None
 
 
-def unless_kept(backgrounds: Sequence[Value], claims: Sequence[Claim]) -> Sequence[Value]:
+def _unless_kept(backgrounds: Sequence[Value], claims: Sequence[Claim]) -> Sequence[Value]:
     """The backgrounds, from a branch that computes them only if some claim fails."""
     nodes = nodes_behind(backgrounds, lambda x: not x.shape or not isinstance(x.op, Inlinable))
     inside, tables = set(nodes), [claim.value for claim in claims]

@@ -6,18 +6,22 @@ is built both ways. Readers take the rows where they can, and what nobody reads 
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.mlir import ir
 from sporec_dialects.regions import Caller
-from sporec_dialects.tensors import BOOL
+from sporec_dialects.tensors import BF16, BOOL, F16
 from sporec_passes.layout import all_bodies, rewritten, unarranged
 from sporec_passes.simplify import simplify
 from sporec_passes.sparse import remarks
-from sporec_passes.sparse.backgrounds import unless_kept
 from sporec_passes.sparse.patches import Listed, Patched, Patches, Sparse, keeps_rows
 from sporec_passes.sparse.remarks import Finding
+
+# A merged row costs about as much as three dense ones, which only a sparse lookup has asked for.
+# It saves less in an update that visits every row anyway.
+_ROWS_PER_GATHERED, _ROWS_IF_ALL_MOVE = 3, 8
 
 
 @dataclass
@@ -31,13 +35,13 @@ class _Program:
         if not isinstance(op := node.op, ops.Scatter) or op.batch:
             return False
         table, _, updates = node.operands
+        is_sum = op.kind == "sum" and table.dtype not in (BOOL, F16, BF16)  # those round each sum
         if remarks.is_of_a_gradient(node.location):
-            return op.kind == "sum"
-        if node.result.shape[0] not in self.heights:
-            return False
-        if op.kind == "sum":
-            return table.is_splat_of(0) and table.dtype != BOOL
-        return op.kind == "set" and all(x.literal and x.literal.is_splat for x in (table, updates))
+            return is_sum
+        is_mark = op.kind == "set" and all(
+            x.literal and x.literal.is_splat for x in (table, updates)
+        )
+        return table.shape[0] in self.heights and (is_mark or (is_sum and table.is_splat_of(0)))
 
 
 def reduce_sparse_gradients(
@@ -59,10 +63,24 @@ def without_row_tensors(function: Function) -> Function:
 
     def rule(node: Node, operands: list[Value]) -> Value:
         op = node.op
-        is_merging = isinstance(op, ops.MergedIndices | ops.MergedValues)
-        return op.decompose(*operands) if is_merging and node.result.type.size else op(*operands)  # type: ignore[attr-defined]
+        if isinstance(op, ops.MergedIndices | ops.MergedValues) and node.result.type.size:
+            return op.decompose(*operands)
+        return op(*operands)
 
     return rewritten(function, rule, only_with=ops.Rows)
+
+
+class _Captured(NamedTuple):
+    """A body's argument that is passed in as rows."""
+
+    patch: Patched
+    lookup: ir.Location
+
+
+class _Dense(NamedTuple):
+    """The outcome for an op that needs its operands whole."""
+
+    reason: str
 
 
 class _Body:
@@ -76,33 +94,37 @@ class _Body:
         self._updates = [body.results[at] for at in updates]
         self._dense: dict[Value, Value] = {}
         self._sparse: dict[Value, Sparse] = {}
-        self._lookups: dict[Value, ir.Location] = {}
+        self._lookups: dict[Value, ir.Location] = {}  # of all that has been sparse
         self._findings: list[tuple[Node | None, Finding]] = []  # with the op that must be needed
         readers = [node for node in self._nodes if not keeps_rows(node.results[0])]
         self._read_whole = {*body.results, *(x for node in readers for x in node.operands)}
 
-    def built(self, arguments: Sequence[Value | tuple[Patched, ir.Location]]) -> list[Value]:
+    def built(self, arguments: Sequence[Value | _Captured]) -> list[Value]:
         for old, new in zip(self._body.arguments, arguments, strict=True):
             if isinstance(new, Value):
                 self._dense[old] = new
             else:
-                self._sparse[old], self._lookups[old] = (indices, rows, background), _ = new
+                self._sparse[old], self._lookups[old] = new
+                indices, rows, background = new.patch
                 self._dense[old] = ops.Scatter("set")(background, indices, rows)
         for node in self._nodes:
             with node.location:
                 self._node(node)
-        results = self._body.results
-        for x in results:
-            self._put_if_table(x, is_last=True)
+        for x in self._body.results:
+            self._put_if_table(x)
             if x in self._sparse:
-                self._note(None, x, self._lookups[x], self._leaving)
-        results = [self._dense[x] for x in results]
+                reason = remarks.TOO_MANY if x in self._updates else self._leaving
+                self._note(None, self._lookups[x], self._lookups[x], reason)
+        self._keep_idle_state()
+        results = [self._dense[x] for x in self._body.results]
         needed = {None, *nodes_behind(results)}
         self._program.findings += [finding for node, finding in self._findings if node in needed]
         return results
 
-    def _note(self, reader: Node | None, x: Value, cause: ir.Location, text: str) -> None:
-        self._findings.append((reader, Finding(self._lookups[x], cause, text)))
+    def _note(
+        self, reader: Node | None, lookup: ir.Location, cause: ir.Location, text: str
+    ) -> None:
+        self._findings.append((reader, Finding(lookup, cause, text)))
 
     def _node(self, node: Node) -> None:
         if isinstance(node.op, Caller):
@@ -112,24 +134,25 @@ class _Body:
         if isinstance(outcome, Value):
             self._dense[node.result] = outcome
             return
-        for x in node.operands if isinstance(outcome, str) else ():
+        for x in node.operands if isinstance(outcome, _Dense) else ():
             self._put_if_table(x)
         results = node.copy([self._dense[x] for x in node.operands])
         self._dense.update(zip(node.results, results, strict=True))
-        sparse = [x for x in node.operands if x in self._sparse]
-        if isinstance(outcome, str):
-            own = [node.location] * self._program.lists_rows(node)
-            for lookup in [*(self._lookups[x] for x in sparse), *own]:
-                self._findings.append((results[0].node, Finding(lookup, node.location, outcome)))
-        elif outcome:
-            self._lookups[node.result] = self._lookups[sparse[0]] if sparse else node.location
-            if outcome.slots < node.result.shape[0]:
-                self._sparse[node.result] = outcome
-            else:
-                self._note(results[0].node, node.result, node.location, remarks.TOO_MANY)
+        lookups = [self._lookups[x] for x in node.operands if x in self._sparse]
+        if self._program.lists_rows(node):
+            lookups.append(node.location)
+        if isinstance(outcome, Listed | Patched):
+            least = _ROWS_PER_GATHERED if remarks.is_of_a_gradient(lookups[0]) else 1
+            if least * outcome.slots < node.result.shape[0]:
+                self._sparse[node.result], self._lookups[node.result] = outcome, lookups[0]
+                return
+            outcome = _Dense(remarks.TOO_MANY)
+        if outcome:
+            for lookup in lookups:
+                self._note(results[0].node, lookup, node.location, outcome.reason)
 
-    def _on_rows(self, node: Node) -> Sparse | Value | str | None:
-        """The result as rows, or computed from rows; or else why its operands must be whole."""
+    def _on_rows(self, node: Node) -> Sparse | Value | _Dense | None:
+        """The result as rows, or as computed from rows. None if the op meets none."""
         op, patches = node.op, self._patches
         if self._program.lists_rows(node):
             return self._listed(node)
@@ -145,15 +168,15 @@ class _Body:
                 return None
             case ops.AllReduce(kind="sum"), [Listed() as listed]:
                 if not self._program.is_partitioned:
-                    return remarks.OWN_COUNTS
+                    return _Dense(remarks.OWN_COUNTS)
                 gather = ops.AllGather(0, mesh=op.mesh, axes=op.axes, ranks=op.ranks)
                 indices, rows = map(gather, listed.joined())
                 return Listed((indices,), (rows,), listed.type)
             case _ if keeps_rows(node.results[0]):
-                return patches.applied(op, operands) or remarks.MEETS_DENSE
-        return remarks.needs_whole(op)
+                return patches.applied(op, operands) or _Dense(remarks.MEETS_DENSE)
+        return _Dense(remarks.needs_whole(op))
 
-    def _listed(self, node: Node) -> Sparse | str:
+    def _listed(self, node: Node) -> Sparse | _Dense:
         table, indices, updates = (self._dense[x] for x in node.operands)
         flat = self._patches.flat(indices)
         rows = updates.reshape(*flat.shape, *table.shape[1:])
@@ -162,19 +185,22 @@ class _Body:
             return self._patches.marked(table, flat, rows.like(updates.literal.scalar))
         listed = Listed((flat,), (rows,), table.type)
         if earlier := self._sparse.get(node.operands[0]):
-            return self._patches.applied(ops.Add(), [earlier, listed]) or remarks.MEETS_DENSE
+            return self._patches.applied(ops.Add(), [earlier, listed]) or _Dense(
+                remarks.MEETS_DENSE
+            )
         if table.is_splat_of(0):
             return listed
-        return remarks.MEETS_DENSE if table.node else remarks.CARRIED
+        return _Dense(remarks.MEETS_DENSE if table.node else remarks.CARRIED)
 
     def _is_table(self, x: Value) -> bool:
         """Whether it is a weight's new value, whose rows are best put into its background."""
         if not isinstance(patch := self._sparse.get(x), Patched):
             return False
-        is_kept = self._patches.backgrounds.kept(patch.background)
-        return x in self._updates or bool(is_kept and x.shape[0] in self._program.heights)
+        if self._patches.backgrounds.kept(patch.background):
+            return x.shape[0] in self._program.heights
+        return x in self._updates and _ROWS_IF_ALL_MOVE * patch.slots <= x.shape[0]
 
-    def _put_if_table(self, x: Value, is_last: bool = False) -> None:
+    def _put_if_table(self, x: Value) -> None:
         """Along with the tables that share its slots, so that one kernel writes them all."""
         if not self._is_table(x):
             return
@@ -183,65 +209,62 @@ class _Body:
             y: patch
             for y, patch in self._sparse.items()
             if isinstance(patch, Patched) and patch.indices is own.indices and y.shape == x.shape
-            if y in self._read_whole and self._is_table(y)
+            if y is x or (y in self._read_whole and self._is_table(y))
         }
-        tables = {y: patch.background for y, patch in patches.items()}
-        if is_last:  # the state that no gradient reaches may stay as it is, too
-            tables |= {y: self._dense[y] for y in self._updates if self._may_stay(y, x)}
         with x.node.location if x.node else ir.Location.current:
-            claims = {y: claim for y in tables if (claim := backgrounds.kept(tables[y]))}
-            if len(claims) < len(tables):
-                self._note(None, x, ir.Location.current, remarks.MOVES_ALL)
-            tables |= {y: claim.value for y, claim in claims.items() if claim.is_certain}
-            if doubts := {y: claim for y, claim in claims.items() if not claim.is_certain}:
-                found = unless_kept([tables[y] for y in doubts], [*doubts.values()])
-                tables.update(zip(doubts, found, strict=True))
-            rows = (patch.rows for patch in patches.values())
-            put = ops.PutRows().results(*map(tables.__getitem__, patches), *rows, own.indices)
-        self._dense.update(tables | dict(zip(patches, put, strict=True)))
+            if not all(backgrounds.kept(patch.background) for patch in patches.values()):
+                self._note(None, self._lookups[x], ir.Location.current, remarks.MOVES_ALL)
+            tables = backgrounds.cheapest([patch.background for patch in patches.values()])
+            rows = [patch.rows for patch in patches.values()]
+            put = ops.PutRows().results(*tables, *rows, own.indices)
+        self._dense.update(zip(patches, put, strict=True))
         for y in patches:
             del self._sparse[y]
 
-    def _may_stay(self, y: Value, like: Value) -> bool:
-        is_alike = y.shape == like.shape and y not in self._lookups
-        return is_alike and bool(self._patches.backgrounds.kept(self._dense[y]))
+    def _keep_idle_state(self) -> None:
+        """An optimizer's state that no gradient reaches may stay as it is, too."""
+        shapes = {x.shape for x in self._lookups}
+        for x in self._updates:
+            if x.node and x.shape in shapes and x not in self._lookups:
+                with x.node.location:
+                    (self._dense[x],) = self._patches.backgrounds.cheapest([self._dense[x]])
+
+    def _parts(self, x: Value) -> list[Value]:
+        """Its indices, its rows and the scalar in all others, if it has that form."""
+        if x not in self._sparse:
+            return []
+        indices, rows, background = self._patches.merged(self._sparse[x])
+        rest = self._patches.backgrounds.scalar(background)
+        return [indices, rows, rest] if rest else []
 
     def _caller(self, node: Node, op: Caller) -> Sequence[Value]:
-        """A gradient that the bodies capture is passed in as its indices, rows and background."""
-        operands: list[Value] = []
-        spans, dense = [], []
-        for at, x in enumerate(node.operands):
-            patch = self._patches.merged(self._sparse[x]) if x in self._sparse else None
-            is_captured = at >= op.controls + op.first_captured
-            rest = patch and is_captured and self._patches.backgrounds.scalar(patch.background)
-            spans.append(len(operands))
-            if patch and rest:
-                operands += [patch.indices, patch.rows, rest]
-            else:
-                self._put_if_table(x)
-                operands.append(self._dense[x])
-                dense.append(x)
+        """A gradient that the bodies capture is passed in as its parts."""
+        first = op.controls + op.first_captured
+        parts = [self._parts(x) if at >= first else [] for at, x in enumerate(node.operands)]
+        whole = [x for x, own in zip(node.operands, parts, strict=True) if not own]
+        for x in whole:
+            self._put_if_table(x)
+        updates = [at for at, y in enumerate(node.results) if y in self._updates]
 
         def rebuilt(body: Function) -> Function:
-            arguments = [Value(x.type) for x in operands]
-            given: list[Value | tuple[Patched, ir.Location]] = []
-            for x, inner, at in zip(
-                node.operands[op.controls :], body.arguments, spans[op.controls :], strict=True
-            ):
-                if x in dense:
-                    arguments[at] = Value(inner.type)  # which for a sequence is an element's
-                    given.append(arguments[at])
+            arguments: list[Value] = []
+            given: list[Value | _Captured] = []
+            for at, inner in enumerate(body.arguments, op.controls):
+                arguments += (own := [Value(x.type) for x in parts[at] or [inner]])
+                if not parts[at]:
+                    given += own
                     continue
-                indices, rows, rest = arguments[at : at + 3]
-                known = operands[at + 2].literal
-                background = inner.like(known.scalar) if known else rest.broadcast((), x.shape)
-                given.append((Patched(indices, rows, background), self._lookups[x]))
-            updates = [at for at, y in enumerate(node.results) if y in self._updates]
+                indices, rows, rest = own
+                known = parts[at][-1].literal
+                background = inner.like(known.scalar) if known else rest.broadcast((), inner.shape)
+                patch = Patched(indices, rows, background)
+                given.append(_Captured(patch, self._lookups[node.operands[at]]))
             results = _Body(self._program, body, updates, remarks.LEAVES_BODY).built(given)
-            return Function(body.name, arguments[op.controls :], results)
+            return Function(body.name, arguments, results)
 
+        pairs = zip(node.operands, parts, strict=True)
+        operands = [part for x, own in pairs for part in own or [self._dense[x]]]
         results = op.with_bodies(*map(rebuilt, op.bodies)).results(*operands)
-        for x in dense:
-            if x in self._sparse:
-                self._note(results[0].node, x, node.location, remarks.needs_whole(op))
+        for x in filter(self._sparse.__contains__, whole):
+            self._note(results[0].node, self._lookups[x], node.location, remarks.needs_whole(op))
         return results

@@ -35,7 +35,7 @@ RETURNED = _DENSE + "it is returned"
 LEAVES_BODY = _DENSE + "it leaves a branch or a loop's step"
 CARRIED = _DENSE + "a loop carries it"
 MEETS_DENSE = _DENSE + "it meets a value that is computed for every row"
-TOO_MANY = _DENSE + "they are no fewer than the table's"
+TOO_MANY = _DENSE + "they are too large a share of the table for rows to be faster"
 OWN_COUNTS = _DENSE + "the ranks may look up different numbers of rows; a sparse lookup allows that"
 MOVES_ALL = "{} stay rows, but the update changes all the others too, and so costs the whole table"
 

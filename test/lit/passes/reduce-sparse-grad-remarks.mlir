@@ -36,7 +36,7 @@ func.func @tied(%w: tensor<100xf32> {ms.parameter = "w"}, %i: tensor<4xi64>, %d:
 
 func.func @many(%w: tensor<100xf32> {ms.parameter = "w"}, %i: tensor<100xi64>, %d: tensor<100xf32>) -> (tensor<100xf32> {ms.updates = 0 : i64}) {
   %zero = "ms.constant"() {value = dense<0.0> : tensor<100xf32>} : () -> tensor<100xf32>
-  // expected-remark @below {{since they are no fewer than the table's}}
+  // expected-remark @below {{since they are too large a share of the table}}
   %g = "ms.scatter"(%zero, %i, %d) {kind = "sum"} : (tensor<100xf32>, tensor<100xi64>, tensor<100xf32>) -> tensor<100xf32>
   %new = "ms.sub"(%w, %g) : (tensor<100xf32>, tensor<100xf32>) -> tensor<100xf32>
   return %new : tensor<100xf32>
