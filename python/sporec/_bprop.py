@@ -15,6 +15,7 @@ from sporec._sites import Site
 from sporec._state import state
 from sporec._tape import apply, full
 from sporec._terms import Term
+from sporec.common.row_tensor import is_rows, made_dense
 from sporec.common.tensor import Tensor, is_tensor
 from sporec_dialects import TensorType, ops
 from sporec_dialects.tensors import NUMBERS
@@ -108,6 +109,8 @@ class Bprop:
     def _leaves(self, returned: Any, counts: list[int]) -> list[Any]:
         """A gradient or None for each input tensor, and then for each parameter."""
         by_parameter = {}
+        if _trees.flatten(returned, is_rows)[0]:
+            returned = made_dense(returned)
         match returned:
             case [tuple() | list() as first, dict() as second] if all(map(is_tensor, second)):
                 returned, by_parameter = first, {id(p): dp for p, dp in second.items()}

@@ -15,6 +15,7 @@ from sporec_runtime._transport import Channel, Transport
 
 _LARGEST_MESSAGE = 1 << 30  # MPI counts in 32 bits
 _SPIN, _NAP, _LONG_NAP, _PATIENCE = 0.02, 2e-4, 5e-3, 1.0  # seconds
+_PUSHES = len(Channel)  # a tag
 _T = TypeVar("_T")
 
 _role = "rank"  # among parameter servers and their workers, each kind is a world of its own
@@ -47,6 +48,8 @@ class _World:
         self.rank, self.size, self.is_awaited = self._world.rank, self._world.size, False
         self.hosts: list[str] = self._world.allgather(MPI.Get_processor_name())
         self._ended: set[int] = set()
+        self.pushes = 0  # a worker's count of them goes along with each of its notices
+        self._early_counts: dict[int, int] = {}
         if MPI.COMM_WORLD.size > 1:
             sys.excepthook = functools.partial(self._fail, sys.excepthook)
             atexit.register(self._end)
@@ -62,14 +65,36 @@ class _World:
             for data in [array.reshape(-1).view(np.uint8)]
             for start in range(0, data.size, _LARGEST_MESSAGE)
         ]
+        tells_pushes = channel == Channel.NOTICES and _role == "worker"
+        requests += [
+            self._world.isend(self.pushes, rank, _PUSHES) for rank in sends if tells_pushes
+        ]
         _awaited(
             lambda: self._mpi.Request.Testall(requests),
             lambda: channel != Channel.BACKGROUND or self.is_awaited,
         )
+        for rank in awaited if tells_pushes else ():
+            self._count_of(rank)
+            del self._early_counts[rank]
         for rank, notice in receives.items() if channel == Channel.NOTICES else ():
             if rank in self._ended or not notice.any():
                 self._ended.add(rank)
                 notice[...] = ENDED
+
+    def _count_of(self, rank: int) -> int:
+        if rank not in self._early_counts:
+            self._early_counts[rank] = self._world.recv(source=rank, tag=_PUSHES)
+        return self._early_counts[rank]
+
+    def check_none_is_behind(self) -> None:
+        """A worker that waits for this one cannot make the push for which the servers wait."""
+        for rank in range(self.size):
+            is_waiting = rank in self._early_counts or self._world.iprobe(rank, _PUSHES)
+            if is_waiting and self._count_of(rank) < self.pushes:
+                raise RuntimeError(
+                    f"worker {self.rank} has changed a weight on the servers, but worker {rank} "
+                    "has ended or gone on to a collective: all must take the same steps"
+                )
 
     def _fail(self, report: Any, *error: Any) -> None:
         try:
@@ -119,8 +144,17 @@ class Post:
         """The sender and the next message from it, or from anyone."""
         status, source = self._mpi.Status(), self._mpi.ANY_SOURCE if rank is None else rank
         self._is_sent()
-        found = _awaited(lambda: self._all.improbe(source, status=status))
+
+        def poll() -> Any:
+            if not self.is_server:
+                _world().check_none_is_behind()
+            return self._all.improbe(source, status=status)
+
+        found = _awaited(poll)
         return status.source, found.recv()
+
+    def count_push(self) -> None:
+        _world().pushes += 1
 
 
 def take_role(is_server: bool | None, last: int) -> Post:

@@ -18,10 +18,10 @@ if way == "lost server" and os.environ["PMI_RANK"] == "2":
     )
 if way == "init first":
     communication.init()
-ms.set_ps_context(enable_ps=True, server_num=1, worker_num=3 if way == "count" else 2)
+ms.set_ps_context(enable_ps=True, worker_num=3 if way == "count" else 2)
 is_second = communication.get_rank() == 1
 
-net = nn.EmbeddingLookup(10, 2, "ones")
+net = nn.EmbeddingLookup(12 if is_second and way == "shapes" else 10, 2, "ones")
 net.set_param_ps()
 optimizer = (
     nn.Lamb(net.trainable_params(), 0.1)
@@ -30,7 +30,8 @@ optimizer = (
 )
 step = nn.TrainOneStepCell(net, optimizer)
 step(ms.Tensor([1]))
-ms.save_checkpoint(step, checkpoint)
+if not is_second:
+    ms.save_checkpoint(step, checkpoint)
 ms.ops.Barrier()()
 if is_second and way == "lost worker":
     os.kill(os.getpid(), signal.SIGKILL)
@@ -38,6 +39,8 @@ if is_second and way == "exception":
     raise KeyError("a bad batch")
 if is_second and way == "fewer steps":
     sys.exit()
+if is_second and way == "collective":
+    ms.ops.Barrier()()
 if way == "own values":
     net.embedding_table.set_data(np.full((10, 2), is_second, np.float32))
 step(ms.Tensor([2]))

@@ -112,6 +112,20 @@ def by_hand():
         ops.Pull()(ops.Push("ApplyMomentum", [])((0.25, gradient, 0.5), ()), weight)
     assert (weight.asnumpy() == 1 - 0.25 * 2 - 0.25 * 3).all()
 
+    values, indices = Tensor([[1.0, 2], [3, 4], [5, 6]]), Tensor([2, 0, 2])
+    settings = 0.9, 0.99, 0.1, 0.9, 0.99, 1e-8
+    for kind, op, starts, scalars in (
+        ("Adam", ops.FusedSparseAdam(), (1, 0, 0), settings),
+        ("Ftrl", ops.FusedSparseFtrl(0.3, 0.0, 0.0, -0.5), (1, 0.1, 0), ()),
+    ):
+        local = [ms.Parameter(np.full((3, 2), start, np.float32)) for start in starts]
+        (weight := local[0].clone()).set_param_ps()
+        push = ops.Push(kind, [0, 1, 2]).add_prim_attr("lr", 0.3)
+        for _ in range(2):
+            op(*local, *scalars, values, indices)
+            ops.Pull()(push((*scalars, values, indices), ()), weight)
+        np.testing.assert_allclose(weight.asnumpy(), local[0].asnumpy(), rtol=1e-5)
+
 
 def with_servers(folder):
     ms.set_ps_context(enable_ps=True)

@@ -206,3 +206,23 @@ def test_the_classic_functions_make_one_and_take_it_apart():
     expected = np.ones((8, 3), np.float32)
     np.add.at(expected, [1, 5, 1], TABLE[:3])
     np.testing.assert_allclose(ops.row_tensor_add(rows, ops.ones((8, 3))).asnumpy(), expected)
+
+
+def test_a_bprop_may_give_rows():
+    class Lookup(nn.Cell):
+        def construct(self, table, ids):
+            return ops.gather(table, ids, 0)
+
+        def bprop(self, table, ids, out, dout):
+            return RowTensor(ids, 2 * dout, table.shape), ops.zeros_like(ids)
+
+    with pytest.warns(UserWarning, match="a RowTensor is made dense here"):
+        gradient = ms.grad(Lookup())(Tensor(TABLE), Tensor([1, 1]))
+    assert gradient[:, 0].tolist() == [0, 4, 0, 0, 0, 0, 0, 0]
+
+
+def test_a_norm_of_rows_alone_builds_no_table():
+    rows = RowTensor(Tensor([1, 5, 1, 9]), Tensor(TABLE[:4]), (1 << 20, 3))
+    exe = ms.compile(lambda g: ops.clip_by_global_norm((g,), 0.5), rows)
+    assert "x3xf32>" in exe.ir("fused")
+    assert f"{1 << 20}x3xf32>" not in exe.ir("fused")

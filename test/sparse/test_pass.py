@@ -176,3 +176,23 @@ def test_two_steps_of_sgd_and_a_read_after_them_pass_over_no_table():
     outside_branches = [line for line in text.splitlines() if re.match(r' {4}%.*"ms\.', line)]
     assert len(outside_branches) > 20
     assert not [line for line in outside_branches if "-> tensor<200x4xf32>" in line]
+
+
+@pytest.mark.parametrize("search", ["recursive_programming", "dynamic_programming"])
+def test_a_search_splits_a_table_that_does_not_fit_and_moves_only_rows(search):
+    ms.set_auto_parallel_context(parallel_mode="auto_parallel", device_num=4, search_mode=search)
+    ms.set_context(max_device_memory="1MB")
+    try:
+        net = nn.EmbeddingLookup(20_000, 8)
+        step = nn.TrainOneStepCell(
+            nn.WithLossCell(net, nn.MSELoss()), nn.LazyAdam(net.trainable_params())
+        )
+        exe = ms.compile(
+            step, Tensor(np.zeros(16, np.int32)), Tensor(np.zeros((16, 8), np.float32))
+        )
+    finally:
+        ms.reset_auto_parallel_context()
+        ms.set_context(max_device_memory="1024GB")
+    assert net.embedding_table.size == 20_000 * 8 // 4
+    assert exe.parallel_report().bytes_moved < 2000
+    assert exe.remarks() == []

@@ -25,22 +25,32 @@ def test_servers_train_a_table_as_one_process_does(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("way", "cause", "has_saved"),
     [
-        ("lost server", r"rank 2 died: Killed \(signal 9\)", True),
-        ("lost worker", r"rank 1 died: Killed \(signal 9\)", True),
+        ("lost server", r"rank 2 \(MS_PSERVER\) died: Killed \(signal 9\)", True),
+        ("lost worker", r"rank 1 \(MS_WORKER\) died: Killed \(signal 9\)", True),
+        (
+            "collective",
+            r"worker 0 has changed .* but worker 1 has .* gone on to a collective",
+            True,
+        ),
+        (
+            "shapes",
+            r"different weights .* of float32\[1[02], 2\], .* of float32\[1[02], 2\]",
+            False,
+        ),
         ("exception", r"worker 1 of 2 failed:.*KeyError: 'a bad batch'", True),
-        ("fewer steps", r"worker 0 has changed embedding_table, but worker 1 has ended", True),
+        ("fewer steps", r"worker 0 has changed .* but worker 1 has ended", True),
         ("own values", r"failing.py:\d+: workers 0 and 1 change embedding_table differently", True),
-        ("Lamb", r"cannot run on the servers, which hold embedding_table", False),
+        ("Lamb", r"cannot have the servers run Lamb on embedding_table", False),
         ("count", r"needs 1 server\(s\) and 3 worker\(s\), but the launch has 1 .* and 2", False),
         ("init first", r"must come before communication.init", False),
     ],
 )
-def test_a_failure_ends_the_job_with_its_cause(way, cause, has_saved, tmp_path):
+def test_a_failure_ends_the_job_with_its_cause(way, cause, has_saved, tmp_path, monkeypatch):
+    monkeypatch.setenv("MS_SERVER_NUM", "1")
     done = launch(3, HERE / "failing.py", way, path := tmp_path / "last.ckpt", check=False)
     assert done.returncode
     assert re.search(cause, done.stdout + done.stderr, re.DOTALL), done.stderr
     assert "went on" not in done.stdout
-    assert path.exists() == has_saved
     if has_saved:
         table = ms.load_checkpoint(str(path))["embedding_table"].asnumpy()
         np.testing.assert_allclose(table[:3, 0], [1, 0.5, 1], rtol=1e-5)

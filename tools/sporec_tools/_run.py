@@ -49,12 +49,19 @@ def _run_rank(command: list[str]) -> NoReturn:
     if status:
         if status < 0:
             cause = f"{signal.strsignal(-status)} (signal {-status})"
-            print(f"ms-run: rank {os.environ['PMI_RANK']} died: {cause}", file=sys.stderr)
+            print(f"ms-run: {_own_name()} died: {cause}", file=sys.stderr)
         status = status if status > 0 else 128 - status
         time.sleep(0.2)  # mpiexec drops the output that it has not read when the job ends
         with contextlib.suppress(OSError):  # if the ranks have parted, none is waiting
             os.write(int(os.environ["PMI_FD"]), f"cmd=abort exitcode={status}\n".encode())
     sys.exit(status)
+
+
+def _own_name() -> str:
+    rank, role = int(os.environ["PMI_RANK"]), os.environ.get("MS_ROLE")
+    if not role and (servers := os.environ.get("MS_SERVER_NUM", "")).isdecimal():
+        role = "MS_WORKER" if rank + int(servers) < int(os.environ["PMI_SIZE"]) else "MS_PSERVER"
+    return f"rank {rank} ({role})" if role else f"rank {rank}"
 
 
 def _fail(message: str) -> NoReturn:

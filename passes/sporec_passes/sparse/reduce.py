@@ -29,6 +29,7 @@ class _Program:
     heights: set[int]  # of the weights that it updates
     is_partitioned: bool  # so that all ranks have as many rows
     findings: list[Finding] = field(default_factory=list)
+    silent: set[ir.Location] = field(default_factory=set)  # scatters that deserve no remark
 
     def lists_rows(self, node: Node) -> bool:
         """Whether it adds rows to a gradient, or marks them in a constant."""
@@ -36,12 +37,14 @@ class _Program:
             return False
         table, _, updates = node.operands
         is_sum = op.kind == "sum" and table.dtype not in (BOOL, F16, BF16)  # those round each sum
-        if remarks.is_of_a_gradient(node.location):
-            return is_sum
-        is_mark = op.kind == "set" and all(
-            x.literal and x.literal.is_splat for x in (table, updates)
-        )
-        return table.shape[0] in self.heights and (is_mark or (is_sum and table.is_splat_of(0)))
+        if is_sum:
+            return table.is_splat_of(0) or remarks.is_of_a_gradient(node.location)
+        is_mark = all(x.literal and x.literal.is_splat for x in (table, updates))
+        return op.kind == "set" and is_mark and table.shape[0] in self.heights
+
+    def may_be_gradient(self, x: Value, lookup: ir.Location) -> bool:
+        """Unlike, say, a sum of segments in the forward pass."""
+        return x.shape[0] in self.heights or remarks.is_of_a_gradient(lookup)
 
 
 def reduce_sparse_gradients(
@@ -124,7 +127,8 @@ class _Body:
     def _note(
         self, reader: Node | None, lookup: ir.Location, cause: ir.Location, text: str
     ) -> None:
-        self._findings.append((reader, Finding(lookup, cause, text)))
+        if lookup not in self._program.silent:
+            self._findings.append((reader, Finding(lookup, cause, text)))
 
     def _node(self, node: Node) -> None:
         if isinstance(node.op, Caller):
@@ -141,8 +145,15 @@ class _Body:
         lookups = [self._lookups[x] for x in node.operands if x in self._sparse]
         if self._program.lists_rows(node):
             lookups.append(node.location)
+            if not self._program.may_be_gradient(node.result, node.location):
+                self._program.silent.add(node.location)
         if isinstance(outcome, Listed | Patched):
-            least = _ROWS_PER_GATHERED if remarks.is_of_a_gradient(lookups[0]) else 1
+            is_asked_for = node.result.shape[0] in self._program.heights
+            least = (
+                1
+                if is_asked_for and not remarks.is_of_a_gradient(lookups[0])
+                else _ROWS_PER_GATHERED
+            )
             if least * outcome.slots < node.result.shape[0]:
                 self._sparse[node.result], self._lookups[node.result] = outcome, lookups[0]
                 return

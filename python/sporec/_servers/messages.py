@@ -18,11 +18,12 @@ def shares(height: int, servers: int) -> list[range]:
 
 
 class Create(NamedTuple):
-    """From worker 0: the server's rows, or a function that makes that box of the whole."""
+    """Worker 0 also gives the server's rows, or a function that makes that box of the whole."""
 
     key: Key
     name: str
-    data: Array | Callable[[Box], Array]
+    type: str
+    data: Array | Callable[[Box], Array] | None
     box: Box
 
 

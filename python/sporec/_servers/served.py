@@ -34,6 +34,12 @@ class _Weight:
     members: Iterator[int] = field(default_factory=itertools.count)
 
 
+def send_pushes() -> None:
+    """They must not wait on the tape, since another worker's next read waits for them."""
+    if context.post and not state.scope:
+        _lazy.flush()
+
+
 class Served:
     def __init__(self, name: str, initial: Term, beside: "Served | None" = None) -> None:
         self.name, self.type = name, initial.type
@@ -67,11 +73,18 @@ class Served:
         payload = self._payload(rule=rule, where=f"{site.file}:{site.line}")
         push = ops.Push(worker.FUNCTION, payload, (version._type,))
         version._write(record(push, [version._read(), *terms])[0])
+        send_pushes()
+
+    def refusal(self, optimizer: str) -> ShapeError:
+        return ShapeError(
+            f"cannot have the servers run {optimizer} on {self.name}: leave that weight out of "
+            "set_param_ps, or use another optimizer of nn, such as Adam"
+        )
 
     def update(self, rule: Callable[..., Any], operands: Sequence[Any], attributes: Any) -> None:
         """Has the servers apply an optimizer's rule. Its state moves there the first time."""
-        if "<locals>" in rule.__qualname__ or getattr(rule, "needs_whole", False):
-            raise ShapeError(f"cannot run on the servers, which hold {self.name}")
+        if "<locals>" in rule.__qualname__:
+            raise self.refusal("this rule")
         names = list(inspect.signature(rule).parameters.values())
         described: list[dict[str, Any]] = []
         scalars, gradient = list[Tensor](), list[Tensor]()

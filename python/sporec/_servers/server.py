@@ -38,17 +38,15 @@ class _Server:
         self._post = post
         self._tensors: dict[Key, Parameter] = {}
         self._pushes: dict[Key, dict[int, deque[Push]]] = {}
+        self._declared: dict[Key, tuple[object, str]] = {}
         self._pulls: dict[int, Pull] = {}
         self._step = functools.cache(self._step)  # type: ignore[method-assign]
         self.ended: set[int] = set()
 
     def take(self, worker: int, message: object) -> None:
         match message:
-            case Create(key, name, data, box):
-                self._tensors[key] = tensor = Parameter(0, name)
-                tensor._term = Term.of(
-                    np.array(data(box) if callable(data) else data, order="C", copy=None), True
-                )
+            case Create():
+                self._create(worker, message)
             case Pull():
                 self._pulls[worker] = message
             case Push(key):
@@ -60,6 +58,19 @@ class _Server:
                 self.ended.add(worker)
         self._answer()
         self._check_progress()
+
+    def _create(self, worker: int, message: Create) -> None:
+        key, name, type_, data, box = message
+        own = f"worker {self._post.workers.index(worker)} has {name} of {type_}"
+        first, words = self._declared.setdefault(key, ((name, type_), own))
+        if first != (name, type_):
+            raise RuntimeError(
+                f"the workers put different weights on the servers: {words}, and {own}"
+            )
+        if data is not None:
+            array = np.asarray(data(box) if callable(data) else data, order="C")
+            self._tensors[key] = Parameter(0, name)
+            self._tensors[key]._term = Term.of(array, is_weight=True)
 
     def _answer(self) -> None:
         for worker, (key, rows) in list(self._pulls.items()):

@@ -35,9 +35,10 @@ def create(key: Key, name: str, term: Term) -> None:
     """Data that no one has made yet is made by the servers. A scalar is one row."""
     post, shape = _post(), term.type.shape or (1,)
     make = term.make if isinstance(term, Deferred) else None
-    for server, rows in _shares(shape[0]) if post.rank == post.workers[0] else ():
+    for server, rows in _shares(shape[0]):
         box = (slice(rows.start, rows.stop), *whole_box(shape[1:]))
-        post.send(server, Create(key, name, make or term.data.reshape(shape)[box], box))
+        data = make or term.data.reshape(shape)[box] if post.rank == post.workers[0] else None
+        post.send(server, Create(key, name, str(term.type), data, box))
     post.finish()
 
 
@@ -87,6 +88,7 @@ def _call(payload: str, arrays: list[Array]) -> Sequence[Array]:
     if "rule" in fields:
         _push(fields, height, operands)
         _pushed[weight] += 1
+        _post().count_push()
         return [np.asarray(version + 1)]
     if operands:
         return [_pull(fields["key"], height, *operands)]

@@ -32,6 +32,8 @@ class AdaFactor(RuleOptimizer):
     """With `relative_step` the rate follows from the step's number, and `compression` keeps the
     second moment of a vector in float16."""
 
+    _runs_on_servers = False
+
     @public("AdaFactor")
     def __init__(
         self,

@@ -163,7 +163,7 @@ class AdamWeightDecay(_Decoupled):
 
 
 class Lamb(_Decoupled):
-    _prefix = "lamb"
+    _prefix, _runs_on_servers = "lamb", False
 
     def _apply(self, gradients: Gradients) -> None:
         rows = self._rows(converted(self.gradients_centralization)(gradients))

@@ -69,6 +69,8 @@ class Momentum(RuleOptimizer):
 class ASGD(RuleOptimizer):
     """Also keeps in `ax` the mean of each parameter's values since the step `t0`."""
 
+    _runs_on_servers = False
+
     @public("ASGD")
     def __init__(
         self,
@@ -98,6 +100,8 @@ class ASGD(RuleOptimizer):
 
 class Rprop(RuleOptimizer):
     """Each element has a step size, which grows for as long as its gradient keeps its sign."""
+
+    _runs_on_servers = False
 
     @public("Rprop")
     def __init__(
@@ -138,6 +142,8 @@ class LARS(RuleOptimizer):
 
     It takes over that one's loss scale and weight decay, and decays only what the filter takes.
     """
+
+    _runs_on_servers = False
 
     @public("LARS")
     def __init__(

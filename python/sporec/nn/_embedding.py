@@ -14,7 +14,7 @@ from sporec.nn._sharding import INPUT, Part
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops import operations as P
-from sporec.ops._arguments import choice, positive, within
+from sporec.ops._arguments import choice, positive, refuse, within
 from sporec.ops._regions import integer_indices, taken
 from sporec_dialects import ShapeError
 
@@ -87,15 +87,19 @@ class EmbeddingLookup(_Table):
         max_norm: float | None = None,
         sparse: bool = True,
         dtype: Type = float32,
+        *,
+        vocab_cache_size: int = 0,
     ) -> None:
         super().__init__(vocab_size, embedding_size, param_init, dtype)
+        refuse("EmbeddingLookup", vocab_cache_size=vocab_cache_size != 0)
         if target == "CPU" and not sparse:
             raise ShapeError("needs 'sparse' to be True for the target 'CPU'")
         if max_norm is not None:
             within("(0, inf)", max_norm=max_norm)
         self.target, self.sparse, self.max_norm = target, sparse, max_norm
         if (job := parallel.job) and slice_mode != self.BATCH_SLICE:
-            choice(slice_mode, "slice_mode", (self.TABLE_ROW_SLICE, self.TABLE_COLUMN_SLICE))
+            modes = self.BATCH_SLICE, self.TABLE_ROW_SLICE, self.TABLE_COLUMN_SLICE
+            choice(slice_mode, "slice_mode", modes)
             slices = (job.settings.devices, 1)[:: 1 if slice_mode == self.TABLE_ROW_SLICE else -1]
             self.embeddinglookup.shard((slices, (1,)))
 

@@ -7,6 +7,7 @@ from sporec._advice import warn_once
 from sporec._capture import converted
 from sporec._parallel import context as parallel
 from sporec._servers import context as servers
+from sporec._servers.served import send_pushes
 from sporec._state import state
 from sporec._tape import public
 from sporec.common.dtype import float32, int32
@@ -108,6 +109,14 @@ class Optimizer(Cell):
         # Without groups, MindSpore tells the scales and shifts of norms by their names.
         by_name = tuple("beta" not in p.name and "gamma" not in p.name for p in self.parameters)
         self.decay_flags = flags if self.is_group else by_name
+
+    @property
+    def ps_parameters(self) -> tuple[bool, ...]:
+        return tuple([p.is_param_ps for p in self.parameters])
+
+    @property
+    def cache_enable(self) -> tuple[bool, ...]:
+        return tuple([p.cache_enable for p in self.parameters])
 
     @property
     def target(self) -> str:
@@ -216,18 +225,23 @@ class RuleOptimizer(Optimizer):
     """One of ours. A subclass says how one parameter moves, in `_update`."""
 
     _takes_rows = False  # and otherwise gets the dense gradient that a RowTensor stands for
+    _runs_on_servers = True  # its rule takes some rows of the workers' mean gradient, and no norm
 
     def construct(self, gradients: Gradients) -> Any:
         # MindSpore compiles a step in both modes, so a user's schedule may be replayed too.
         if state.is_tracing:
             return self._step(gradients)
-        return self._graphs.replay(self._step, (gradients,), {})
+        result = self._graphs.replay(self._step, (gradients,), {})
+        send_pushes()
+        return result
 
     @public("Optimizer", assigns=True, takes_rows=True)
     def _step(self, gradients: Gradients) -> Any:
         check_gradients(self.parameters, gradients)
-        if servers.post and servers.post.workers[1:] and not parallel.reduces_gradients():
-            for p in (p for p in self.parameters if not p._served):
+        for p in self.parameters if servers.post else ():
+            if p._served and not self._runs_on_servers:
+                raise p._served.refusal(type(self).__name__)
+            if not p._served and parallel.is_distributed and not parallel.reduces_gradients():
                 warn_once(f"each worker trains its own {p.name}: see set_param_ps or data_parallel")
         self._apply(tuple(map(self._prepared, gradients)))
         return True

@@ -174,9 +174,6 @@ def lamb(
     return var - step * (lr * trust), m, v
 
 
-lamb.needs_whole = True  # type: ignore[attr-defined]  # so a server cannot run it on some rows
-
-
 def _norm(x: Tensor) -> Tensor:
     return F.sqrt((x * x).sum())
 
