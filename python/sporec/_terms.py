@@ -10,13 +10,17 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import numpy as np
+
 from sporec._sites import Site, current_site
 from sporec._state import serials, state
 from sporec_dialects import OpError, ShapeError, TensorType
-from sporec_dialects.tensors import Array
+from sporec_dialects.tensors import Array, DType
 
 if TYPE_CHECKING:
     from sporec._scopes import Scope
+
+_LINE, _FEWEST_ALIGNED = 64, 1 << 16  # bytes, and elements
 
 
 class Recordable(Protocol):
@@ -32,6 +36,17 @@ class Step(NamedTuple):
     types: Sequence[TensorType]
     site: Site
     since: int | None  # a transform needs the steps from this serial on, not only their values
+
+
+def own_copy(array: Array, dtype: DType | None = None) -> Array:
+    """Contiguous. A large one starts at a cache line, so that a table's rows span fewer."""
+    dtype = array.dtype if dtype is None else dtype
+    if array.size < _FEWEST_ALIGNED:
+        return np.array(array, dtype, order="C")
+    memory = np.empty(array.size * dtype.itemsize + _LINE, np.uint8)
+    copy = np.ndarray(array.shape, dtype, memory, -memory.ctypes.data % _LINE)
+    np.copyto(copy, array, "unsafe")
+    return copy
 
 
 class _Thread(threading.local):
@@ -102,7 +117,7 @@ class Term:
 
     def writable(self) -> Array:
         """Its elements, in an array that an update may overwrite."""
-        return self.data if self.can_be_overwritten else self.data.copy()
+        return self.data if self.can_be_overwritten else own_copy(self.data)
 
     def _pass_to(self, thread: object) -> None:
         """Two threads cannot compute each other's waiting ops, so they share the data behind."""

@@ -15,7 +15,7 @@ from sporec._parallel.context import Job
 from sporec._parallel.replicas import broadcast_once
 from sporec._parallel.sharing import HandWritten, Sharing
 from sporec._state import state
-from sporec._terms import Term, record
+from sporec._terms import Term, own_copy, record
 from sporec._tracing import InputType, Recording
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
@@ -124,7 +124,7 @@ class Traced:
         arrays = arrays or arrays_of(inputs)
         for tensor in recording.updated:
             if not tensor._term.can_be_overwritten:
-                tensor._term = Term.of(_lazy.value_of(tensor).copy())
+                tensor._term = Term.of(own_copy(_lazy.value_of(tensor)))
         arrays += self.weights()
         try:
             results = program.run(arrays, tuple([t._term.version for t in self._read_only]))

@@ -10,6 +10,7 @@ import pytest
 import sporec as ms
 import sporec_runtime
 from compiler.programs import HOST, compile_function
+from compiler.test_replay import ms_opt
 from sporec import Tensor, nn
 from sporec_dialects import Function, Literal, TensorType, Value, new_context, ops
 from sporec_dialects.bodies import traced
@@ -196,3 +197,15 @@ def test_a_search_splits_a_table_that_does_not_fit_and_moves_only_rows(search):
     assert net.embedding_table.size == 20_000 * 8 // 4
     assert exe.parallel_report().bytes_moved < 2000
     assert exe.remarks() == []
+
+
+def test_ms_opt_takes_the_tables_gradient_out_of_a_cells_step():
+    net = nn.EmbeddingLookup(5000, 4)
+    exe = ms.compile(nn.TrainOneStepCell(net, nn.LazyAdam(net.trainable_params())), Tensor([1, 2]))
+    before, after = (
+        ms_opt(exe.ir(), f"--ms-{name}") for name in ("simplify", "reduce-sparse-grad")
+    )
+    makes_table = re.compile(r'"(ms\.\w+)".* -> (?:tuple<)?tensor<5000x')
+    assert "ms.scatter" in makes_table.findall(before)
+    assert makes_table.findall(after) == ["ms.put_rows"]
+    assert ms_opt(after, "--ms-to-cpu", "--emit-assembly") == exe.assembly().strip()

@@ -11,7 +11,7 @@ from sporec._parallel import context as parallel
 from sporec._parallel.slices import Placement, is_deferred, part_of, whole_box
 from sporec._sites import current_site
 from sporec._state import state
-from sporec._terms import Term, record
+from sporec._terms import Term, own_copy, record
 from sporec.common.dtype import int32
 from sporec.common.tensor import Tensor
 from sporec_dialects import TensorType, ops
@@ -55,7 +55,7 @@ class Parameter(Tensor):
             self._term = part_of(data._term, whole_box(data.shape))
             self._term.is_weight = True
         else:
-            self._term = Term.of(data.asnumpy(), is_weight=True)
+            self._term = Term.of(own_copy(_lazy.value_of(data)), is_weight=True)
         self._placement = _slice_in(default_input)
         self.name = name or _UNNAMED
         self._requires_grad = _checked_flag(requires_grad)

@@ -13,7 +13,7 @@ from sporec import _declared, _lazy, _placeholders, context
 from sporec._scopes import Doubt, outlives_tracing
 from sporec._sites import Site, current_site
 from sporec._state import state
-from sporec._terms import Term, record
+from sporec._terms import Term, own_copy, record
 from sporec.common.dtype import Type, _from_numpy, _to_numpy
 from sporec_dialects import TensorType, ops
 from sporec_dialects.tensors import F32, F64, Array, DType
@@ -344,7 +344,7 @@ def _array(data: Any, dtype: DType | None) -> Array:
     if dtype is None:
         is_python_float = found == F64 and not isinstance(data, np.ndarray | np.generic)
         dtype = F32 if is_python_float else found
-    return np.array(array, dtype, order="C")
+    return own_copy(array, dtype)
 
 
 def _initialized(init: Any, shape: Sequence[int] | None, dtype: Type | None) -> Tensor:
