@@ -66,7 +66,10 @@ def operands_within(elements: Iterable[Element]) -> Iterator[Element]:
 
 def cost_of(elements: Iterable[Element]) -> int:
     """In instructions, roughly."""
-    return sum(x.op.cost if isinstance(x, Apply) else 1 for x in walk(elements))
+    return sum(
+        x.op.cost if isinstance(x, Apply) else ops.RangeSum.cost if isinstance(x, Summed) else 1
+        for x in walk(elements)
+    )
 
 
 def offsets_in(elements: Iterable[Element]) -> list[Index]:

@@ -209,3 +209,22 @@ def test_ms_opt_takes_the_tables_gradient_out_of_a_cells_step():
     assert "ms.scatter" in makes_table.findall(before)
     assert makes_table.findall(after) == ["ms.put_rows"]
     assert ms_opt(after, "--ms-to-cpu", "--emit-assembly") == exe.assembly().strip()
+
+
+def test_threads_share_the_sum_of_one_index():
+    def build(table, indices, rows):
+        return [table + ops.Scatter("sum")(table.like(0), indices, rows)]
+
+    arrays = [
+        np.zeros((50_000, 32), np.float32),
+        np.zeros(20_000, np.int64),
+        np.zeros((20_000, 32), np.float32),
+    ]
+    target = dataclasses.replace(HOST, threads=4)
+    compiled = compile_function(build, arrays, target, parameters={0: "t"}, updates={0: 0})
+    kernels = zip(compiled.work(), compiled.plan.kernels, strict=True)
+    items = [
+        kernel.items for work, kernel in kernels if re.search("range_sum|arg_sort", work.summary)
+    ]
+    assert len(items) == 3  # the sort, the chunks' sums, and the update
+    assert min(items) >= 4

@@ -21,6 +21,7 @@ from sporec_dialects.op import Composite, Inlinable, InPlace, Op, check_dtypes
 from sporec_dialects.ops.arithmetic import FloorDiv, Minimum
 from sporec_dialects.ops.indexing import Gather, Scatter
 from sporec_dialects.ops.logic import Or
+from sporec_dialects.ops.markers import Materialize
 from sporec_dialects.ops.running import Cumulative
 from sporec_dialects.ops.sorting import ArgSort
 from sporec_dialects.ops.sources import Iota
@@ -106,6 +107,7 @@ class MergedValues(_Merging, name="merged_values"):
             firsts = Slice((0,), (_CHUNK,), (-(-count // _CHUNK),))
             is_continued = slots.is_first.where(slots.is_valid.like(False), slots.is_valid)
             parts = RangeSum()(values, firsts(own), firsts(is_continued.where(cut, 0)))
+            parts = Materialize()(parts)  # or else one thread would compute all that its sum reads
             after, end = (FloorDiv()(x, own.like(_CHUNK)) + 1 for x in (own, ends - 1))
             total += RangeSum()(parts, after, slots.is_taken.where(end, 0))
         return total.cast(rows.dtype)
@@ -118,7 +120,7 @@ Rows.arity, MergedIndices.arity, MergedValues.arity = 2, 1, 1
 class RangeSum(Inlinable, name="range_sum"):
     """Row i is the sum, in order, of those rows of x that lie in [starts[i], ends[i])."""
 
-    cost = 32
+    cost = 256  # for a sum of a whole chunk
 
     def infer(self, x: TensorType, starts: TensorType, ends: TensorType) -> TensorType:
         _check_line(starts)
