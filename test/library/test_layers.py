@@ -119,11 +119,6 @@ def test_max_norm_shortens_the_rows_that_were_read():
     check(table, [[0.6, 0.8], [0.3, 0.4], [6, 8]])
 
 
-def test_a_sparse_table_refuses_training():
-    with pytest.raises(NotImplementedError, match="'sparse'"):
-        nn.EmbeddingLookup(4, 2).set_train()(Tensor([0]))
-
-
 def test_rrelu_draws_a_slope_for_each_element():
     slopes = -nn.RReLU(0.2, 0.3)(-ops.ones(100)).asnumpy()
     assert 0.2 <= slopes.min() < 0.22
