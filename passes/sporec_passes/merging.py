@@ -6,12 +6,14 @@ from sporec_dialects import Function, Node, Op, Value
 from sporec_dialects.op import Region
 
 
-def merge(function: Function, applies: Callable[[Op], bool] = lambda op: True) -> Function:
+def merge(
+    function: Function, applies: Callable[[Op], bool] = lambda op: True, even_impure: bool = False
+) -> Function:
     """Keeps the first of equal ops on the same operands. It does not look inside bodies."""
     seen: dict[object, Sequence[Value]] = {}
 
     def rule(node: Node, operands: list[Value]) -> Sequence[Value]:
-        if not node.op.pure or not applies(node.op):
+        if not (node.op.pure or even_impure) or not applies(node.op):
             return node.copy(operands)
         key = (_meaning(node.op), *operands)
         if key not in seen:

@@ -228,3 +228,21 @@ def test_threads_share_the_sum_of_one_index():
     ]
     assert len(items) == 3  # the sort, the chunks' sums, and the update
     assert min(items) >= 4
+
+
+@pytest.mark.parametrize("slice_mode", ["batch_slice", "table_row_slice", "table_column_slice"])
+def test_a_partitioned_step_moves_and_merges_its_rows_once(slice_mode):
+    ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel", device_num=2)
+    try:
+        net = nn.EmbeddingLookup(5000, 8, slice_mode=slice_mode)
+        step = nn.TrainOneStepCell(
+            nn.WithLossCell(net, nn.MSELoss()), nn.LazyAdam(net.trainable_params())
+        )
+        text = ms.compile(
+            step, Tensor(np.zeros(16, np.int32)), Tensor(np.zeros((16, 8), np.float32))
+        ).ir("reduced")
+    finally:
+        ms.reset_auto_parallel_context()
+    assert text.count('"ms.rows"') == 1
+    moves = re.findall(r'"ms\.(?:all_\w+|reduce_scatter|exchange)".* -> tensor<\d+x\dxf32>', text)
+    assert len(moves) == (1 if slice_mode == "batch_slice" else 2)  # the rows, and their gradient

@@ -99,6 +99,8 @@ def follow_marks(mesh: Ints, graph: Sites) -> None:
     for number in sorted(calls, key=lambda number: len(spans[number])):
         own = calls[number]
         inside = {graph.sites[at] for at in spans[number] if graph.sites[at].strategy is None}
+        # The rows that a lookup gave lie as their readers want, and so then does their gradient.
+        inside -= {site for site in inside if site.node and site.node.op == ops.WatchRows()}
         node = own[0][1].node
         assert node
         try:

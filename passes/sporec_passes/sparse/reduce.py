@@ -14,6 +14,7 @@ from sporec_dialects.mlir import ir
 from sporec_dialects.regions import Caller
 from sporec_dialects.tensors import BF16, BOOL, F16
 from sporec_passes.layout import all_bodies, rewritten, unarranged
+from sporec_passes.merging import merge
 from sporec_passes.simplify import simplify
 from sporec_passes.sparse import remarks
 from sporec_passes.sparse.patches import Listed, Patched, Patches, Sparse, keeps_rows
@@ -55,10 +56,20 @@ def reduce_sparse_gradients(
     program = _Program({x.shape[0] for x in updated if x.shape}, is_partitioned)
     if not any(program.lists_rows(node) for body in all_bodies(function) for node in body.nodes()):
         return function, []
-    body = _Body(program, function, function.updates, remarks.RETURNED)
-    reduced = replace(function, results=body.built(function.arguments))
+    given = (
+        simplify(_gathered_once(function.map_bodies(_gathered_once)))
+        if is_partitioned
+        else function
+    )
+    body = _Body(program, given, given.updates, remarks.RETURNED)
+    reduced = replace(given, results=body.built(given.arguments))
     nodes = (node for body in all_bodies(reduced) for node in body.nodes())
     return simplify(reduced) if any(n.op.gives_rows for n in nodes) else function, program.findings
+
+
+def _gathered_once(body: Function) -> Function:
+    """So that equal lists of indices are one value. Every rank makes the same merges."""
+    return merge(body, lambda op: isinstance(op, ops.AllGather), even_impure=True)
 
 
 def without_row_tensors(function: Function) -> Function:
