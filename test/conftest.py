@@ -1,5 +1,7 @@
 import pytest
 
+import sporec as ms
+
 
 @pytest.fixture(autouse=True, scope="session")
 def own_kernel_cache(tmp_path_factory):
@@ -7,3 +9,11 @@ def own_kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPOREC_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
         yield
+
+
+@pytest.fixture(params=[ms.GRAPH_MODE, ms.PYNATIVE_MODE], ids=["graph", "pynative"])
+def mode(request):
+    before = ms.get_context("mode")
+    ms.set_context(mode=request.param)
+    yield request.param
+    ms.set_context(mode=before)

@@ -116,7 +116,7 @@ def overwritten_values(nodes: list[Node], survey: Survey) -> set[Value]:
     return {unaliased(node.operands[x]) for node in nodes for x in survey.ties(node).values()}
 
 
-def _unviewed(value: Value) -> Value:
+def unviewed(value: Value) -> Value:
     while isinstance(value.op, View):
         value = value.operands[0]
     return value
@@ -178,7 +178,7 @@ def _required(function: Function, nodes: list[Node]) -> set[Value]:
             stored.update(node.results)
         if isinstance(node.op, ops.MatMul | ops.Gather):
             reread = node.operands if isinstance(node.op, ops.MatMul) else node.operands[:1]
-            stored.update(base for base in map(_unviewed, reread) if base.operands)
+            stored.update(base for base in map(unviewed, reread) if base.operands)
         elif isinstance(node.op, InPlace):
             stored.update(node.operands[: len(node.results)])
         elif is_task(node.op):

@@ -30,7 +30,7 @@ class Whole(NamedTuple):
     """An op that a dense gradient comes from."""
 
     site: Site
-    hides_lookup: bool = False  # in a branch, a loop or a vmap
+    hides_lookup: bool = False  # in a branch or a loop
 
 
 @dataclass

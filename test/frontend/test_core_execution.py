@@ -11,14 +11,6 @@ import sporec_runtime
 from sporec import nn, ops
 
 
-@pytest.fixture(params=[ms.GRAPH_MODE, ms.PYNATIVE_MODE], ids=["graph", "pynative"])
-def mode(request):
-    before = ms.get_context("mode")
-    ms.set_context(mode=request.param)
-    yield request.param
-    ms.set_context(mode=before)
-
-
 @pytest.fixture
 def compilations(monkeypatch):
     (ms.Tensor(1.0) + 1).item()  # runs whatever earlier tests left pending

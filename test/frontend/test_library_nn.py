@@ -14,14 +14,6 @@ LOGITS, LABELS = rng.normal(size=(4, 3)).astype("f4"), np.array([2, 0, 1, 2], "i
 SCORES = np.log(np.exp(LOGITS) / np.exp(LOGITS).sum(1, keepdims=True))
 
 
-@pytest.fixture(params=[ms.GRAPH_MODE, ms.PYNATIVE_MODE], ids=["graph", "pynative"])
-def mode(request):
-    before = ms.get_context("mode")
-    ms.set_context(mode=request.param)
-    yield
-    ms.set_context(mode=before)
-
-
 def check(result, expected):
     assert result.shape == np.shape(expected)
     np.testing.assert_allclose(result.asnumpy(), expected, rtol=2e-5, atol=2e-6)

@@ -218,15 +218,7 @@ def losses(net, *inputs):
     return [step(*inputs) for _ in range(4)]
 
 
-@pytest.fixture(params=[ms.PYNATIVE_MODE, ms.GRAPH_MODE], ids=["pynative", "graph"])
-def each_mode(request):
-    before = ms.get_context("mode")
-    ms.set_context(mode=request.param)
-    yield
-    ms.set_context(mode=before)
-
-
-@pytest.mark.usefixtures("each_mode")
+@pytest.mark.usefixtures("mode")
 def test_a_sparse_gcn_trains_like_a_dense_one():
     rng = np.random.default_rng(1)
     edges = (rng.random((12, 12)) < 0.2) | np.eye(12, dtype=bool)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from sporec_dialects import Op, Value, ops
 from sporec_dialects.graph import nodes_behind
-from sporec_dialects.op import Elementwise, InPlace, Region, View
+from sporec_dialects.op import Elementwise, InPlace, Region
 from sporec_dialects.ops.views import pad
 from sporec_dialects.tensors import F32, F64, I64, TensorType
 from sporec_passes.simplify import simplest
 from sporec_passes.sparse.backgrounds import Backgrounds
+from sporec_passes.storing import unviewed
 
 
 class Listed(NamedTuple):
@@ -183,8 +184,6 @@ def _gathered(x: Value, indices: Value) -> Value | None:
         return ops.Constant(x.literal._replace(type=x.type._replace(shape=shape)))()
     if isinstance(x.op, ops.Broadcast):  # of one row
         return replace(x.op, shape=shape)(*x.operands)
-    base = x
-    while isinstance(base.op, View):
-        base = base.operands[0]
+    base = unviewed(x)
     is_table = not base.operands or isinstance(base.op, InPlace | Region | ops.HostCall)
     return ops.Gather()(x, indices) if is_table else None
