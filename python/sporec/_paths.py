@@ -24,6 +24,7 @@ _SHOWN_AT = {
     """,
     "ops._private.grad_ops": "ops.operations._grad_ops.{}",
     "ops._private.inner_ops": "ops.operations._inner_ops.{}",
+    "ops._private.quant_ops": "ops.operations._quant_ops.{}",
     "ops._private.python_ops": "ops.operations._scalar_ops.{} ops.operations._sequence_ops.{}",
     "dataset": "dataset.engine.{datasets samplers}",
     "dataset.transforms": "dataset.transforms.{c_transforms transforms}",
@@ -36,7 +37,7 @@ _SHOWN_AT = {
     "nn.metrics": "train.metrics.{metric accuracy}",
     "nn": """
         nn.layer.{activation basic channel_shuffle combined container conv dense embedding image
-        math normalization padding pooling rnn_cells rnns timedistributed transformer}
+        math normalization padding pooling quant rnn_cells rnns timedistributed transformer}
         nn.learning_rate_schedule.{} nn.dynamic_lr.{}
         nn.loss.{loss} nn.wrap.{cell_wrapper grad_reducer loss_scale} nn.grad.{cell_grad}
         nn.optim.{ada_grad adadelta adafactor adam adamax asgd ftrl lamb lars lazyadam momentum

@@ -1,6 +1,7 @@
 """The element types of tensors."""
 
 import builtins
+import enum
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,26 @@ class Kind:
         return self.name
 
 
+class QuantDtype(enum.Enum):
+    """The integers that a quantized tensor is held in."""
+
+    INT1, INT2, INT3, INT4, INT5, INT6, INT7, INT8 = range(8)
+    INT9, INT10, INT11, INT12, INT13, INT14, INT15, INT16 = range(8, 16)
+    UINT1, UINT2, UINT3, UINT4, UINT5, UINT6, UINT7, UINT8 = range(100, 108)
+    UINT9, UINT10, UINT11, UINT12, UINT13, UINT14, UINT15, UINT16 = range(108, 116)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def value(self) -> builtins.int:  # type: ignore[override]
+        """A method, as in MindSpore."""
+        return builtins.int(self._value_)
+
+    @property
+    def num_bits(self) -> builtins.int:
+        return builtins.int(self.name.rpartition("INT")[2])
+
+
 int_, uint, float_, number = Kind("Int"), Kind("UInt"), Kind("Float"), Kind("Number")
 string, type_none, type_type = Kind("String"), Kind("None"), Kind("TypeType")
 list_, tuple_, tensor_type = Kind("List"), Kind("Tuple"), Kind("Tensor")
@@ -66,7 +87,8 @@ complex64 = cfloat = Type("Complex64", np.complex64)
 complex128 = cdouble = Type("Complex128", np.complex128)
 
 __all__ = [name for name, value in dict(globals()).items() if isinstance(value, Type | Kind)]
-__all__ += ["Type", "dtype_to_nptype", "dtype_to_pytype", "get_py_obj_dtype", "pytype_to_dtype"]
+__all__ += ["QuantDtype", "Type"]
+__all__ += ["dtype_to_nptype", "dtype_to_pytype", "get_py_obj_dtype", "pytype_to_dtype"]
 
 if not TYPE_CHECKING:  # nor are they in `__all__`: they hide the builtins
     bool, int, float = bool_, int32, float32

@@ -25,6 +25,10 @@ from sporec.nn._normalization import *
 from sporec.nn._optimizer import *
 from sporec.nn._padding import *
 from sporec.nn._pooling import *
+from sporec.nn._quantized_activations import *
+from sporec.nn._quantized_folding import *
+from sporec.nn._quantized_layers import *
+from sporec.nn._quantized_observer import *
 from sporec.nn._recurrent import *
 from sporec.nn._reducer import *
 from sporec.nn._resizing import *

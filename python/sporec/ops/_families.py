@@ -55,6 +55,7 @@ from sporec.ops import (
     _pushing,
     _puts,
     _python_values,
+    _quantization,
     _queries,
     _random,
     _ranges,
