@@ -51,6 +51,8 @@ def public(
                         state.watch.note(tensor._read())
                 is_copied = not assigns and isinstance(result, Tensor) and _is_older(result, start)
                 result = Tensor(result) if is_copied else result
+                if state.listener and not assigns:
+                    state.listener(name, args, result)
                 if parallel.job and not state.scope:
                     _pass_on_wholeness((args, kwargs), result)
                 return result

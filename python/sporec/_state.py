@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +62,8 @@ class _State(threading.local):
         self.most_rows: tuple[int, ...] = ()  # of each sparse gradient that ranks gather
         self.notes = Notes()
         self.watch: Watch | None = None
+        # Gets the name, arguments and result of each public op that does not assign.
+        self.listener: Callable[[str, tuple[Any, ...], Any], None] | None = None
         self.unrolls: bool | None = False  # None: a loop was compiled that could be unrolled
         self.pending: list[weakref.ref[Tensor]] = []  # recorded but not yet computed
         self.computed: list[weakref.ref[Tensor]] = []  # read under `grad`, and so still on the tape
