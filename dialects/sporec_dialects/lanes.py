@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sporec_dialects import externals
-from sporec_dialects.mlir import arith, ir, math, scf, vector
+from sporec_dialects.mlir import arith, ir, llvm, math, scf, vector
 from sporec_dialects.tensors import BF16, BOOL, F16, F32, F64, FLOATS, I32, I64, DType, element_type
 
 U16, U32, U64 = np.dtype("uint16"), np.dtype("uint32"), np.dtype("uint64")
@@ -179,6 +179,11 @@ class Lanes:
             return self.convert(arith.extsi if self.is_signed else arith.extui, dtype)
         is_narrower = dtype.itemsize < self.dtype.itemsize
         return self.convert(arith.trunci, dtype) if is_narrower else self.bitcast(dtype)
+
+    def truncated_to_byte(self) -> Lanes:
+        """Floats as int32 from 0 to 255. Narrowing these needs no instruction for the limits."""
+        whole = self.convert(arith.fptosi, I32).apply(llvm.freeze)
+        return whole.apply(arith.maxsi, 0).apply(arith.minsi, 255)
 
     def _to_bfloat(self) -> Lanes:
         """Rounds to nearest even on the bits, since few CPUs have an instruction for it."""

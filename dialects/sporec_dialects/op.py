@@ -38,6 +38,7 @@ class Op:
     pure: ClassVar[bool] = True  # equal uses may be merged
     takes_rows: ClassVar[bool] = False  # of the type `!ms.row_tensor`, in place of a tensor
     gives_rows: ClassVar[bool] = False
+    narrows: ClassVar[bool] = False  # its result is worth storing in place of its operands
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         dataclass(frozen=True)(cls)
@@ -72,6 +73,11 @@ class Op:
     def adjoint(self, position: int, cotangent: Value, *operands: Any, **_: Any) -> Value:
         """For an op that is linear in that operand, the transposed map."""
         raise NotImplementedError(f"{self.name} is not linear")
+
+    @property
+    def selects(self) -> bool:
+        """Whether it only picks elements, by place or by order, and so works on their codes too."""
+        return False
 
     def varies_with(self, position: int) -> bool:
         """False if no derivative passes through that operand: an index, a count or bits, say."""
@@ -205,6 +211,8 @@ class Elementwise(Inlinable):
 
 class View(Inlinable):
     """Each element of the result is one element of the only operand."""
+
+    selects = True
 
     def source(self, index: Indices, x: TensorType) -> Indices:
         raise NotImplementedError

@@ -40,8 +40,9 @@ def _inputs(value: Value, stored: set[Value]) -> tuple[list[Node], dict[Value, b
     for node in reversed(nodes):
         keeps_index = isinstance(node.op, Elementwise) or node.results[0] in placing
         keeps_index = keeps_index and aligned[node.results[0]]
-        for operand in node.operands:
-            aligned[operand] = aligned.get(operand, True) and keeps_index
+        for at, operand in enumerate(node.operands):
+            is_fill = at and isinstance(node.op, ops.Padding)
+            aligned[operand] = aligned.get(operand, True) and keeps_index and not is_fill
     return nodes, {x: same for x, same in aligned.items() if x in stored and x is not value}
 
 

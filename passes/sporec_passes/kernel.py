@@ -97,7 +97,8 @@ class Border(NamedTuple):
 
     buffer: int
     shape: Ints
-    op: ops.Pad
+    op: ops.Padding
+    fill: Element
     chain: Sequence[Value]  # the placement, as far as the padded value
 
     def axis_of(self, stride: int) -> int:
@@ -132,10 +133,12 @@ class Kernel:
         }
         self._chains = list(map(placement, function.results))
         self.borders = [
-            Border(buffer, value.shape, value.op, chain[: at + 1])
+            Border(
+                buffer, value.shape, value.op, value.op.filler(self.read, value), chain[: at + 1]
+            )
             for buffer, chain in enumerate(self._chains, len(function.arguments))
             for at, value in enumerate(chain[:-1])
-            if isinstance(value.op, ops.Pad)
+            if isinstance(value.op, ops.Padding)
         ]
         if not self.computed and len(function.results) == 1:
             # A copy visits its result in order, or what it pads, and reads through the views.
@@ -260,7 +263,7 @@ def placement(result: Value, is_stored: Callable[[Value], bool] = lambda x: Fals
     if isinstance(result.op, ops.Materialize):
         chain.append(x := result.operands[0])
         while not is_stored(x):
-            if may_pad and isinstance(x.op, ops.Pad) and not any(x.op.gaps):
+            if may_pad and isinstance(x.op, ops.Padding) and not any(x.op.gaps):
                 may_pad = False
             elif not isinstance(x.op, Rearrangement):
                 break
@@ -275,6 +278,6 @@ def placed(index: Indices, chain: Sequence[Value]) -> Indices:
     for value in reversed(chain[:-1]):
         if isinstance(value.op, Rearrangement):
             index = value.op.inverse(value.operands[0].type).source(index, value.type)
-        elif isinstance(value.op, ops.Pad):
+        elif isinstance(value.op, ops.Padding):
             index = tuple(i + low for i, low in zip(index, value.op.low, strict=True))
     return index

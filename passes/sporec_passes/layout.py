@@ -20,13 +20,17 @@ def all_bodies(function: Function) -> Iterator[Function]:
             yield from all_bodies(body)
 
 
+def all_nodes(function: Function) -> list[Node]:
+    return [node for body in all_bodies(function) for node in body.nodes()]
+
+
 def rewritten(
     function: Function,
     rule: Callable[[Node, list[Value]], Value],
     only_with: type[Op] | UnionType = Op,
 ) -> Function:
     """Rebuilds the function and all bodies within. `rule` sees only ops with one result."""
-    if not any(isinstance(n.op, only_with) for body in all_bodies(function) for n in body.nodes()):
+    if not any(isinstance(n.op, only_with) for n in all_nodes(function)):
         return function
 
     def visit(node: Node, operands: list[Value]) -> Value | Sequence[Value]:
@@ -53,6 +57,15 @@ def unarranged(value: Value) -> Value:
     while isinstance(value.op, Rearrangement):
         value = value.operands[0]
     return value
+
+
+def recency(value: Value) -> int:
+    """How late its elements are computed; -1 if they are given, or only repeated."""
+    node = unarranged(value).node
+    if not node or not node.operands:
+        return -1
+    is_repeated = len(node.operands) == 1 and value.type.size > node.operands[0].type.size
+    return -1 if is_repeated else node.serial
 
 
 def arrangements(function: Function) -> dict[Value, Value]:
@@ -125,13 +138,6 @@ def sink_rearrangements(function: Function) -> Function:
     An update keeps its argument's order, so that only the gradient is read across.
     """
     updating = _updating(function)
-
-    def recency(value: Value) -> int:
-        node = unarranged(value).node
-        if not node or not node.operands:
-            return -1
-        is_repeated = len(node.operands) == 1 and value.type.size > node.operands[0].type.size
-        return -1 if is_repeated else node.serial
 
     def rule(node: Node, operands: list[Value]) -> Value:
         if not isinstance(node.op, Elementwise):

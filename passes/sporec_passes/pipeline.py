@@ -17,13 +17,13 @@ from typing import TypeVar
 from sporec_dialects import Function, IRError, new_context, read_function, write_function
 from sporec_dialects.mlir import func, ir
 from sporec_dialects.op import REGISTRY
-from sporec_dialects.tensors import DType
+from sporec_dialects.tensors import Array
 from sporec_passes import cache, patterns
 from sporec_passes.autodiff import autodiff, is_expanded, vmap, with_gradients
 from sporec_passes.cuts import check_stages
 from sporec_passes.fuse import fuse
 from sporec_passes.known_kernels import compile_kernels
-from sporec_passes.layout import all_bodies, decompose, sink_rearrangements
+from sporec_passes.layout import all_nodes, decompose, sink_rearrangements
 from sporec_passes.memory import assign_buffers
 from sporec_passes.parallel.options import OPTIONS, with_options
 from sporec_passes.parallel.partition import partition
@@ -33,11 +33,13 @@ from sporec_passes.parallel.settings import ATTRIBUTE as PARALLEL
 from sporec_passes.parallel.settings import Settings, set_settings, settings_of
 from sporec_passes.parallel.sites import Sites
 from sporec_passes.parallel.transport import identity_of, with_transport_calls
+from sporec_passes.quant.deploying import deployed
+from sporec_passes.quant.lower import has_fake_quant, in_floats, in_integers
+from sporec_passes.remarks import Remark, give
 from sporec_passes.scaling import fold_scales
 from sporec_passes.scans import economize_scans
 from sporec_passes.simplify import merge_duplicates, simplify
 from sporec_passes.sparse.reduce import reduce_sparse_gradients, without_row_tensors
-from sporec_passes.sparse.remarks import Remark
 from sporec_passes.staging import staged
 from sporec_passes.target import Target, set_target, target_of
 from sporec_passes.targets import cpu
@@ -48,7 +50,7 @@ from sporec_passes.work import Work, work_of
 from sporec_runtime.plan import Plan
 
 _T = TypeVar("_T")
-_STAGE, _APPLIED, _RANKS = "ms.stage", "ms.rules", "ms.ranks"
+_STAGE, _APPLIED, _RANKS, _INTEGER = "ms.stage", "ms.rules", "ms.ranks", "ms.integer"
 _UNFUSED = ("ms", "simplified")
 
 
@@ -195,15 +197,48 @@ def _simplify(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -
         _set_stage(module, "simplified")
 
 
+def _quantized(module: ir.Module, function: Function, remarks: bool = False) -> Function:
+    """Takes a simplified function."""
+    if not has_fake_quant(function):
+        return function
+    if _INTEGER not in module.operation.attributes:
+        return in_floats(function)
+    function, found = in_integers(function)
+    give(found if remarks else ())
+    return function
+
+
+def _lower_fake_quant(
+    module: ir.Module, rules: Sequence[patterns.Rule] | None = None, /, mode: str = ""
+) -> None:
+    location, attributes = module.operation.location, module.operation.attributes
+    if mode not in ("", "float", "integer"):
+        raise IRError(location, f"needs 'float' or 'integer' as the mode, got {mode!r}")
+    if _stage(module) not in _UNFUSED:
+        if mode == "integer" and _INTEGER not in attributes:
+            raise IRError(location, f"cannot lower to integers {_too_late(module)}")
+        return
+    if mode == "integer":
+        set_integer(module)
+    elif mode and _INTEGER in attributes:
+        del attributes[_INTEGER]
+    _simplify(module, rules)
+    _rewrite(module, lambda function: _quantized(module, function, remarks=True))
+
+
+def set_integer(module: ir.Module) -> None:
+    """Has whichever pass lowers its fake-quant do so in integer mode."""
+    module.operation.attributes[_INTEGER] = ir.UnitAttr.get()
+
+
 def _reduced(module: ir.Module, function: Function, remarks: bool = False) -> Function:
     if _stage(module) == "reduced":
         return function
     # A simplified module may have been edited since.
     is_ready = _stage(module) == "simplified" and is_expanded(function)
-    function = function if is_ready else _simplified(function)
+    function = _quantized(module, function if is_ready else _simplified(function), remarks)
     function, findings = reduce_sparse_gradients(function, _RANKS in module.operation.attributes)
-    for file, line, text in dict.fromkeys(x.spelled() for x in findings) if remarks else ():
-        warnings.warn_explicit(text, Remark, file, line)
+    give([x.spelled() for x in findings] if remarks else ())
     return function
 
 
@@ -218,6 +253,7 @@ def _reduce(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> 
 def _fused(function: Function, target: Target) -> tuple[Function, list[Function]]:
     """A reduced function as launches with buffers, and its kernels."""
     function = economize_scans(with_transport_calls(without_row_tensors(function)))
+    function = cpu.with_native_integers(function, target)
     function = simplify(decompose(winograd(function) if target.winograd else function))
     function = cpu.pack_matmuls(fold_scales(sink_rearrangements(function)), target)
     function = simplify(sink_rearrangements(function))
@@ -283,6 +319,12 @@ PASSES = {
         Pass("ms-simplify", "Fold ops and constants; drop repeated and unused ops", _simplify),
         Pass("ms-search-strategy", "Choose how devices share each op", _search, OPTIONS),
         Pass("ms-partition", "Make the program of one rank, with collectives", _partition, OPTIONS),
+        Pass(
+            "ms-lower-fake-quant",
+            "Turn fake-quant into float ops, or its network into an integer one",
+            _lower_fake_quant,
+            {"mode": "float or integer; the default is float, unless the module has ms.integer"},
+        ),
         Pass("ms-reduce-sparse-grad", "Keep the gradients of lookups as rows", _reduce),
         Pass("ms-fuse", "Choose layouts, group ops into kernels and plan memory", _fuse),
         Pass("ms-to-cpu", "Lower kernels to tiled, vectorised loops", _to_cpu),
@@ -293,6 +335,7 @@ _STAGES: dict[str, Callable[..., None] | None] = {
     "searched": _search,
     "partitioned": _partition,
     "simplified": _simplify,
+    "quantized": _lower_fake_quant,
     "reduced": _reduce,
     "fused": _fuse,
     "cpu": _to_cpu,
@@ -323,10 +366,12 @@ class Compiled:
     report: Report | None = None  # of a function that devices share
     identity: str = ""  # of the program that they all run
     has_rows: bool = False
+    has_fake_quant: bool = False
 
     @property
     def stages(self) -> tuple[str, ...]:
         has = {"searched": self.report, "partitioned": self.report, "reduced": self.has_rows}
+        has["quantized"] = self.has_fake_quant
         return tuple(name for name in _STAGES if has.get(name, True))
 
     def _replay(self, stage: str, show: Callable[[ir.Module], _T]) -> _T:
@@ -350,6 +395,17 @@ class Compiled:
         with new_context(), warnings.catch_warnings(record=True, action="always") as given:
             _reduce(ir.Module.parse(self._bytecode), self._rules)
         return [f"{x.filename}:{x.lineno}: {x.message}" for x in given if x.category is Remark]
+
+    def deployed(self, weights: Mapping[int, Array]) -> tuple[Plan, dict[int, Array]]:
+        """A plan that takes its weights as they are once lowered, and those weights."""
+
+        def compiled(module: ir.Module) -> tuple[Plan, dict[int, Array]]:
+            main = ir.SymbolTable(module.operation)["main"]
+            with main.location:
+                function, values = deployed(read_function(main), weights)
+                return _plan(function, target_of(module))[0], values
+
+        return self._replay("quantized", compiled)
 
     def work(self) -> list[Work]:
         """What each of the plan's kernels does."""
@@ -386,9 +442,15 @@ def compile_module(module: ir.Module, target: Target) -> Compiled:
     return replace(compiled, _bytecode=bytecode)
 
 
-def _dtypes(function: Function) -> set[DType]:
-    nodes = (node for body in all_bodies(function) for node in body.nodes())
-    return {value.dtype for node in nodes for value in (*node.operands, *node.results)}
+def _plan(main: Function, target: Target, is_partitioned: bool = False) -> tuple[Plan, bool]:
+    """Of a function with no fake-quant left. Also whether it keeps gradients as rows."""
+    target = target.needed_for(all_nodes(main))
+    reduced, _ = reduce_sparse_gradients(main, is_partitioned)
+    launches, kernels = _fused(reduced, target)
+    code = compile_kernels(kernels, target)
+    # A plan is made from kernels by the names that launches give them.
+    named = [replace(each, symbol=k.name) for each, k in zip(code, kernels, strict=True)]
+    return replace(make_plan(launches, named, target), kernels=tuple(code)), reduced is not main
 
 
 def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: Target) -> Compiled:
@@ -405,11 +467,6 @@ def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: Target) 
             identity = identity_of(main := partition(graph, settings))
         else:
             main = _simplified(main)
-        target = target.needed_for(_dtypes(main))
-        reduced, _ = reduce_sparse_gradients(main, is_partitioned=bool(report))
-        has_rows, (main, kernels) = reduced is not main, _fused(reduced, target)
-        code = compile_kernels(kernels, target)
-    # A plan is made from kernels by the names that launches give them.
-    named = [replace(each, symbol=k.name) for each, k in zip(code, kernels, strict=True)]
-    plan = replace(make_plan(main, named, target), kernels=tuple(code))
-    return Compiled(plan, b"", (), report, identity, has_rows)
+        lowered = _quantized(module, main)
+        plan, has_rows = _plan(lowered, target, is_partitioned=bool(report))
+    return Compiled(plan, b"", (), report, identity, has_rows, lowered is not main)

@@ -1,6 +1,7 @@
 """Picks the values to store. All others are computed where they are read."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from sporec_dialects.graph import nodes_behind
 from sporec_dialects.notation import Kind
 from sporec_dialects.op import Elementwise, Inlinable, InPlace, Rearrangement, Region, View
 from sporec_dialects.tensors import Ints
+from sporec_passes.kernel import placement
 from sporec_passes.overwriting import Survey
 
 _CHEAP = 8  # instructions that cost less than storing and loading an element
@@ -176,14 +178,29 @@ def _required(function: Function, nodes: list[Node]) -> set[Value]:
     for node in nodes:
         if not isinstance(node.op, Inlinable) or is_buffer(node.result):
             stored.update(node.results)
-        if isinstance(node.op, ops.MatMul | ops.Gather):
-            reread = node.operands if isinstance(node.op, ops.MatMul) else node.operands[:1]
-            stored.update(base for base in map(unviewed, reread) if base.operands)
-        elif isinstance(node.op, InPlace):
+        stored.update(base for base in map(unviewed, _reread(node)) if base.operands)
+        if isinstance(node.op, InPlace):
             stored.update(node.operands[: len(node.results)])
         elif is_task(node.op):
             stored.update(x for x in node.operands if not _is_small_constant(x))
-    return stored
+    return stored | _narrowed(nodes)
+
+
+def _reread(node: Node) -> Sequence[Value]:
+    if isinstance(node.op, ops.Gather):
+        return node.operands[:1]
+    if isinstance(node.op, ops.Padding):
+        return node.operands[1:]
+    return node.operands if isinstance(node.op, ops.MatMul) else ()
+
+
+def _narrowed(nodes: list[Node]) -> set[Value]:
+    """The results that are smaller than their operands, unless they are stored in another shape."""
+    found = {node.result for node in nodes if node.op.narrows}
+    uses = Counter(x for node in nodes for x in node.operands) if found else {}
+    for node in nodes if found else ():
+        found -= {*itertools.takewhile(lambda x: uses[x] == 1, placement(node.results[0])[1:])}
+    return found
 
 
 def _is_small_part(node: Node, whole: Value) -> bool:

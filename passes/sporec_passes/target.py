@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
-from sporec_dialects import IRError, OpError
+from sporec_dialects import IRError, Node, OpError, ops
 from sporec_dialects.dialect import decode, encode
 from sporec_dialects.errors import require
 from sporec_dialects.mlir import ir
@@ -28,9 +28,12 @@ _FEATURES = {
         "avx512bw",
         "avx512dq",
         "avx512bf16",
+        "avx512vnni",
+        "avxvnni",
     ],
-    "aarch64": ["neon", "bf16"],
+    "aarch64": ["neon", "bf16", "dotprod"],
 }
+_FOR_BFLOAT, _FOR_INTEGERS = {"avx512bf16", "bf16"}, {"avx512vnni", "avxvnni", "dotprod"}
 
 
 @dataclass(frozen=True)
@@ -56,17 +59,14 @@ class Target:
         target = Target(architecture, used, vector_bytes, registers, threads)
         return replace(target, l1_bytes=caches[0], l2_bytes=caches[1]) if is_known else target
 
-    @property
-    def multiplies_pairs(self) -> bool:
-        """Whether one instruction adds two products of bfloat16 to each float32 lane."""
-        return "avx512bf16" in self.features or (
-            "bf16" in self.features and self.vector_bytes == 16
-        )
-
-    def needed_for(self, dtypes: Collection[DType]) -> "Target":
+    def needed_for(self, nodes: Collection[Node]) -> "Target":
         """Without features that these cannot use, so that the saved code runs on more machines."""
-        used = (name for name in self.features if BF16 in dtypes or not name.endswith("bf16"))
-        return replace(self, features=tuple(used))
+        unused = set[str]()
+        if not any(x.dtype == BF16 for node in nodes for x in (*node.operands, *node.results)):
+            unused |= _FOR_BFLOAT
+        if not any(isinstance(node.op, ops.IntegerConv | ops.IntegerMatMul) for node in nodes):
+            unused |= _FOR_INTEGERS
+        return replace(self, features=tuple(x for x in self.features if x not in unused))
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(compute_dtype(dtype).itemsize, 4)

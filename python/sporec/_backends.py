@@ -48,7 +48,9 @@ class Shared(NamedTuple):
     results: dict[int, Layout]
 
 
-def compile_graph(graph: Graph, shared: Shared | None = None) -> sporec_passes.Compiled:
+def compile_graph(
+    graph: Graph, shared: Shared | None = None, integer: bool = False
+) -> sporec_passes.Compiled:
     """Compiles for this machine."""
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
@@ -56,6 +58,8 @@ def compile_graph(graph: Graph, shared: Shared | None = None) -> sporec_passes.C
         if shared:
             set_settings(module, shared.settings)
             function.argument_layouts, function.result_layouts = shared.arguments, shared.results
+        if integer:
+            sporec_passes.set_integer(module)
         with ir.InsertionPoint(module.body):
             write_function(function)
         try:

@@ -25,8 +25,14 @@ from sporec_passes.parallel.report import Report
 class Executable:
     """A function compiled for one signature. It reads and updates the model's own parameters."""
 
-    def __init__(self, function: Callable[..., Any], examples: Sequence[object]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], examples: Sequence[object], integer: bool = False
+    ) -> None:
         _refuse_nesting("compile")
+        if integer and parallel.job:
+            raise ValueError("integer=True compiles for one device, not in a mode that partitions")
+        if integer and getattr(function, "training", False) is True:
+            raise ValueError("integer=True is for inference: call set_train(False) first")
         inputs, self._structure = _trees.flatten((examples, {}), _is_input)
         self._types = [type_of(x) for x in inputs]
         _lazy.flush()
@@ -45,7 +51,13 @@ class Executable:
                 f"{recording.site} makes a Parameter and assigns it, so it cannot be compiled as "
                 "one graph; make the Parameter before compiling"
             )
-        self._examples, self._compiled = examples, self._traced.compile()
+        self._examples, self._is_integer = examples, integer
+        self._compiled = self._traced.compile(integer)
+        if integer and not self._compiled.has_fake_quant:
+            raise ValueError(
+                "integer=True needs a network with fake-quant: see calibrate and "
+                "QuantizationAwareTraining in sporec.compression.quant"
+            )
         self._program = _backends.load(self._compiled.plan, self._compiled.identity)
 
     def __call__(self, *inputs: object) -> Any:
@@ -86,7 +98,7 @@ class Executable:
         return self._compiled.report
 
     def remarks(self) -> list[str]:
-        """Each line at which a lookup's gradient, or its update, costs a whole table, and why."""
+        """Each line at which a lookup's gradient costs a whole table, or an op stays float."""
         return self._compiled.remarks()
 
     def assembly(self) -> str:
@@ -101,22 +113,34 @@ class Executable:
         return profile(self._compiled, arrays, runs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the code and the current weights, for `sporec_runtime.load`."""
+        """Writes the code and the current weights, for `sporec_runtime.load`.
+
+        An integer model's weights are written as int8.
+        """
         for value in _trees.constants(self._traced.recording.outputs):
             if value is not None:
                 raise TypeError(f"a saved model returns only tensors and None, not {value!r}")
         weights = dict(enumerate(self._traced.weights(), len(self._types)))
         outputs = _trees.unflatten(self._traced.recording.outputs, itertools.count())
-        sporec_runtime.save(path, self._compiled.plan, weights, outputs)
+        plan = self._compiled.plan
+        if self._is_integer:
+            plan, weights = self._compiled.deployed(weights)
+        sporec_runtime.save(path, plan, weights, outputs)
 
 
 def compile(
-    cell_or_function: Callable[..., Any], *example_inputs: object, target: str = "cpu"
+    cell_or_function: Callable[..., Any],
+    *example_inputs: object,
+    target: str = "cpu",
+    integer: bool = False,
 ) -> Executable:
-    """Compiles a Cell or function for inputs with the examples' shapes and dtypes."""
+    """Compiles a Cell or function for inputs with the examples' shapes and dtypes.
+
+    With `integer`, a network with fake-quant computes in int8, and `remarks` lists what does not.
+    """
     if target != "cpu":
         raise ValueError(f"sporec cannot compile for the target {target!r}: it supports 'cpu'")
-    return Executable(cell_or_function, example_inputs)
+    return Executable(cell_or_function, example_inputs, integer)
 
 
 def _is_input(value: object) -> bool:

@@ -64,9 +64,9 @@ class Traced:
             return Traced(recording)
         return Traced(sharing.recording, sharing)
 
-    def compile(self) -> Compiled:
+    def compile(self, integer: bool = False) -> Compiled:
         if not self.sharing:
-            return _backends.compile_graph(self.recording.graph)
+            return _backends.compile_graph(self.recording.graph, integer=integer)
         compiled = self.sharing.compile()
         self._older_types = [x._type for x in self.recording.older]  # now slices
         return compiled

@@ -42,6 +42,7 @@ uint32_t saved_registers() {
 
 FeatureTable feature_table() {
   constexpr uint32_t kYmmState = 0x06, kZmmState = 0xe6;
+  constexpr unsigned kAvxVnni = 1 << 4;  // bit_AVXVNNI, which older headers lack
   const Leaf basic(1, 0), extended(7, 0), newer(7, 1);
   const uint32_t saved = basic.ecx & bit_OSXSAVE ? saved_registers() : 0;
   const bool avx = (saved & kYmmState) == kYmmState && basic.ecx & bit_AVX;
@@ -60,6 +61,7 @@ FeatureTable feature_table() {
       {"avx512bw", avx512 && extended.ebx & bit_AVX512BW},
       {"avx512dq", avx512 && extended.ebx & bit_AVX512DQ},
       {"avx512vnni", avx512 && extended.ecx & bit_AVX512VNNI},
+      {"avxvnni", avx && extended.eax >= 1 && newer.eax & kAvxVnni},
       {"avx512bf16", avx512 && extended.eax >= 1 && newer.eax & bit_AVX512BF16},
   };
 }

@@ -42,6 +42,8 @@ class Row:
     accumulates: bool = False
     """Terms may cancel, so the error is relative to the largest result."""
     differentiable: bool = True
+    floats: tuple = ()
+    """The other operands are f32, and lie near these."""
 
     def op_for(self, dtype):
         return self.op if isinstance(self.op, Op) else self.op(dtype)
@@ -52,6 +54,8 @@ class Row:
     def inputs(self, dtype):
         rng = np.random.default_rng(0)
         arrays = [sample(rng, shape, dtype, self.interval) for shape in self.shapes]
+        for at, near in enumerate(self.floats, 1):
+            arrays[at] = sample(rng, self.shapes[at], F32, sorted((0.9 * near, 1.1 * near)))
         if isinstance(self.op, ops.Select | ops.OnlyIf):
             arrays[0] = sample(rng, self.shapes[0], BOOL, self.interval)
         if isinstance(self.op, ops.Compare):
@@ -209,6 +213,19 @@ ROWS = [
     Row(ops.InRange(10, "test"), ONE, (I64,)),
     Row(ops.Shard(0, (1, 1)), ONE, (F64,)),
     Row(ops.Reshape((6, 4)), ((4, 6),), (F64,), "shared-halves"),
+    Row(ops.FakeQuant(), (SHAPE, (), ()), FLOATS, differentiable=False, floats=(-1.5, 2)),
+    Row(
+        ops.FakeQuant(4, True, True, (1,)),
+        (SHAPE, (37,), (37,)),
+        (F32,),
+        "channels",
+        floats=(-2, 1),
+    ),
+    Row(ops.Dequantize(), (SHAPE,) * 3, (U8, I32), ulps=1, accumulates=True, floats=(0.3, -2)),
+    Row(ops.Requantize(U8), (SHAPE,) * 5, (I8, I32, F32), floats=(32, 100, 7, 240)),
+    Row(ops.IntegerMatMul(1, 1), ((2, 7, 12), (2, 12, 19)), (I8, U8)),
+    Row(ops.IntegerConv(*SPARSE), (X, SPARSE_W, ()), (I8, U8)),
+    Row(ops.PadCodes((1, 0), (0, 3), (0, 0)), (SHAPE, ()), (U8, I32)),
 ]
 DIFFERENTIABLE = [row for row in ROWS if row.differentiable and row.shapes and F64 in row.dtypes]
 

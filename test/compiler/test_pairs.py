@@ -11,7 +11,7 @@ from sporec_dialects import ops
 from sporec_dialects.lanes import U32
 from sporec_dialects.tensors import BF16, F32
 from sporec_passes import Target
-from sporec_passes.targets.cpu import factors
+from sporec_passes.targets.cpu import dots
 
 CONV = ops.Conv((1, 1), (1, 1), (1, 1), (1, 1), 1)
 
@@ -50,21 +50,22 @@ plain = run
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
 def test_pairs_give_the_plain_products(case, monkeypatch, tmp_path):
-    used, native = [], factors.dot_pairs
+    used, native = [], dots.add_products
 
-    def dot_pairs(left, right, total, target):
-        used.append(target)
+    def add_products(dot, left, right, total):
+        used.append(dot)
         if is_native:
-            return native(left, right, total, target)
+            return native(dot, left, right, total)
         for half in (lambda x: x << 16, lambda x: x & 0xFFFF0000):
             a, b = (half(x.bitcast(U32)).bitcast(F32) for x in (left, right))
             total = a.multiply_add(b, total)
         return total
 
-    is_native = HOST.multiplies_pairs
+    is_native = dots.dot_for(BF16, BF16, HOST)
     monkeypatch.setenv("SPOREC_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(factors, "dot_pairs", dot_pairs)
-    monkeypatch.setattr(Target, "multiplies_pairs", True)
+    monkeypatch.setattr(dots, "add_products", add_products)
+    pairs = HOST.features[0], HOST.vector_bytes, dots.Dot(BF16, BF16, "stand-in")
+    monkeypatch.setattr(dots, "_DOTS", [*dots._DOTS, pairs])
     check(*case, lambda build, arrays: run(build, *arrays))
     assert bool(used) == (case is not CASES["odd"])
 

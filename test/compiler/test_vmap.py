@@ -59,6 +59,9 @@ def test_each_op(row):
         assert actual.dtype == expected.dtype
         assert_near(actual.astype(F64), expected.astype(F64))
         function = lowered(build, *arrays)
+        if isinstance(op, ops.IntegerConv | ops.PadCodes) and len(example) - 1 in positions:
+            assert count_of(ops.Scan, function) == 1  # each example has a fill of its own
+            continue
         assert not count_of(ops.Scan, function)
         if isinstance(op, ops.MatMul | ops.Conv | ops.ConvInputGrad | ops.ConvFilterGrad):
             assert (count_of(type(op), function), count_of(ops.Broadcast, function)) == (1, 0)

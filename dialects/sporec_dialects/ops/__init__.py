@@ -6,9 +6,11 @@ from sporec_dialects.ops.branch import *
 from sporec_dialects.ops.calls import *
 from sporec_dialects.ops.collectives import *
 from sporec_dialects.ops.convolution import *
+from sporec_dialects.ops.fake_quant import *
 from sporec_dialects.ops.gamma import *
 from sporec_dialects.ops.host import *
 from sporec_dialects.ops.indexing import *
+from sporec_dialects.ops.integers import *
 from sporec_dialects.ops.logic import *
 from sporec_dialects.ops.loops import *
 from sporec_dialects.ops.markers import *

@@ -186,6 +186,7 @@ class _Extremum(Monoid):
 
     accepts = DTYPES
     cost = 2
+    selects = True
     is_maximum: ClassVar[bool]
 
     def identity(self, dtype: DType) -> Any:

@@ -7,7 +7,7 @@ trilinear form, so each one's adjoints are the other two.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ _SPARSEST = 4  # pixels for each output, up to which padding the outputs to an i
 
 class _Convolution(Padded):
     groups: int
+    _matmul: ClassVar[type[MatMul]] = MatMul
 
     @property
     def _geometry(self) -> tuple[Ints, Ints, Ints, Ints, int]:
@@ -69,7 +70,7 @@ class _Convolution(Padded):
 
     def widened(self, size: int, mapped: Sequence[bool], shape: Ints) -> Op:
         """The one factor that both operands share with the result is the group."""
-        grouped = replace(self, groups=self.groups * size) if all(mapped) else self
+        grouped = replace(self, groups=self.groups * size) if all(mapped[:2]) else self
         return Op.widened(grouped, size, mapped, shape)
 
     def _image_and_filter(self, first: Ints, second: Ints, result: Ints) -> tuple[Ints, Ints]:
@@ -97,8 +98,8 @@ class _Convolution(Padded):
     def _product(self, lhs: Value, rhs: Value, depth: int) -> Value:
         """The product of operands with a leading group axis, with the groups joined again."""
         if self.groups == 1:
-            return MatMul(0, depth)(lhs.reshape(*lhs.shape[1:]), rhs.reshape(*rhs.shape[1:]))
-        y = MatMul(1, depth)(lhs, rhs)
+            return self._matmul(0, depth)(*(x.reshape(*x.shape[1:]) for x in (lhs, rhs)))
+        y = self._matmul(1, depth)(lhs, rhs)
         y = y.transpose(*range(1, y.type.rank - 1), 0, y.type.rank - 1)
         return y.reshape(*y.shape[:-2], self.groups * y.shape[-1])
 
@@ -124,7 +125,10 @@ class Conv(_Convolution, name="conv"):
         return ConvInputGrad(*self._geometry, x.shape)(cotangent, w)
 
     def decompose(self, x: Value, w: Value) -> Value:
-        seen = self.windows(w.shape[:-2])(self.padded(x))
+        return self.of_padded(self.padded(x), w)
+
+    def of_padded(self, x: Value, w: Value) -> Value:
+        seen = self.windows(w.shape[:-2])(x)
         return self._product(self._split(seen), self._split(w), x.type.rank - 1)
 
 

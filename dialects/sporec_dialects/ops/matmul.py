@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sporec_dialects.errors import require
@@ -61,7 +62,7 @@ class MatMul(Op, name="matmul"):
         """The examples are one more axis of the batch, or else of the rows or the columns."""
         lhs, rhs = operands
         if all(mapped):
-            return [MatMul(self.batch + 1, self.depth)(lhs, rhs)]
+            return [replace(self, batch=self.batch + 1)(lhs, rhs)]
         if mapped[0]:
             product = self(with_axis_moved(lhs, 0, self.batch), rhs)
             return [with_axis_moved(product, self.batch, 0)]

@@ -12,7 +12,7 @@ from sporec_dialects.index import Index, Indices
 from sporec_dialects.notation import Notation, kept_where
 from sporec_dialects.op import Inlinable, check_axes, check_dtypes
 from sporec_dialects.ops.arithmetic import Add, Mul, Sub
-from sporec_dialects.tensors import FLOATS, Array, Literal, TensorType
+from sporec_dialects.tensors import NUMBERS, Array, Literal, TensorType
 
 
 class Mix(Inlinable, name="mix"):
@@ -23,7 +23,7 @@ class Mix(Inlinable, name="mix"):
     cost = 10
 
     def infer(self, x: TensorType) -> TensorType:
-        check_dtypes(FLOATS, x)
+        check_dtypes(NUMBERS, x)
         check_axes((self.axis,), x.rank)
         shape, count = self.matrix.type.shape, x.shape[self.axis]
         is_matrix = len(shape) == 2 and shape[0] and shape[1] == count

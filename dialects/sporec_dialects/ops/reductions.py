@@ -44,6 +44,10 @@ class Reduce(Reduction, name="reduce"):
     def combiner(self) -> Monoid:
         return _COMBINERS[self.kind]
 
+    @property
+    def selects(self) -> bool:
+        return self.combiner.selects
+
     def infer(self, x: TensorType) -> TensorType:
         require(self.kind in _COMBINERS, f"knows {', '.join(_COMBINERS)}, got {self.kind!r}")
         check_dtypes(self.combiner.accepts, x)

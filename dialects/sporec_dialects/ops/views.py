@@ -24,7 +24,7 @@ from sporec_dialects.op import (
     listed,
 )
 from sporec_dialects.rules import Changes, Derivatives
-from sporec_dialects.tensors import DTYPES, Array, Ints, Literal, TensorType
+from sporec_dialects.tensors import DTYPES, INTEGERS, Array, Ints, Literal, TensorType
 
 
 class Reshape(Rearrangement, name="reshape"):
@@ -231,36 +231,41 @@ def flip(x: Value, axes: list[int]) -> Value:
     return Slice(starts, tuple(-1 if a in axes else 1 for a in range(x.type.rank)), x.shape)(x)
 
 
-class Pad(Inlinable, name="pad"):
-    """Puts `fill` before, after and between the elements of each axis."""
+def check_fill(x: TensorType, fill: TensorType) -> None:
+    if fill != TensorType((), x.dtype):
+        raise DTypeError(f"needs a scalar {x.dtype.name} to fill with, got {fill}")
+
+
+class Padding(Inlinable):
+    """Puts one number before, after and between the elements of each axis."""
 
     low: Ints
     high: Ints
     gaps: Ints
-    fill: Literal
     cost = 1
 
-    def infer(self, x: TensorType) -> TensorType:
+    def filler(self, read: Read, result: Value) -> Element:
+        raise NotImplementedError
+
+    def _padded_type(self, x: TensorType) -> TensorType:
         check_counts(x.rank, 0, low=self.low, high=self.high, gaps=self.gaps)
-        if self.fill.type != TensorType((), x.dtype):
-            raise DTypeError(f"needs a scalar {x.dtype.name} to fill with, got {self.fill.type}")
         axes = zip(x.shape, self.low, self.high, self.gaps, strict=True)
         return x._replace(shape=tuple(n + lo + hi + max(n - 1, 0) * g for n, lo, hi, g in axes))
 
-    def evaluate(self, x: Array) -> Array:
-        shape = self.infer(TensorType(x.shape, self.fill.type.dtype)).shape
-        result = np.full(shape, self.fill.scalar, x.dtype)
+    def _padded_array(self, x: Array, fill: Array) -> Array:
+        shape = self._padded_type(TensorType(x.shape, x.dtype)).shape
+        result = np.full(shape, fill, x.dtype)
         axes = zip(shape, self.low, self.high, self.gaps, strict=True)
         result[tuple(slice(lo, size - hi, gap + 1) for size, lo, hi, gap in axes)] = x
         return result
 
-    def notation(self, x: TensorType) -> Notation:
-        shape = self.infer(x).shape
+    def notation(self, x: TensorType, *fill: TensorType) -> Notation:
+        shape = self._padded_type(x).shape
         shared = kept_where(shape, list(map(operator.eq, shape, x.shape)))
-        return Notation((shared,), shared)
+        return Notation((shared, *[()] * len(fill)), shared)
 
     def element(self, read: Read, index: Indices, result: Value) -> Element:
-        (x,) = result.operands
+        x = result.operands[0]
         parts = [divmod(i - lo, g + 1) for i, lo, g in zip(index, self.low, self.gaps, strict=True)]
         source = tuple(quotient for quotient, _ in parts)
         conditions = [Within(remainder, 1) for _, remainder in parts]
@@ -269,7 +274,24 @@ class Pad(Inlinable, name="pad"):
             for i, size, padded in zip(source, x.shape, result.shape, strict=True)
             if padded != size
         ]
-        return guarded(conditions, partial(read, x, source), Scalar(x.dtype, self.fill))
+        return guarded(conditions, partial(read, x, source), self.filler(read, result))
+
+    def fold(self, x: Value, *fill: Value) -> Value | None:
+        return x if self._padded_type(x.type) == x.type else None
+
+
+class Pad(Padding, name="pad"):
+    fill: Literal
+
+    def infer(self, x: TensorType) -> TensorType:
+        check_fill(x, self.fill.type)
+        return self._padded_type(x)
+
+    def evaluate(self, x: Array) -> Array:
+        return self._padded_array(x, self.fill.scalar)
+
+    def filler(self, read: Read, result: Value) -> Element:
+        return Scalar(result.dtype, self.fill)
 
     def jvp(self, position: int, tangent: Value, result: Value) -> Value:
         return Pad(self.low, self.high, self.gaps, Literal.splat(0, tangent.dtype))(tangent)
@@ -282,17 +304,36 @@ class Pad(Inlinable, name="pad"):
     ) -> Sequence[Value]:
         return [Pad((0, *self.low), (0, *self.high), (0, *self.gaps), self.fill)(*operands)]
 
-    def fold(self, x: Value) -> Value | None:
-        return x if self.infer(x.type) == x.type else None
+
+class PadCodes(Padding, name="pad_codes"):
+    """Pads integers with a scalar operand: their zero point."""
+
+    def infer(self, x: TensorType, fill: TensorType) -> TensorType:
+        check_dtypes(INTEGERS, x)
+        check_fill(x, fill)
+        return self._padded_type(x)
+
+    def evaluate(self, x: Array, fill: Array) -> Array:
+        return self._padded_array(x, fill)
+
+    def filler(self, read: Read, result: Value) -> Element:
+        return read(result.operands[1], ())
+
+    def varies_with(self, position: int) -> bool:
+        return False
 
 
-def pad(x: Value, low: Ints, high: Ints, fill: float = 0) -> Value:
-    return Pad(low, high, (0,) * x.type.rank, Literal.splat(fill, x.dtype))(x)
+def pad(x: Value, low: Ints, high: Ints, fill: Value | float = 0) -> Value:
+    gaps = (0,) * x.type.rank
+    if isinstance(fill, Value):
+        return PadCodes(low, high, gaps)(x, fill)
+    return Pad(low, high, gaps, Literal.splat(fill, x.dtype))(x)
 
 
 class Concat(Inlinable, name="concat"):
     axis: int
     cost = 1
+    selects = True
 
     def infer(self, *parts: TensorType) -> TensorType:
         require(parts, "needs at least one operand")

@@ -170,6 +170,7 @@ class MaxPool(Padded, name="max_pool"):
     """Padding never wins. The first of tied elements takes the whole gradient."""
 
     sizes: Ints
+    selects = True
 
     def _reduce(self, kind: str) -> Reduce:
         return Reduce(kind, self.windows(self.sizes).tap_axes)

@@ -1,14 +1,10 @@
 """Why a gradient is as large as its table, or its update as costly."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from sporec_dialects import Op, ops, source_of
 from sporec_dialects.mlir import ir
-
-
-class Remark(UserWarning):
-    """What a pass has to say that is no fault. `ms-opt` prints it as a remark."""
+from sporec_passes.remarks import Spelled, names_in, place_of
 
 
 class Finding(NamedTuple):
@@ -16,18 +12,11 @@ class Finding(NamedTuple):
     cause: ir.Location
     text: str  # with a place for the lookup
 
-    def spelled(self) -> tuple[str, int, str]:
-        """The cause's file and line, and the message."""
-        file, line, _ = source_of(self.cause) or source_of(self.lookup) or ("-", 0, 0)
-        source = source_of(self.lookup)
-        place = (
-            ""
-            if not source
-            else f"line {source[1]}"
-            if source[0] == file
-            else f"{source[0]}:{source[1]}"
-        )
-        return file, line, self.text.format(f"the rows from {place}" if place else "the rows")
+    def spelled(self) -> Spelled:
+        (file, line), rows = place_of(self.cause, self.lookup), "the rows"
+        if source := source_of(self.lookup):
+            rows += f" from {'line ' if source[0] == file else source[0] + ':'}{source[1]}"
+        return file, line, self.text.format(rows)
 
 
 _DENSE = "{} become a dense gradient, since "
@@ -46,11 +35,5 @@ def needs_whole(op: Op) -> str:
     )
 
 
-def _names(location: ir.Location) -> Iterator[str]:
-    while isinstance(location, ir.NameLoc):
-        yield location.name_str
-        location = location.child_loc
-
-
 def is_of_a_gradient(location: ir.Location) -> bool:
-    return "grad" in _names(location)
+    return "grad" in names_in(location)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from sporec_dialects.elements import Scalar
 from sporec_dialects.index import Index, Variable, flatten
 from sporec_passes.kernel import Border, Kernel, Store, indices_of, placed
 from sporec_passes.target import Target
@@ -35,7 +34,7 @@ def _fill(
     target: Target,
 ) -> None:
     """Each item takes its share of each slab's first long axis."""
-    fill = Scalar(border.op.fill.type.dtype, border.op.fill)
+    fill = border.fill
     for starts, sizes in _slabs(border):
         axes = [Axis.whole(Variable(size)) for size in sizes]
         index = indices_of(axis.variable for axis in axes)

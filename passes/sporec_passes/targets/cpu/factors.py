@@ -1,77 +1,86 @@
-"""What a matmul's inner loop multiplies: single elements, or pairs of bfloat16.
+"""What a matmul's inner loop multiplies: single elements, or words of narrow ones.
 
-A pair holds two neighbours along the depth in the bits of one float32, so it is packed, loaded and
-broadcast as any float32 is. Only the multiply-add differs.
+A word holds two or four neighbours along the depth in the bits of one 32-bit sum, so it is packed,
+loaded and broadcast as any float32 is. Only the multiply-add differs.
 """
+
+import numpy as np
 
 from sporec_dialects.elements import Apply, Element, Load
 from sporec_dialects.index import Index, Variable
-from sporec_dialects.lanes import U32, Lanes, scalar_type, vector_type
-from sporec_dialects.mlir import ir, llvm, vector
+from sporec_dialects.lanes import U32, Lanes, scalar_type
+from sporec_dialects.mlir import ir
 from sporec_dialects.op import Elementwise
-from sporec_dialects.tensors import BF16, F32
+from sporec_dialects.tensors import DType
 from sporec_passes.kernel import Kernel, indices_in
 from sporec_passes.target import Target
+from sporec_passes.targets.cpu import dots
 from sporec_passes.targets.cpu.emitter import Emitter
 from sporec_passes.targets.cpu.loops import Axis, merged
 
 
-class _Pair(Elementwise):
-    def lower(self, first: Lanes, second: Lanes) -> Lanes:
-        return ((first.bitcast(U32) >> 16) | second.bitcast(U32)).bitcast(F32)
+class _Word(Elementwise):
+    dtype: DType
+
+    def working_dtype(self, dtype: DType) -> DType:
+        return dtype
+
+    def lower(self, *parts: Lanes) -> Lanes:
+        size = parts[0].dtype.itemsize
+        word, *others = (x.bitcast(np.dtype(f"u{size}")).cast(U32) for x in parts)
+        for at, bits in enumerate(others, 1):
+            word |= bits << 8 * size * at
+        return word.bitcast(self.dtype)
 
 
 class Factors:
     """Two elements, in terms of the kernel's axes and `depth`, once `merging` is applied."""
 
-    def __init__(self, kernel: Kernel, target: Target) -> None:
-        self._kernel, self._target = kernel, target
+    def __init__(self, kernel: Kernel, dtype: DType, target: Target) -> None:
+        """`dtype` is that of the sums."""
+        self._kernel, self._dtype = kernel, dtype
         kept, self.merging = merged([*map(Axis.whole, kernel.inner)], [*indices_in(kernel.terms)])
         self.depth = [axis.variable for axis in kept]
-        self._as_pairs: list[int] = []  # the buffers that are also read so, after the scratch
-        loads = [x for x in kernel.terms if isinstance(x, Load) and x.dtype == BF16]
-        is_even = bool(self.depth) and self.depth[-1].extent % 2 == 0
-        self._are_pairs = target.multiplies_pairs and len(loads) == 2 and is_even
+        self._as_words: list[int] = []  # the buffers that are also read so, after the scratch
         self.lhs, self.rhs = kernel.terms
-        if self._are_pairs:
-            old, self.depth[-1] = self.depth[-1], Variable(self.depth[-1].extent // 2)
-            self.lhs, self.rhs = (self._paired(load, old) for load in loads)
+        loads = [x for x in kernel.terms if isinstance(x, Load)]
+        dot = dots.dot_for(self.lhs.dtype, self.rhs.dtype, target)
+        fits = dot and len(loads) == 2 and self.depth and self.depth[-1].extent % dot.count == 0
+        self._dot = dot if fits else None
+        if self._dot:
+            count = self._dot.count
+            old, self.depth[-1] = self.depth[-1], Variable(self.depth[-1].extent // count)
+            self.lhs, self.rhs = (self._word(load, old, count) for load in loads)
             self.merging = {}
 
-    def _paired(self, load: Load, old: Variable) -> Element:
+    def _word(self, load: Load, old: Variable, count: int) -> Element:
         offset = load.offset.substitute(self.merging)
-        first, second = (
-            offset.substitute({old: Index.of(self.depth[-1]) * 2 + i}).without_remainders()
-            for i in (0, 1)
-        )
-        if second != first + 1 or first % 2 != Index():
-            return Apply(F32, _Pair(), tuple(Load(BF16, load.buffer, x) for x in (first, second)))
-        self._as_pairs.append(load.buffer)
-        return Load(F32, len(self._kernel.buffers) + len(self._as_pairs), first // 2)
+        parts = [
+            offset.substitute({old: Index.of(self.depth[-1]) * count + i}).without_remainders()
+            for i in range(count)
+        ]
+        if parts != [parts[0] + i for i in range(count)] or parts[0] % count != Index():
+            loads = tuple(Load(load.dtype, load.buffer, x) for x in parts)
+            return Apply(self._dtype, _Word(self._dtype), loads)
+        self._as_words.append(load.buffer)
+        buffer = len(self._kernel.buffers) + len(self._as_words)
+        return Load(self._dtype, buffer, parts[0] // count)
 
     def size_of(self, buffer: int) -> int:
-        if (at := buffer - len(self._kernel.buffers) - 1) >= 0:
-            return self._kernel.size_of(self._as_pairs[at]) // 2
+        if self._dot and (at := buffer - len(self._kernel.buffers) - 1) >= 0:
+            return self._kernel.size_of(self._as_words[at]) // self._dot.count
         return self._kernel.size_of(buffer)
 
     def emitter(self, emitter: Emitter) -> Emitter:
         """One that has the buffers which these elements read."""
         buffers = list(emitter.buffers)
-        for at in self._as_pairs:
-            type_ = ir.MemRefType.get([self.size_of(len(buffers))], scalar_type(F32))
+        for at in self._as_words:
+            type_ = ir.MemRefType.get([self.size_of(len(buffers))], scalar_type(self._dtype))
             cast = ir.Operation.create("builtin.unrealized_conversion_cast", [type_], [buffers[at]])
             buffers.append(cast.result)
         return emitter.on(buffers)
 
     def multiply_add(self, left: Lanes, right: Lanes, total: Lanes) -> Lanes:
-        if self._are_pairs:
-            return dot_pairs(left, right, total, self._target)
-        return left.multiply_add(right, total)
-
-
-def dot_pairs(left: Lanes, right: Lanes, total: Lanes, target: Target) -> Lanes:
-    is_x86 = target.architecture == "x86_64"
-    name = f"x86.avx512bf16.dpbf16ps.{32 * total.width}" if is_x86 else "aarch64.neon.bfdot"
-    halves = [vector.bitcast(vector_type(BF16, 2 * x.width), x.value) for x in (left, right)]
-    value = llvm.call_intrinsic(total.value.type, f"llvm.{name}", [total.value, *halves], [], [])
-    return Lanes(value, F32, total.width)
+        if self._dot:
+            return dots.add_products(self._dot, left, right, total)
+        return left.cast(total.dtype).multiply_add(right.cast(total.dtype), total)

@@ -74,7 +74,8 @@ class MatMulSchedule:
         assert isinstance(product.op, ops.MatMul)
         self._batch, self._column = kernel.axes[: product.op.batch], kernel.axes[-1]
         rows = kernel.axes[product.op.batch : -1]
-        self._factors = factors = Factors(kernel, target)
+        self.scratch_dtype = dtype = compute_dtype(product.dtype)
+        self._factors = factors = Factors(kernel, dtype, target)
         self._lhs, self._rhs, self._merging = factors.lhs, factors.rhs, factors.merging
         self._left, self._right = (
             next(iter(offsets_in([x])), Index()).substitute(self._merging)
@@ -82,7 +83,6 @@ class MatMulSchedule:
         )
         depth = factors.depth
 
-        self.scratch_dtype = dtype = compute_dtype(product.dtype)
         self._lanes = target.lanes(dtype)
         self._panel = panel_width(self._column.extent, dtype, target)
         self._tallest = tile_rows(self._panel, dtype, target)

@@ -5,7 +5,7 @@ import math
 from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.ops.views import pad
-from sporec_dialects.tensors import BF16, compute_dtype
+from sporec_dialects.tensors import compute_dtype
 from sporec_passes.layout import (
     all_bodies,
     arrangements,
@@ -17,6 +17,7 @@ from sporec_passes.layout import (
 from sporec_passes.steadiness import steady_values
 from sporec_passes.storing import tangles
 from sporec_passes.target import Target
+from sporec_passes.targets.cpu.dots import dot_for
 from sporec_passes.targets.cpu.tiling import COPY, TRANSPOSE, panel_width, step_cycles, tile_rows
 
 _NARROW = 4  # rows or columns, below which a register tile would be mostly empty
@@ -32,7 +33,7 @@ def pack_matmuls(function: Function, target: Target) -> Function:
 
     def rule(node: Node, operands: list[Value]) -> Value:
         op = node.op
-        if isinstance(op, ops.Windows) and isinstance(operands[0].op, ops.Pad | ops.Afresh):
+        if isinstance(op, ops.Windows) and isinstance(operands[0].op, ops.Padding | ops.Afresh):
             return op(_stored_with_border(operands[0]))
         if node.results[0] in regrouped:
             return ops.Materialize()(op(*operands))
@@ -47,7 +48,7 @@ def pack_matmuls(function: Function, target: Target) -> Function:
         left, right = _swapped(rhs, batch, op.depth), _swapped(lhs, batch, rows)
         plain = _cycles(op, lhs, rhs, is_rhs_steady, minor in range(batch, batch + rows), target)
         swapped = _cycles(op, left, right, is_lhs_steady, minor >= batch + rows, target)
-        if swapped < plain and not is_rhs_steady:
+        if swapped < plain and not is_rhs_steady and lhs.dtype == rhs.dtype:
             return _swapped(_product(op, left, right, is_lhs_steady, target), batch, columns)
         return _product(op, lhs, rhs, is_rhs_steady, target)
 
@@ -76,7 +77,7 @@ def _stored_with_border(x: Value) -> Value:
     """So that the kernel which makes the image may write it into its padding."""
     if isinstance(x.op, ops.Afresh):
         return x.op(_stored_with_border(*x.operands))
-    return ops.Materialize()(x) if isinstance(x.op, ops.Pad) else x
+    return ops.Materialize()(x) if isinstance(x.op, ops.Padding) else x
 
 
 def _swapped(x: Value, batch: int, first: int) -> Value:
@@ -123,18 +124,19 @@ def _product(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool, target: Ta
         return _as_reduction(op, lhs, rhs, is_steady).reshape(*shape)
     is_transformed = isinstance(rhs.op, ops.Mix) and op.depth == 1  # and so stored for this alone
     if is_steady or is_transformed or math.prod(rows) > _MANY_ROWS:
-        return op(lhs, _in_panels(rhs, op.batch, target)).reshape(*shape)
+        dot = dot_for(lhs.dtype, rhs.dtype, target)
+        return op(lhs, _in_panels(rhs, op.batch, dot.count if dot else 1, target)).reshape(*shape)
     return _by_parts(op, lhs, rhs).reshape(*shape)
 
 
-def _in_panels(rhs: Value, batch: int, target: Target) -> Value:
-    """The same elements, as views of [*batch, panel, *depth, lane], or of pairs in each lane."""
+def _in_panels(rhs: Value, batch: int, word: int, target: Target) -> Value:
+    """The same elements, as views of [*batch, panel, *depth, lane], with a `word` in each lane."""
     *leading, count = rhs.shape
     width, outer = panel_width(count, rhs.dtype, target), len(leading)
     panels = -(-count // width)
     padded = pad(rhs, (0,) * (outer + 1), (0,) * outer + (panels * width - count,))
-    if target.multiplies_pairs and rhs.dtype == BF16 and leading[-1] % 2 == 0:
-        split = padded.reshape(*leading[:-1], leading[-1] // 2, 2, panels, width)
+    if word > 1 and leading[-1] % word == 0:
+        split = padded.reshape(*leading[:-1], leading[-1] // word, word, panels, width)
         order = ops.Transpose((*range(batch), outer + 1, *range(batch, outer), outer + 2, outer))
     else:
         split = padded.reshape(*leading, panels, width)
@@ -161,14 +163,15 @@ def _by_parts(op: ops.MatMul, lhs: Value, rhs: Value) -> Value:
     axes = range(op.batch, op.batch + whole + 1)
     for axis in axes:
         lhs = with_axis_moved(lhs, axis + len(rows), axis)
-    return ops.MatMul(axes.stop, op.depth - whole)(lhs, rhs).sum(axes)
+    return type(op)(axes.stop, op.depth - whole)(lhs, rhs).sum(axes)
 
 
 def _as_reduction(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool) -> Value:
     """A product and a sum, with the batch last: in a depthwise convolution it is the channels."""
     batch, rows, depth, columns = op.shapes(lhs.shape, rhs.shape)
     b, m, k = len(batch), len(rows), len(depth)
-    shape, wide = depth + rows + batch + columns, compute_dtype(lhs.dtype)
+    dtype = op.infer(lhs.type, rhs.type).dtype
+    shape, wide = depth + rows + batch + columns, compute_dtype(dtype)
     left = lhs.transpose(*range(b + m, b + m + k), *range(b, b + m), *range(b))
     right = rhs.transpose(*range(b, b + k), *range(b), b + k)
     is_along_batch = math.prod(batch) > 1 and viewed_axis(lhs) < b
@@ -179,9 +182,9 @@ def _as_reduction(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool) -> Va
     if viewed_axis(lhs) >= b + m and math.prod(shape[k:]) >= _FEWEST_ROWS:
         # Each sum reads one run of memory, so there is nothing for `split_reductions` to gain.
         terms = _swapped(left, 0, k) * _swapped(right, 0, k)
-        total = terms.sum(range(len(shape) - k, len(shape))).cast(lhs.dtype)
+        total = terms.sum(range(len(shape) - k, len(shape))).cast(dtype)
     else:
-        total = (left * right).sum(range(k)).cast(lhs.dtype)
+        total = (left * right).sum(range(k)).cast(dtype)
     return total.transpose(*range(m, m + b), *range(m), m + b)
 
 
