@@ -26,6 +26,7 @@ _SHOWN_AT = {
     "ops._private.inner_ops": "ops.operations._inner_ops.{}",
     "ops._private.quant_ops": "ops.operations._quant_ops.{}",
     "ops._private.python_ops": "ops.operations._scalar_ops.{} ops.operations._sequence_ops.{}",
+    "compression.quant": "compression.quant.{qat quant_utils quantizer}",
     "dataset": "dataset.engine.{datasets samplers}",
     "dataset.transforms": "dataset.transforms.{c_transforms transforms}",
     "dataset.vision": "dataset.vision.{c_transforms transforms utils}",
