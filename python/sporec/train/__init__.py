@@ -8,6 +8,7 @@ from sporec.amp import build_train_network as build_train_network
 from sporec.nn.metrics import *
 from sporec.train._checkpoints import *
 from sporec.train._data import *
+from sporec.train._export import *
 from sporec.train._model import *
 from sporec.train._parameters import *
 from sporec.train._slices import *

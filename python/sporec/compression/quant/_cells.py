@@ -102,7 +102,7 @@ class Observed(Cell):
 
 
 @functools.cache
-def observed_class(own: type, kind: type[Cell], quantized: type[Cell]) -> type:
+def observed_class(own: type, kind: Any, quantized: Any) -> type:
     """What a layer of the class `own` becomes: `quantized` behind an input observer.
 
     That takes the place of `kind` among the bases, so a subclass's `super().construct` reaches it.

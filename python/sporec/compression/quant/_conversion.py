@@ -164,13 +164,14 @@ class _Conversion:
         layer._params.update(made._params)
         vars(layer).update(vars(made) | vars(layer))
 
-    def _observe_input(self, layer: Cell, kind: type[Cell], quantized: type[Cell]) -> None:
+    def _observe_input(self, layer: Cell, kind: type, quantized: type) -> None:
+        own: type = type(layer)
         if not _reaches(layer, kind):
             raise TypeError(
                 f"{self._site} cannot quantize {self._name(layer)}, whose construct does not call "
                 f"super().construct of {kind.__name__}; call that, or leave_float the layer"
             )
-        object.__setattr__(layer, "__class__", _cells.observed_class(type(layer), kind, quantized))
+        object.__setattr__(layer, "__class__", _cells.observed_class(own, kind, quantized))
         _attach(layer, "fake_quant_input", _cells.InputObserver(**self._scheme.activation))
 
     def _name(self, cell: Cell) -> str:

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from sporec import nn
 from sporec._sites import current_site
@@ -19,7 +19,7 @@ __all__ = [
 ]
 
 _T = TypeVar("_T")
-Pair = _T | Sequence[_T]
+Pair: TypeAlias = _T | Sequence[_T]
 """For the weights and for the activations, or one value for both."""
 
 
