@@ -77,6 +77,10 @@ class Lanes:
     def convert(self, builder: Callable[..., ir.Value], dtype: DType) -> Lanes:
         return Lanes(builder(vector_type(dtype, self.width), self.value), dtype, self.width)
 
+    def joined(self, other: Lanes) -> Lanes:
+        width = self.width + other.width
+        return Lanes(vector.shuffle(self.value, other.value, [*range(width)]), self.dtype, width)
+
     def bitcast(self, dtype: DType) -> Lanes:
         return self.convert(arith.bitcast, dtype)
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from types import UnionType
 
-from sporec_dialects import Function, Node, Op, Value
+from sporec_dialects import Function, Node, Op, Value, ops
 from sporec_dialects.index import Index, Variable, flatten
 from sporec_dialects.op import Composite, Elementwise, Rearrangement, Region, View
 from sporec_dialects.tensors import Ints, TensorType
@@ -64,6 +64,8 @@ def recency(value: Value) -> int:
     node = unarranged(value).node
     if not node or not node.operands:
         return -1
+    if isinstance(node.op, ops.Dequantize):  # it is done where it is read
+        return recency(node.operands[0])
     is_repeated = len(node.operands) == 1 and value.type.size > node.operands[0].type.size
     return -1 if is_repeated else node.serial
 

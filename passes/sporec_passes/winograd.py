@@ -2,7 +2,8 @@
 
 With 4×4 windows d and filters g, each 2×2 output is A'[(G g G') · (B' d B)]A. The matrices hold
 only 0, ±1 and ±1/2, so the error stays near that of the direct sum, and a NaN reaches no output
-whose window lacks it. Larger tiles would lose both.
+whose window lacks it. Larger tiles would lose both. With 2G in place of G, bytes stay within int16
+and the result is exact.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 
 from sporec_dialects import Function, Literal, Node, Value, ops
 from sporec_dialects.ops.views import pad
-from sporec_dialects.tensors import F32, Array, Ints
+from sporec_dialects.tensors import F32, I8, I16, Array, Ints
 from sporec_passes.layout import rewritten
 from sporec_passes.steadiness import steady_values
 
@@ -45,6 +46,17 @@ def winograd(function: Function) -> Function:
     return rewritten(function, rule, only_with=_Convolution)
 
 
+def exact_winograd(op: ops.IntegerConv, x: Value, w: Value, fill: Value) -> Value | None:
+    """If it pays. The image and the fill are bytes held as int16, and the filter is steady."""
+    shape = op.infer(x.type, w.type, fill.type).shape
+    fits = w.dtype == I8 and 4 * math.prod(w.shape[:-1]) * 255 * 128 < 1 << 31
+    if not fits or not _pays(op, shape, w.shape, is_steady=True):
+        return None
+    image = _transformed(_padded(op, x, shape, fill))
+    y = _restored(ops.IntegerMatMul(2, 1)(image, _mixed(w.cast(I16), 2 * _FILTER, (0, 1))), shape)
+    return ops.ShiftRight()(y, y.like(2))
+
+
 def _tiles(output: Ints) -> Ints:
     return tuple(-(-size // 2) for size in output[1:-1])
 
@@ -60,13 +72,13 @@ def _pays(op: _Convolution, output: Ints, filter_: Ints, is_steady: bool) -> boo
 
 def _mixed(x: Value, matrix: Array, axes: Ints) -> Value:
     for axis in axes:
-        x = ops.Mix(axis, Literal.of(matrix))(x)
+        x = ops.Mix(axis, Literal.of(matrix.astype(x.dtype)))(x)
     return x
 
 
-def _padded(op: _Convolution, x: Value, output: Ints) -> Value:
+def _padded(op: _Convolution, x: Value, output: Ints, fill: Value | float = 0) -> Value:
     high = (edge + size % 2 for edge, size in zip(op.high, output[1:-1], strict=True))
-    return pad(x, (0, *op.low, 0), (0, *high, 0))
+    return pad(x, (0, *op.low, 0), (0, *high, 0), fill)
 
 
 def _transformed(padded: Value) -> Value:
@@ -77,6 +89,10 @@ def _transformed(padded: Value) -> Value:
 
 def _convolution(op: ops.Conv, x: Value, w: Value, output: Ints) -> Value:
     products = ops.MatMul(2, 1)(_transformed(_padded(op, x, output)), _mixed(w, _FILTER, (0, 1)))
+    return _restored(products, output)
+
+
+def _restored(products: Value, output: Ints) -> Value:
     y = _mixed(products.transpose(2, 3, 0, 4, 1, 5), _OUTPUT, (2, 4))
     y = y.reshape(output[0], *(2 * count for count in _tiles(output)), output[-1])
     return ops.Slice((0,) * 4, (1,) * 4, output)(y)

@@ -12,7 +12,7 @@ from sporec_dialects.index import Index, Indices
 from sporec_dialects.notation import Notation, kept_where
 from sporec_dialects.op import Inlinable, check_axes, check_dtypes
 from sporec_dialects.ops.arithmetic import Add, Mul, Sub
-from sporec_dialects.tensors import NUMBERS, Array, Literal, TensorType
+from sporec_dialects.tensors import FLOATS, NUMBERS, Array, Literal, TensorType
 
 
 class Mix(Inlinable, name="mix"):
@@ -28,6 +28,8 @@ class Mix(Inlinable, name="mix"):
         shape, count = self.matrix.type.shape, x.shape[self.axis]
         is_matrix = len(shape) == 2 and shape[0] and shape[1] == count
         require(is_matrix, f"needs a matrix with {count} columns, got {self.matrix.type}")
+        is_whole = x.dtype in FLOATS or self.matrix.type.dtype not in FLOATS
+        require(is_whole, f"needs a matrix of integers for {x}, got {self.matrix.type}")
         return x._replace(shape=(*x.shape[: self.axis], shape[0], *x.shape[self.axis + 1 :]))
 
     def _rows(self) -> list[list[tuple[int, float]]]:

@@ -7,8 +7,10 @@ from sporec_dialects.op import Rearrangement
 from sporec_dialects.ops.views import pad
 from sporec_dialects.tensors import I16, I32, U8, DType
 from sporec_passes.layout import all_nodes, rewritten, unarranged
+from sporec_passes.steadiness import steady_values
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.dots import Dot, dots_of
+from sporec_passes.winograd import exact_winograd
 
 _Product = ops.IntegerConv | ops.IntegerMatMul
 
@@ -16,6 +18,7 @@ _Product = ops.IntegerConv | ops.IntegerMatMul
 def with_native_integers(function: Function, target: Target) -> Function:
     products = (node for node in all_nodes(function) if isinstance(node.op, _Product))
     dots = {node: dot for node in products if (dot := _dot(node, target))}
+    steady = steady_values(function) if dots else set()
     widened = {unarranged(node.operands[0]) for node, dot in dots.items() if dot.left == I16}
 
     def rule(node: Node, operands: list[Value]) -> Value:
@@ -24,7 +27,8 @@ def with_native_integers(function: Function, target: Target) -> Function:
             # So the codes are stored once, for all their readers.
             return ops.Requantize(I16)(*operands).cast(op.dtype)
         if isinstance(op, _Product) and node in dots:
-            return _product(op, dots[node], *operands)
+            is_steady = node.operands[1] in steady
+            return _product(op, dots[node], target.winograd and is_steady, *operands)
         return op(*operands)
 
     return rewritten(function, rule) if dots else function
@@ -60,10 +64,13 @@ def _lengthened(x: Value, axis: int, count: int) -> Value:
     return pad(x, (0,) * x.type.rank, tuple(high))
 
 
-def _product(op: _Product, dot: Dot, x: Value, w: Value, *fill: Value) -> Value:
+def _product(op: _Product, dot: Dot, may_transform: bool, x: Value, w: Value, *fill: Value) -> Value:
     left, *fills = (_converted(each, dot.left) for each in (x, *fill))
     right = w.cast(dot.right)
     if isinstance(op, ops.IntegerConv):
+        are_widened = dot.left == I16 != x.dtype and x.shape[-1] % dot.count == 0
+        if may_transform and are_widened and (y := exact_winograd(op, left, w, *fills)):
+            return y
         depth, none = range(w.type.rank - 1), (0,) * len(op.low)
         left = pad(left, (0, *op.low, 0), (0, *op.high, -x.shape[-1] % dot.count), *fills)
         op, places = replace(op, low=none, high=none), [w.type.rank - 1]

@@ -10,7 +10,7 @@ read where it lies, through its views, unless its depth has a long stride.
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 from sporec_dialects import ops
@@ -24,7 +24,7 @@ from sporec_passes.target import Target
 from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
 from sporec_passes.targets.cpu.factors import Factors
 from sporec_passes.targets.cpu.loops import Axis, Blocking, nest, resolved, stride_of
-from sporec_passes.targets.cpu.stores import emit_block, store_points
+from sporec_passes.targets.cpu.stores import emit_block, store_points, widening
 from sporec_passes.targets.cpu.tiling import (
     COPY,
     LINE,
@@ -151,7 +151,7 @@ class MatMulSchedule:
         return (
             self._depth.count == 1
             and self._depth.size <= _SHORT
-            and cost_of(elements) + len(stores) <= _LIGHT
+            and cost_of(elements) + len(stores) <= _LIGHT * widening(stores)
             and self._column.extent % self._panel == 0
             and all(stride_of(offset, self._column) <= 1 for offset in offsets)
         )
@@ -181,7 +181,7 @@ class MatMulSchedule:
             stores = [
                 Store(s.buffer, s.offset, _replaced(s.element, done)) for s in self._kernel.stores
             ]
-            emit_block(emitter, stores, [*rows, columns], fixed, self._lanes)
+            emit_block(emitter, stores, [*rows, columns], fixed, self._lanes * widening(stores))
 
     def _pack_left(
         self, emitter: Emitter, fixed: Bindings, rows: list[Axis], depth: list[Axis]
@@ -285,6 +285,18 @@ class MatMulSchedule:
         pace = -(-self._panel * self._tallest // rows)
         return [Load(rhs.dtype, rhs.buffer, start + _local(block.depth) * pace)]
 
+    def _finish(
+        self, emitter: Emitter, row: Bindings, column: Index, totals: Sequence[Lanes]
+    ) -> None:
+        """Runs the epilogue on one row of a register tile."""
+        stores = self._kernel.stores
+        for at in range(0, len(totals), count := widening(stores)):
+            total = reduce(Lanes.joined, totals[at : at + count])
+            lane = Variable(total.width)
+            point = {**row, self._column: column + at * self._lanes + Index.of(lane)}
+            given = {self._computed: total.cast(self._computed.dtype).cast(total.dtype)}
+            store_points(emitter, stores, [point], lane, [given])
+
     def _tile(
         self,
         emitter: Emitter,
@@ -316,9 +328,8 @@ class MatMulSchedule:
         totals = nest(emitter, block.depth, zeros, add_products, {}, self._unrolling)
         points = [{**row, **each} for row in rows for each in columns]
         if self._is_direct:
-            for point, total in zip(points, totals, strict=True):
-                given = {self._computed: total.cast(self._computed.dtype).cast(total.dtype)}
-                store_points(emitter, self._kernel.stores, [point], lane, [given])
+            for at, row in enumerate(rows):
+                self._finish(emitter, row, column, totals[at * len(columns) :][: len(columns)])
             return
 
         def write(adds: bool) -> None:

@@ -22,7 +22,7 @@ from sporec_passes.targets.cpu.loops import (
     stride_of,
     vector_cost,
 )
-from sporec_passes.targets.cpu.stores import Step, emit_stores, step_for
+from sporec_passes.targets.cpu.stores import Step, emit_stores, step_for, widening
 
 ITEM_ELEMENTS = 8192  # of a cheap op: enough work to be worth handing to a thread
 _CHEAP = 4  # instructions for each of those
@@ -57,6 +57,7 @@ class PointwiseSchedule:
             math.prod(v.extent for v in inner),
             min(target.lanes(x.dtype) for x in elements),
         )
+        width *= widening(self._stores)
         if self._terms:
             merging = {**self._outer_merging, **self._inner_merging}
             self._step = self._reduction_step([o.substitute(merging) for o in read], width)
@@ -93,7 +94,7 @@ class PointwiseSchedule:
         for axis in self._outer if best in self._outer and len(self._terms) == 1 else ():
             if axis.longest >= width and any(stride_of(o, axis.variable) == 1 for o in far):
                 return Step(best.variable, width, axis.variable, width)
-        chains = max(_CHAINS // len(self._terms), 2)
+        chains = max(_CHAINS // len(self._terms) // widening(self._stores), 2)
         # Neighbours along an axis that some load ignores can share that load.
         moving = [o for o in read if any(stride_of(o, axis.variable) for axis in self._inner)]
         for axis in reversed(self._outer):

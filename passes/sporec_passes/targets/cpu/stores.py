@@ -7,6 +7,7 @@ from sporec_dialects.elements import Element, Load, Lookup
 from sporec_dialects.index import Index, Variable
 from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import vector
+from sporec_dialects.tensors import I8, I16, U8
 from sporec_passes.kernel import Store, indices_in, offsets_in, operands_within, walk
 from sporec_passes.targets.cpu.emitter import AHEAD, Bindings, Emitter, Vectors
 from sporec_passes.targets.cpu.loops import (
@@ -33,6 +34,11 @@ class Step(NamedTuple):
     width: int
     across: Variable | None = None
     height: int = 1
+
+
+def widening(stores: Sequence[Store]) -> int:
+    """How many vectors of sums to store at once: narrow integers are packed two at a time."""
+    return 2 if all(store.element.dtype in (U8, I8, I16) for store in stores) else 1
 
 
 def step_for(stores: Sequence[Store], axes: Sequence[Axis], merging: Bindings, width: int) -> Step:
