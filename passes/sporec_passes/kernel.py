@@ -14,7 +14,7 @@ from sporec_dialects.index import Index, Indices, Variable, flatten
 from sporec_dialects.op import Inlinable, InPlace, Rearrangement, Reduction
 from sporec_dialects.tensors import Ints
 
-_MOST_PARTS = 16  # copies of a kernel's stores
+_MOST_PARTS = 25  # copies of a kernel's stores
 
 
 @dataclass(frozen=True, eq=False)

@@ -94,7 +94,7 @@ def by_fields(dot, left, right, total):
     def field(word, dtype, at):
         return (word >> at * 8 * dtype.itemsize).cast(dtype).cast(I32)
 
-    for at in range(dot.count):
+    for at in range(dot.products):
         total += field(left, dot.left, at) * field(right, dot.right, at)
     return total
 

@@ -14,7 +14,7 @@ from sporec_dialects.ops.matmul import MatMul
 from sporec_dialects.ops.views import check_fill, pad
 from sporec_dialects.tensors import F32, F64, I8, I16, I32, U8, Array, DType, TensorType
 
-_NARROW = frozenset({I8, U8, I16})
+_NARROW: frozenset[DType] = frozenset({I8, U8, I16})
 
 
 class _Discrete(Op):

@@ -15,7 +15,7 @@ class Dot(NamedTuple):
     adds: bool = True  # it takes the total as its first operand
 
     @property
-    def count(self) -> int:
+    def products(self) -> int:
         return 4 // self.left.itemsize
 
 
@@ -45,9 +45,9 @@ def dot_for(left: DType, right: DType, target: Target) -> Dot | None:
 
 
 def add_products(dot: Dot, left: Lanes, right: Lanes, total: Lanes) -> Lanes:
-    """Each lane of the factors holds the bits of `count` neighbours."""
+    """Each lane of the factors holds the bits of several neighbours."""
     factors = [
-        vector.bitcast(vector_type(dtype, dot.count * x.width), x.value)
+        vector.bitcast(vector_type(dtype, dot.products * x.width), x.value)
         for x, dtype in ((left, dot.left), (right, dot.right))
     ]
     operands = [total.value] * dot.adds + factors

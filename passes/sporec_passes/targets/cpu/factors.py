@@ -45,10 +45,10 @@ class Factors:
         self.lhs, self.rhs = kernel.terms
         loads = [x for x in kernel.terms if isinstance(x, Load)]
         dot = dots.dot_for(self.lhs.dtype, self.rhs.dtype, target)
-        fits = dot and len(loads) == 2 and self.depth and self.depth[-1].extent % dot.count == 0
+        fits = dot and len(loads) == 2 and self.depth and self.depth[-1].extent % dot.products == 0
         self._dot = dot if fits else None
         if self._dot:
-            count = self._dot.count
+            count = self._dot.products
             old, self.depth[-1] = self.depth[-1], Variable(self.depth[-1].extent // count)
             self.lhs, self.rhs = (self._word(load, old, count) for load in loads)
             self.merging = {}
@@ -68,7 +68,7 @@ class Factors:
 
     def size_of(self, buffer: int) -> int:
         if self._dot and (at := buffer - len(self._kernel.buffers) - 1) >= 0:
-            return self._kernel.size_of(self._as_words[at]) // self._dot.count
+            return self._kernel.size_of(self._as_words[at]) // self._dot.products
         return self._kernel.size_of(buffer)
 
     def emitter(self, emitter: Emitter) -> Emitter:

@@ -42,7 +42,7 @@ def _dot(node: Node, target: Target) -> Dot | None:
             x.dtype.itemsize == dot.left.itemsize == 1 and w.dtype == dot.right
         )
         if isinstance(op, ops.IntegerConv):
-            fits = w.shape[-1] > op.groups and (op.groups == 1 or w.shape[-2] % dot.count == 0)
+            fits = w.shape[-1] > op.groups and (op.groups == 1 or w.shape[-2] % dot.products == 0)
         else:
             fits = isinstance(op, ops.MatMul) and 0 < op.depth < w.type.rank - op.batch
         if is_held and fits:
@@ -64,21 +64,23 @@ def _lengthened(x: Value, axis: int, count: int) -> Value:
     return pad(x, (0,) * x.type.rank, tuple(high))
 
 
-def _product(op: _Product, dot: Dot, may_transform: bool, x: Value, w: Value, *fill: Value) -> Value:
+def _product(
+    op: _Product, dot: Dot, may_transform: bool, x: Value, w: Value, *fill: Value
+) -> Value:
     left, *fills = (_converted(each, dot.left) for each in (x, *fill))
     right = w.cast(dot.right)
     if isinstance(op, ops.IntegerConv):
-        are_widened = dot.left == I16 != x.dtype and x.shape[-1] % dot.count == 0
+        are_widened = dot.left == I16 != x.dtype and x.shape[-1] % dot.products == 0
         if may_transform and are_widened and (y := exact_winograd(op, left, w, *fills)):
             return y
         depth, none = range(w.type.rank - 1), (0,) * len(op.low)
-        left = pad(left, (0, *op.low, 0), (0, *op.high, -x.shape[-1] % dot.count), *fills)
+        left = pad(left, (0, *op.low, 0), (0, *op.high, -x.shape[-1] % dot.products), *fills)
         op, places = replace(op, low=none, high=none), [w.type.rank - 1]
     else:
         depth = range(op.batch, op.batch + op.depth)
-        left = _lengthened(left, x.type.rank - 1, dot.count)
+        left = _lengthened(left, x.type.rank - 1, dot.products)
         places = [*range(op.batch), *range(depth.stop - w.type.rank, 0)]
-    y = op(left, _lengthened(right, depth[-1], dot.count), *fills)
+    y = op(left, _lengthened(right, depth[-1], dot.products), *fills)
     if dot.left in (x.dtype, I16):
         return y
     moved = w.cast(I32).sum(depth) * (128 if x.dtype == U8 else -128)

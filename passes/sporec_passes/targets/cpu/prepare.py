@@ -125,7 +125,9 @@ def _product(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool, target: Ta
     is_transformed = isinstance(rhs.op, ops.Mix) and op.depth == 1  # and so stored for this alone
     if is_steady or is_transformed or math.prod(rows) > _MANY_ROWS:
         dot = dot_for(lhs.dtype, rhs.dtype, target)
-        return op(lhs, _in_panels(rhs, op.batch, dot.count if dot else 1, target)).reshape(*shape)
+        return op(lhs, _in_panels(rhs, op.batch, dot.products if dot else 1, target)).reshape(
+            *shape
+        )
     return _by_parts(op, lhs, rhs).reshape(*shape)
 
 
