@@ -1,7 +1,7 @@
 """Names what a photograph shows, with a pretrained ResNet-50.
 
     pip install ".[examples]"
-    ms-run examples/resnet50_classify.py [IMAGE]
+    ms-run examples/resnet50_classify.py [--int8] [IMAGE]
 
 The first run downloads 100 MB of weights from the Hugging Face hub.
 """
@@ -15,12 +15,15 @@ import numpy as np
 import skimage.data
 from huggingface_hub import hf_hub_download
 from mindspore import nn, ops
+from mindspore.compression.quant import calibrate
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 
 WEIGHTS = "timm/resnet50.a1_in1k"
 CLASS_NAMES = "microsoft/resnet-50"  # its configuration lists ImageNet's classes
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# scikit-image's photographs that set the ranges for int8. Its cat and its coffee are left to test.
+SAMPLES = ("astronaut.png", "motorcycle_left.png", "rocket.jpg", "camera.png", "coins.png")
 
 
 class ConvNorm(nn.Cell):
@@ -99,14 +102,23 @@ def logits_of(weights, images):
     return network(ms.Tensor(images)).asnumpy()
 
 
+def logits_in_int8(weights, images):
+    samples = [photograph(Path(skimage.data.data_dir) / name) for name in SAMPLES]
+    network = calibrate(ResNet50(weights), samples)
+    return ms.compile(network, images, integer=True)(images).asnumpy()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("image", nargs="?", help="an image file (default: scikit-image's cat)")
+    parser.add_argument("--int8", action="store_true", help="calibrate, and compute in integers")
+    options = parser.parse_args()
     try:
-        images = photograph(parser.parse_args().image)
+        images = photograph(options.image)
     except OSError as error:
         parser.error(str(error))
-    (logits,) = logits_of(load_file(weights_path()), images)
+    compute = logits_in_int8 if options.int8 else logits_of
+    (logits,) = compute(load_file(weights_path()), images)
     names = json.loads(Path(hf_hub_download(CLASS_NAMES, "config.json")).read_text())["id2label"]
     odds = np.exp(logits - logits.max())
     for label in np.argsort(-logits)[:3]:

@@ -55,6 +55,17 @@ def test_the_ranges_are_those_of_all_batches_in_float(batches):
     close(run(net, X), dense(net[2], fake_quant(x, [0], [hidden.max()]), **PER_CHANNEL))
 
 
+def test_an_optional_input_is_not_taken_for_a_label():
+    class Scaling(Residual):
+        def construct(self, x, scale=1):
+            return super().construct(x * scale)
+
+    with pytest.raises(TypeError, match="give 'num_inputs'"):
+        calibrate(Scaling(), [(X, X)])
+    net = calibrate(Scaling(), [(X, X, LABELS)], num_inputs=2)
+    close(range_of(net.stem.fake_quant_input), [[0], [(X * X).max()]])
+
+
 def test_nothing_else_changes(mode):
     net = convolutional().set_train()
     before = values(net)

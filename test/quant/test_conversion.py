@@ -121,6 +121,20 @@ def test_a_branch_shares_nothing_with_the_other(mode):
     close(run(net, X), dense(net.right, observed(X)))
 
 
+def test_a_loop_shares_what_it_carries(mode):
+    class Looping(Residual):
+        def construct(self, x):
+            x, count = x + 1, ms.Tensor(0)
+            while count < 2:
+                x, count = self.left(x) + x, count + 1
+            return x
+
+    net, x = quantize(Looping(), ema_decay=0), X + 1
+    for _ in range(2):
+        x = dense(net.left, observed(x)) + observed(x)
+    close(run(net, X), x)
+
+
 def test_ranges_start_at_the_first_batch_and_then_move():
     layer = quantize(nn.Dense(6, 2), ema_decay=0.75)
     run(layer, X * 100)

@@ -17,28 +17,26 @@ Batches = Iterable[Any] | Tensor
 """One Tensor or array, or several batches, as from a Dataset. A tuple or dict holds columns."""
 
 
-def inputs_of(network: Cell, batches: Batches, caller: str) -> Iterator[tuple[Any, ...]]:
-    """The arguments of each call: as many columns as `construct` needs, so without labels."""
+def inputs_of(
+    network: Cell, batches: Batches, num_inputs: int | None, caller: str
+) -> Iterator[tuple[Any, ...]]:
+    """The arguments of each call: the first columns of each batch, and so not its labels."""
     site, count = current_site(caller), 0
     if not isinstance(batches, Iterable) or isinstance(batches, str | dict):
         raise TypeError(f"{site} needs batches to iterate over, got {type(batches).__name__}")
-    parameters = inspect.signature(network.construct).parameters.values()
-    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    needed = sum(p.default is p.empty for p in positional)
-    takes_all = not needed or any(p.kind == p.VAR_POSITIONAL for p in parameters)
+    if num_inputs is not None and (not isinstance(num_inputs, int) or num_inputs < 1):
+        raise ValueError(f"{site} needs a positive int as 'num_inputs', got {num_inputs!r}")
+    needed, takes_more = (num_inputs, False) if num_inputs else _arity(network)
     for count, batch in enumerate([batches] if _is_array(batches) else batches, 1):
         columns = tuple(batch.values()) if isinstance(batch, dict) else batch
         columns = tuple(columns) if isinstance(columns, tuple | list) else (columns,)
         if len(columns) < needed:
             raise TypeError(f"{site} needs {needed} inputs, but batch {count} has {len(columns)}")
-        # A column for an optional input cannot be told from a label.
-        if needed < len(columns) and needed < len(positional) and not takes_all:
+        if takes_more and len(columns) > max(needed, 1):
             raise TypeError(
-                f"{site} cannot tell whether column {needed + 1} is a label or the input "
-                f"{positional[needed].name!r}; give only the {needed} that construct needs, or "
-                "wrap the network in a Cell that needs them all"
+                f"{site} cannot tell which of {len(columns)} columns are inputs; give 'num_inputs'"
             )
-        inputs = _trees.mapped(Tensor, columns if takes_all else columns[:needed], _is_array)
+        inputs = _trees.mapped(Tensor, columns[: max(needed, 1)], _is_array)
         tensors = _trees.flatten(inputs, _is_array)[0]
         if not tensors or not all(x.size for x in tensors):
             raise ValueError(
@@ -49,6 +47,14 @@ def inputs_of(network: Cell, batches: Batches, caller: str) -> Iterator[tuple[An
         yield inputs
     if not count:
         raise ValueError(f"{site} needs at least one batch")
+
+
+def _arity(network: Cell) -> tuple[int, bool]:
+    """How many inputs it needs, and whether it takes more."""
+    parameters = inspect.signature(network.construct).parameters.values()
+    positional = [p for p in parameters if p.kind <= p.VAR_POSITIONAL]
+    needed = sum(p.default is p.empty and p.kind != p.VAR_POSITIONAL for p in positional)
+    return needed, needed < len(positional)
 
 
 def _is_array(value: object) -> bool:

@@ -1,5 +1,6 @@
 """Quantizing a trained network with no more training."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ def calibrate(
     network: nn.Cell,
     batches: Batches,
     *,
+    num_inputs: int | None = None,
     quant_dtype: Pair[QuantDtype] | None = None,
     per_channel: Pair[bool] | None = None,
     symmetric: Pair[bool] | None = None,
@@ -42,6 +44,8 @@ def calibrate(
 
     It is left in evaluation mode. By default weights are per channel, symmetric and narrow, and
     activations are none of these. Layers that are quantized already get new ranges.
+
+    A batch's first `num_inputs` columns are used: by default, as many as `construct` needs.
     """
     check_network(network, "calibrate")
     given = zip(_DEFAULTS, (quant_dtype, per_channel, symmetric, narrow_range), strict=True)
@@ -50,7 +54,8 @@ def calibrate(
     with undone_on_failure(network):
         if not convert(network, scheme, "calibrate") and (settings or not observers_in(network)):
             refuse_unchanged(network, "calibrate")
-        ranges = _measured(network.set_train(False), batches)
+        samples = inputs_of(network, batches, num_inputs, "calibrate")
+        ranges = _measured(network.set_train(False), samples)
     for observer, (low, high) in ranges.items():
         if (low == observer.min_init).all() and (high == observer.max_init).all():
             high = np.nextafter(high, np.inf)  # or it would seem to have seen no data
@@ -75,7 +80,7 @@ class _Extremes:
             ops.assign(high, ops.maximum(high, new_high))
 
 
-def _measured(network: nn.Cell, batches: Batches) -> dict[Observer, tuple[Array, Array]]:
+def _measured(network: nn.Cell, samples: Iterable[Any]) -> dict[Observer, tuple[Array, Array]]:
     paths = {observer: path for path, observer in observers_in(network).items()}
     extremes = {observer: _Extremes(observer) for observer in paths}
     were_enabled = {observer: observer.enabled for observer in paths}
@@ -92,7 +97,7 @@ def _measured(network: nn.Cell, batches: Batches) -> dict[Observer, tuple[Array,
     for observer in paths:
         observer.enabled = False
     with hooked(dict.fromkeys(paths, hook)):
-        for inputs in inputs_of(network, batches, "calibrate"):
+        for inputs in samples:
             run(*inputs)
     for observer, was_enabled in were_enabled.items():
         observer.enabled = was_enabled

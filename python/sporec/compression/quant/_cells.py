@@ -134,6 +134,7 @@ class SharingConstruct:
 
     def __init__(self, network: Cell) -> None:
         self.__self__, self._own = network, vars(network).get("construct")
+        self.__qualname__ = f"{type(network).__qualname__}.construct"
 
     @property
     def __wrapped__(self) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from sporec import _trees
 from sporec._precision import op_key
 from sporec._scopes import Scope
-from sporec._state import state
+from sporec._state import serials, state
 from sporec._terms import Term
 from sporec.common.tensor import Tensor, is_tensor
 
@@ -45,7 +45,7 @@ class Grids:
     """Listens to the ops of one call."""
 
     def __init__(self, is_sharing: bool) -> None:
-        self._is_sharing = is_sharing
+        self._is_sharing, self._start = is_sharing, next(serials)
         self._made = weakref.WeakValueDictionary[int, Tensor]()
         self._entries: dict[int, _Entry] = {}
 
@@ -66,11 +66,17 @@ class Grids:
 
     def share(self, x: Tensor, observer: Any, rounded: Tensor) -> None:
         """Later observers get `rounded` for x. If the network made x, so does every other op."""
-        if self._is_sharing and self._made.get(id(x)) is x and not x._view:
+        if self._is_sharing and self._has_made(x) and not x._view:
             x._write(rounded._read())
             self.note(x, observer)
         else:
             self.note(x, observer, rounded)
+
+    def _has_made(self, x: Tensor) -> bool:
+        """A branch or a loop makes its tensors with no public op."""
+        if "_origin" in vars(x) and (scope := (term := x._term).scope):
+            return (term.step.serial if term.step else scope.start) > self._start
+        return self._made.get(id(x)) is x
 
     def find(self, x: Tensor) -> tuple[Any, Tensor] | None:
         """The observer that has rounded x, and the result."""

@@ -58,7 +58,9 @@ class ErrorReport:
         return "\n".join(f"{w:<{a}}  {x:>{b}}  {y:>{c}}  {z:>{d}}" for w, x, y, z in rows)
 
 
-def error_report(network: nn.Cell, batches: Batches) -> ErrorReport:
+def error_report(
+    network: nn.Cell, batches: Batches, *, num_inputs: int | None = None
+) -> ErrorReport:
     """Compares the output in float with that of each layer quantized alone, and of all together.
 
     Each batch runs once for each layer, in evaluation mode. The network does not change.
@@ -82,7 +84,7 @@ def error_report(network: nn.Cell, batches: Batches) -> ErrorReport:
     signal, noises = 0.0, np.zeros(len(layers) + 1)
     whole = jit(network, dynamic=1)
     with evaluating(network):
-        samples = list(inputs_of(network, batches, "error_report"))
+        samples = list(inputs_of(network, batches, num_inputs, "error_report"))
         outputs = [_floats(whole(*inputs)) for inputs in samples]
         with hooked(hooks):
             for inputs, output in zip(samples, outputs, strict=True):
