@@ -27,6 +27,9 @@ def commands(row, peer, product):
 
     if peer == "product":
         return [[*shlex.split(product), HERE / "ms_workloads.py", row]]
+    if peer == "product-int8":
+        int8 = [*shlex.split(product), HERE / "int8_workloads.py", row]
+        return [int8] if commands(row, "ort-int8", product) else []
     if peer == "mindspore":
         return [script("ms", venv="mindspore")]
     if peer == "jax":
@@ -141,6 +144,9 @@ def report(results, columns):
         elif has_product:
             line.append("-")
         lines.append(line)
+        if {"ort-int8", "product", "product-int8"} <= medians.keys():
+            over = [medians["product-int8"] / medians[c] for c in ("ort-int8", "product")]
+            notes.append(f"- {row}: int8 takes {over[0]:.2f} of ort-int8, {over[1]:.2f} of float")
         notes += [
             f"- {row}, {c}: {r.get('error') or r['note']}"
             for c, r in found.items()
@@ -189,13 +195,14 @@ def main():
         parser.error(f"unknown row or peer: {', '.join(sorted(unknown))}")
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: spec.THREADS])
-    columns = peers + ["product"] * bool(args.product)
+    products = ["product", *["product-int8"] * ("ort-int8" in peers)]
+    columns = peers + products * bool(args.product)
     results = {row: {} for row in rows}
     for row in rows:
         for column in columns:
             if steps := commands(row, column, args.product):
                 results[row][column] = measure(
-                    steps, args.timeout, column == "product", args.keep_caches
+                    steps, args.timeout, column in products, args.keep_caches
                 )
                 print(row, column, json.dumps(results[row][column]), file=sys.stderr, flush=True)
     report(results, columns)
