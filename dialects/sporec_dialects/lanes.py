@@ -184,10 +184,10 @@ class Lanes:
         is_narrower = dtype.itemsize < self.dtype.itemsize
         return self.convert(arith.trunci, dtype) if is_narrower else self.bitcast(dtype)
 
-    def truncated_to_byte(self) -> Lanes:
-        """Floats as int32 from 0 to 255. Narrowing these needs no instruction for the limits."""
-        whole = self.convert(arith.fptosi, I32).apply(llvm.freeze)
-        return whole.apply(arith.maxsi, 0).apply(arith.minsi, 255)
+    def saturated(self, dtype: DType) -> Lanes:
+        """Floats within int32, truncated to a narrow type. Packing them applies its limits."""
+        whole, limits = self.convert(arith.fptosi, I32).apply(llvm.freeze), np.iinfo(dtype)
+        return whole.apply(arith.maxsi, limits.min).apply(arith.minsi, limits.max).cast(dtype)
 
     def _to_bfloat(self) -> Lanes:
         """Rounds to nearest even on the bits, since few CPUs have an instruction for it."""

@@ -22,6 +22,7 @@ from sporec.common.tensor import Tensor
 from sporec_dialects.tensors import Array
 from sporec_passes import Compiled
 from sporec_runtime import Program
+from sporec_runtime._native import entries_hold
 
 _MUTABLE = (np.ndarray, set, deque, bytearray)  # among the outputs, each call gets its own
 
@@ -34,6 +35,7 @@ class Traced:
         self._updated_ids = set(map(id, recording.updated))
         self._read_only = [x for x in recording.older if id(x) not in self._updated_ids]
         self._older_types = [x._type for x in recording.older]
+        self._kept: tuple[list[object], tuple[list[Array], tuple[int, ...]]] | None = None
         has_one_result = recording.outputs is None and len(recording.graph.result_types()) == 1
         self._is_simple = has_one_result and not any(recording.are_numbers)
         self._is_pure = self._is_simple and not (recording.older or recording.captured)
@@ -107,6 +109,16 @@ class Traced:
             arrays = [_lazy.value_of(tensor) for tensor in recording.older]
         return arrays + [term.data for term in recording.captured]
 
+    def _weights_and_versions(self) -> tuple[list[Array], tuple[int, ...]]:
+        """Gathering hundreds of them can take a tenth of a short run, so unchanged ones are kept."""
+        if (kept := self._kept) and entries_hold(kept[0], None):
+            return kept[1]
+        found = self.weights(), tuple([t._term.version for t in self._read_only])
+        older = self.recording.older
+        if not self.recording.updated and all(t._term.array is not None for t in older):
+            self._kept = [x for t in older for x in (vars(t), "_term", t._term)], found
+        return found
+
     def run(
         self, program: Program, inputs: Sequence[Any], arrays: list[Array] | None = None
     ) -> Any:
@@ -125,9 +137,9 @@ class Traced:
         for tensor in recording.updated:
             if not tensor._term.can_be_overwritten:
                 tensor._term = Term.of(own_copy(_lazy.value_of(tensor)))
-        arrays += self.weights()
+        weights, versions = self._weights_and_versions()
         try:
-            results = program.run(arrays, tuple([t._term.version for t in self._read_only]))
+            results = program.run(arrays + weights, versions)
         finally:
             for tensor in recording.updated:
                 tensor._term = Term.of(tensor._term.data, isinstance(tensor, Parameter))

@@ -1,7 +1,5 @@
 """What a quantized network is lowered to: exact products of narrow integers, and their scaling."""
 
-from typing import Any
-
 import numpy as np
 
 from sporec_dialects.errors import DTypeError
@@ -28,8 +26,21 @@ def _widened(*factors: TensorType) -> list[TensorType]:
     return [x._replace(dtype=I32) for x in factors]
 
 
+class IntegerMul(_Discrete, Elementwise, name="integer_mul"):
+    """Each operand is int8, uint8 or int16, and the product is int32."""
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        return super().infer(*_widened(*operands))
+
+    def evaluate(self, a: Array, b: Array) -> Array:
+        return a.astype(I32) * b
+
+    def lower(self, a: Lanes, b: Lanes) -> Lanes:
+        return a.cast(I32) * b.cast(I32)
+
+
 class IntegerMatMul(_Discrete, MatMul, name="integer_matmul"):
-    """Each operand is int8, uint8 or int16. Products and sums are int32, and never saturate."""
+    """Multiplies as `IntegerMul` does. Its sums wrap, and never saturate."""
 
     def infer(self, lhs: TensorType, rhs: TensorType) -> TensorType:
         return super().infer(*_widened(lhs, rhs))
@@ -90,9 +101,9 @@ class Dequantize(_Scaling, name="dequantize"):
 
 
 class Requantize(_Scaling, name="requantize"):
-    """The code `floor(x * scale + offset)`, held from `low` to `high`, and within 0 to 255.
+    """The code `floor(x * scale + offset)`, held from `low` to `high`. NaN gives `low`.
 
-    NaN gives `low`. A target may keep the codes as int16.
+    Those two must lie from 0 to 255. A target may keep the codes as int16.
     """
 
     dtype: DType
@@ -104,13 +115,12 @@ class Requantize(_Scaling, name="requantize"):
             raise DTypeError(f"gives uint8 or int16, not {self.dtype.name}")
         return self._checked(*operands)._replace(dtype=self.dtype)
 
-    def evaluate(self, x: Array, scale: Array, offset: Array, low: Array, high: Array) -> Any:
+    def evaluate(self, x: Array, scale: Array, offset: Array, low: Array, high: Array) -> Array:
         y = _scaled(x, scale, offset)
         y = np.where(y > low, y, low)
-        y = np.where(y < high, y, high)
-        return np.fmin(np.fmax(y, 0), 255)
+        return np.where(y < high, y, high)
 
     def lower(self, x: Lanes, scale: Lanes, offset: Lanes, low: Lanes, high: Lanes) -> Lanes:
         y = x.cast(F32).multiply_add(scale, offset)
         y = (y > low).where(y, low)
-        return (y < high).where(y, high).truncated_to_byte().cast(self.dtype)
+        return (y < high).where(y, high).saturated(self.dtype)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sporec_dialects import Op, Value, ops
-from sporec_dialects.tensors import U8, Ints
+from sporec_dialects.tensors import F32, U8, Ints
 from sporec_passes.layout import recency
 from sporec_passes.quant.coefficients import along, joined, number, rearranged, spread
 
@@ -161,7 +161,9 @@ class Codes(NamedTuple):
         return Affine((Term(self.elements, step),), joined(_MUL, -zero, step))
 
     def floats(self) -> Value:
-        return self.affine.floats()
+        """With the roundings of fake-quant, which leave a zero exact."""
+        x, own = self.elements, self.affine
+        return x.cast(F32) * spread(self.grid.step, x.shape) + spread(own.shift, x.shape)
 
     def viewed(self, view: Op, shape: Ints) -> Codes | None:
         grid = self.grid.mapped(lambda x: rearranged(x, view, self.elements.shape, shape))

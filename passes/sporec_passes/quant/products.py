@@ -80,7 +80,10 @@ def integer_product(op: ops.Conv | ops.MatMul, x: Codes, w: Codes, shape: Ints) 
         sums = (weights.cast(I32) - spread(offset, own)).sum(product.depth)
     grid = x.grid.of_rank(rank)
     constant = joined(ops.Mul(), grid.zero.cast(I32), along(sums, product.places, rank))
-    return Affine.of(total - spread(constant, shape), joined(ops.Mul(), grid.step, in_result(step)))
+    scale = joined(ops.Mul(), grid.step, in_result(step))
+    if depth * 255 * 255 < 1 << 24:  # f32 holds such sums, so the offset can take this term
+        return Affine.of(total, scale).shifted(joined(ops.Mul(), -constant.cast(F32), scale))
+    return Affine.of(total - spread(constant, shape), scale)
 
 
 def _by_group(x: Value, shape: Ints) -> Value:

@@ -1,5 +1,6 @@
 """Gives integer products the operands that the target's dot product takes."""
 
+import math
 from dataclasses import replace
 
 from sporec_dialects import Function, Node, Value, ops
@@ -44,7 +45,8 @@ def _dot(node: Node, target: Target) -> Dot | None:
         if isinstance(op, ops.IntegerConv):
             fits = w.shape[-1] > op.groups and (op.groups == 1 or w.shape[-2] % dot.products == 0)
         else:
-            fits = isinstance(op, ops.MatMul) and 0 < op.depth < w.type.rank - op.batch
+            assert isinstance(op, ops.MatMul)
+            fits = min(map(math.prod, op.shapes(x.shape, w.shape)[2:])) > 1
         if is_held and fits:
             return dot
     return None

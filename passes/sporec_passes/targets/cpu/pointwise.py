@@ -57,7 +57,6 @@ class PointwiseSchedule:
             math.prod(v.extent for v in inner),
             min(target.lanes(x.dtype) for x in elements),
         )
-        width *= widening(self._stores)
         if self._terms:
             merging = {**self._outer_merging, **self._inner_merging}
             self._step = self._reduction_step([o.substitute(merging) for o in read], width)
@@ -67,6 +66,7 @@ class PointwiseSchedule:
                 step_for(self._stores, self._outer, self._outer_merging, width).along, 4 * width
             )
         else:
+            width *= widening(self._stores)
             self._step = step_for(self._stores, self._outer, self._outer_merging, width)
 
         along, width, across, height = self._step
@@ -94,7 +94,7 @@ class PointwiseSchedule:
         for axis in self._outer if best in self._outer and len(self._terms) == 1 else ():
             if axis.longest >= width and any(stride_of(o, axis.variable) == 1 for o in far):
                 return Step(best.variable, width, axis.variable, width)
-        chains = max(_CHAINS // len(self._terms) // widening(self._stores), 2)
+        chains = max(_CHAINS // len(self._terms), 2)
         # Neighbours along an axis that some load ignores can share that load.
         moving = [o for o in read if any(stride_of(o, axis.variable) for axis in self._inner)]
         for axis in reversed(self._outer):

@@ -172,21 +172,23 @@ def _as_reduction(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool) -> Va
     """A product and a sum, with the batch last: in a depthwise convolution it is the channels."""
     batch, rows, depth, columns = op.shapes(lhs.shape, rhs.shape)
     b, m, k = len(batch), len(rows), len(depth)
-    dtype = op.infer(lhs.type, rhs.type).dtype
-    shape, wide = depth + rows + batch + columns, compute_dtype(dtype)
+    shape, dtype = depth + rows + batch + columns, op.infer(lhs.type, rhs.type).dtype
     left = lhs.transpose(*range(b + m, b + m + k), *range(b, b + m), *range(b))
     right = rhs.transpose(*range(b, b + k), *range(b), b + k)
     is_along_batch = math.prod(batch) > 1 and viewed_axis(lhs) < b
     if is_along_batch and math.prod(rows) >= _NARROW and (is_steady or viewed_axis(rhs) >= b):
         right = ops.Materialize()(right)
-    left = left.broadcast(range(k + m + b), shape).cast(wide)
-    right = right.broadcast([*range(k), *range(k + m, len(shape))], shape).cast(wide)
+    left = left.broadcast(range(k + m + b), shape)
+    right = right.broadcast([*range(k), *range(k + m, len(shape))], shape)
+    times = ops.IntegerMul() if isinstance(op, ops.IntegerMatMul) else ops.Mul()
+    if times == ops.Mul():
+        left, right = (x.cast(compute_dtype(dtype)) for x in (left, right))
     if viewed_axis(lhs) >= b + m and math.prod(shape[k:]) >= _FEWEST_ROWS:
         # Each sum reads one run of memory, so there is nothing for `split_reductions` to gain.
-        terms = _swapped(left, 0, k) * _swapped(right, 0, k)
+        terms = times(_swapped(left, 0, k), _swapped(right, 0, k))
         total = terms.sum(range(len(shape) - k, len(shape))).cast(dtype)
     else:
-        total = (left * right).sum(range(k)).cast(dtype)
+        total = times(left, right).sum(range(k)).cast(dtype)
     return total.transpose(*range(m, m + b), *range(m), m + b)
 
 
