@@ -34,7 +34,12 @@ from sporec_passes.parallel.settings import Settings, set_settings, settings_of
 from sporec_passes.parallel.sites import Sites
 from sporec_passes.parallel.transport import identity_of, with_transport_calls
 from sporec_passes.quant.deploying import deployed
-from sporec_passes.quant.lower import has_fake_quant, in_floats, in_integers
+from sporec_passes.quant.lower import (
+    has_fake_quant,
+    has_only_float_products,
+    in_floats,
+    in_integers,
+)
 from sporec_passes.remarks import Remark, give
 from sporec_passes.scaling import fold_scales
 from sporec_passes.scans import economize_scans
@@ -367,6 +372,7 @@ class Compiled:
     identity: str = ""  # of the program that they all run
     has_rows: bool = False
     has_fake_quant: bool = False
+    has_only_float_products: bool = False  # and at least one
 
     @property
     def stages(self) -> tuple[str, ...]:
@@ -469,4 +475,5 @@ def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: Target) 
             main = _simplified(main)
         lowered = _quantized(module, main)
         plan, has_rows = _plan(lowered, target, is_partitioned=bool(report))
-    return Compiled(plan, b"", (), report, identity, has_rows, lowered is not main)
+    flags = has_rows, lowered is not main, has_only_float_products(lowered)
+    return Compiled(plan, b"", (), report, identity, *flags)

@@ -9,6 +9,7 @@ import numpy as np
 
 import sporec_runtime
 from sporec import _backends, _lazy, _trees
+from sporec._advice import warn
 from sporec._numbers import MutableFloat, MutableInt
 from sporec._parallel import context as parallel
 from sporec._parallel.sharing import whole_inputs
@@ -58,6 +59,8 @@ class Executable:
                 "integer=True needs a network with fake-quant: see calibrate and "
                 "QuantizationAwareTraining in sporec.compression.quant"
             )
+        if integer and self._compiled.has_only_float_products:
+            warn("\n".join(["no layer computes in integers:", *self.remarks()[:3]]))
         self._program = _backends.load(self._compiled.plan, self._compiled.identity)
 
     def __call__(self, *inputs: object) -> Any:

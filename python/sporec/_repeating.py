@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from sporec import _trees
 from sporec._state import state
 from sporec._terms import Term
-from sporec.common.generator import default_generator
+from sporec.common.generator import Calls, default_generator
 from sporec.common.tensor import Tensor, is_tensor
 
 
@@ -35,8 +35,10 @@ def _references(inputs: Any) -> list[weakref.ref[Tensor]]:
 
 
 def note_eager_call(cell: Any, inputs: Any) -> None:
-    """Comes before the call. It may change what is not trained, and the random key."""
-    changing = [*cell.untrainable_params(), default_generator._key]
+    """Comes before the call. It may change what is not trained, and hidden weights."""
+    members = (x for _, each in cell.cells_and_names() for x in vars(each).values())
+    counts = [x._count for x in (getattr(x, "_calls", x) for x in members) if type(x) is Calls]
+    changing = [*cell.untrainable_params(), *counts, default_generator._key]
     _eager_calls[cell] = _Call(_references(inputs), {x: Tensor(x) for x in changing})
 
 

@@ -110,7 +110,7 @@ class Traced:
         return arrays + [term.data for term in recording.captured]
 
     def _weights_and_versions(self) -> tuple[list[Array], tuple[int, ...]]:
-        """Gathering hundreds of them can take a tenth of a short run, so unchanged ones are kept."""
+        """Gathering hundreds of them can take a tenth of a short run, so they are kept."""
         if (kept := self._kept) and entries_hold(kept[0], None):
             return kept[1]
         found = self.weights(), tuple([t._term.version for t in self._read_only])

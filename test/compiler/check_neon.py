@@ -13,7 +13,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from compiler import test_pairs, test_polynomials, test_schedules
+from compiler import test_integer_products, test_pairs, test_polynomials, test_schedules
 from compiler.programs import compile_function
 from compiler.test_random_graphs import check_seed
 from sporec_dialects import ops
@@ -27,7 +27,7 @@ class Emulated:
     """Like `Program`, for a plan without control flow. A C program launches its kernels."""
 
     def __init__(self, compiled):
-        self._plan = compiled.plan
+        self._plan = getattr(compiled, "plan", compiled)
 
     def run(self, arguments, weights_key=None):
         own = self._plan
@@ -107,9 +107,13 @@ def main():
     with_pairs = Target.for_cpu("aarch64", frozenset({"neon", "bf16"}), 2)
     for case in test_pairs.CASES.values():
         test_pairs.check(*case, lambda build, arrays: emulated(build, arrays, with_pairs))
+    for machine in ("sdot 128", "mla 128"):
+        for case in test_integer_products.CASES.values():
+            target = test_integer_products.target_for(machine)
+            test_integer_products.check(case, target, program=Emulated)
     for seed in range(count):
         check_seed(seed, NEON, Emulated)
-    print(f"The functions, attention, Winograd, bfloat16 pairs and {count} random graphs agree")
+    print(f"The functions, attention, Winograd, narrow products and {count} random graphs agree")
 
 
 if __name__ == "__main__":

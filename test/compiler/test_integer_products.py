@@ -46,6 +46,9 @@ CASES = {
     "batched": (ops.IntegerMatMul(1, 1), (3, 20, 12), (3, 12, 40)),
     "stem": (conv(2, low=3, high=2), (2, 17, 18, 3), (7, 7, 3, 16)),
     "3x3": (conv(), (1, 27, 28, 64), (3, 3, 64, 72)),
+    "3x3, small": (conv(low=0, high=2), (5, 6, 5, 96), (3, 3, 96, 96)),
+    "3x3, strided": (conv(2, low=0), (1, 20, 23, 160), (3, 3, 160, 192)),
+    "3x3, near overflow": (conv(), (4, 8, 8, 456), (3, 3, 456, 48)),
     "grouped": (conv(dilation=2, groups=2), (1, 9, 8, 16), (3, 2, 8, 24)),
     "odd groups": (conv(groups=2), (1, 6, 5, 6), (3, 3, 3, 12)),
     "depthwise": (conv(2, high=0, groups=37), (2, 9, 12, 37), (3, 3, 1, 37)),
@@ -116,6 +119,19 @@ def test_the_host_is_exact(case):
     check(case, HOST)
 
 
+@pytest.mark.parametrize(
+    ("name", "products"),
+    [("3x3", "6x4"), ("3x3, small", "4x4"), ("3x3, strided", "5x5"), ("3x3, near overflow", "6x4")],
+)
+def test_winograd_serves_where_bytes_are_widened(name, products):
+    op, *shapes = CASES[name]
+    arrays = next(operands(op, shapes, (U8, I8)))
+    for machine, count in (("vpmaddwd 256", 1), ("vpdpbusd 256", 0)):
+        target, roles = target_for(machine), {"parameters": {1: "w"}}
+        fused = compile_function(lambda *x: [op(*x)], arrays, target, **roles).ir("fused")
+        assert len(re.findall(rf"ms.integer_matmul.*-> tensor<{products}x", fused)) == count
+
+
 @pytest.mark.parametrize("machine", MACHINES)
 def test_each_instruction_is_exact(machine, monkeypatch, tmp_path):
     target = runnable(machine, monkeypatch, tmp_path)
@@ -141,6 +157,9 @@ def test_the_inner_loop_has_the_instruction_and_no_spill(machine):
     loop = loop[: loop.rindex(instruction)]
     assert loop.count(instruction) + 1 >= target.registers * 5 // 8
     assert not any(stack in loop for stack in ("(%rsp)", "[sp"))
+    if instruction == "vpdpbusd":  # whose second operand is the unsigned one
+        broadcast = set(re.findall(r"broadcast\w+\t.*, (%\w+)", loop))
+        assert set(re.findall(r"vpdpbusd\t[^%]*%\w+\)?, (%\w+),", loop)) <= broadcast
     assert not re.search("pmaddubsw|vpdpbusds", assembly)  # which saturate
 
 

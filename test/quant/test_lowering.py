@@ -7,7 +7,9 @@ import pytest
 
 import sporec as ms
 import sporec_runtime
+from compiler.test_replay import ms_opt
 from sporec import nn, ops
+from sporec.compression.quant import calibrate
 
 RNG = np.random.default_rng(0)
 
@@ -152,8 +154,10 @@ def test_a_folded_layer_follows_the_export_formulas_and_keeps_the_bias(symmetric
         *(24, 10, 1),
         has_bias=True,
         weight_init=ms.Tensor(w[..., None, None]),
-        **{"bias_init": ms.Tensor(bias), "gamma_init": ms.Tensor(gamma)},
-        **{"beta_init": ms.Tensor(beta), "mean_init": ms.Tensor(mean)},
+        bias_init=ms.Tensor(bias),
+        gamma_init=ms.Tensor(gamma),
+        beta_init=ms.Tensor(beta),
+        mean_init=ms.Tensor(mean),
         var_init=ms.Tensor(variance),
         quant_config=nn.quant_config_default._replace(weight=observer),
     )
@@ -212,7 +216,8 @@ def test_what_stays_float_is_listed_with_the_reason():
         y += ops.dense(rounded(wide, -3, 3), long())
         return rounded(ops.sigmoid(rounded(y, -9, 9)), 0, 1)
 
-    exe = ms.compile(function, *(inputs := [normal(20, 6), normal(20, 40000)]), integer=True)
+    with pytest.warns(UserWarning, match="no layer computes in integers"):
+        exe = ms.compile(function, *(inputs := [normal(20, 6), normal(20, 40000)]), integer=True)
     first = function.__code__.co_firstlineno
     found = [text.removeprefix(f"{__file__}:").split(": ", 1) for text in exe.remarks()]
     assert {(int(line) - first, text) for line, text in found if "Add" not in text} == {
@@ -268,6 +273,25 @@ def test_a_saved_model_has_int8_weights_and_the_current_values(tmp_path):
         for saved, live in zip(model(x), exe(x), strict=True):
             np.testing.assert_array_equal(saved, live.asnumpy())
     assert abs(model(x)[0] + before).max() < 0.2 * abs(before).max()
+
+
+def test_a_network_with_no_integer_layer_brings_a_warning():
+    w = weight(normal(6, 6).astype(np.float16))
+    with pytest.warns(UserWarning, match=r"no layer computes in integers:\n.*it is in float16"):
+        x = normal(3, 6).astype(np.float16)
+        ms.compile(lambda x: ops.dense(rounded(x, -1, 1), w()), x, integer=True)
+
+
+@pytest.mark.parametrize("mode", ["float", "integer"])
+def test_ms_opt_lowers_a_cell_as_compile_does(mode):
+    net = nn.SequentialCell([nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, 4, 1)])
+    calibrate(net, [x := normal(1, 3, 6, 6)])
+    plain, exe = ms.compile(net, x), ms.compile(net, x, integer=mode == "integer")
+    lowered = ms_opt(plain.ir("ms"), f"--ms-lower-fake-quant=mode={mode}")
+    assert "ms.fake_quant" in plain.ir("simplified")
+    assert "ms.fake_quant" not in lowered
+    assert lowered.count("ms.integer_conv") == 2 * (mode == "integer")
+    assert ms_opt(lowered, "--ms-fuse") == ms_opt(exe.ir("simplified"), "--ms-fuse")
 
 
 def test_bad_requests_name_the_cause():

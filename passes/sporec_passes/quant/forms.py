@@ -72,7 +72,7 @@ class Affine:
         return Affine(terms, new[self.shift], low, high)
 
     def _applied(self, op: Op, *limits: Value) -> Value:
-        """On the latest term and in its layout, so as to join its kernel. The rest is the offset."""
+        """On the latest term and in its layout, to join its kernel. The rest is the offset."""
         *others, (x, scale) = sorted(self.terms, key=lambda term: recency(term.elements))
         if isinstance(x.op, ops.Transpose):
             back = x.op.inverse(x.type)

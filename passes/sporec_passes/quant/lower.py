@@ -27,6 +27,10 @@ def has_fake_quant(function: Function) -> bool:
     return any(map(_is_fake_quant, all_nodes(function)))
 
 
+def has_only_float_products(function: Function) -> bool:
+    return {n.result.dtype in FLOATS for n in all_nodes(function) if _is_product(n)} == {True}
+
+
 def in_floats(function: Function) -> Function:
     def rule(node: Node, operands: list[Value]) -> Value:
         op = node.op

@@ -48,6 +48,25 @@ class Key(Parameter):
         """A graph in which it is made keeps it from call to call."""
 
 
+class Calls:
+    """Counts calls in a hidden weight, as a Generator does, so that counting recompiles nothing."""
+
+    def __init__(self) -> None:
+        self._count = Key(np.int64(0), "training_calls", requires_grad=False)
+
+    @property
+    def has_begun(self) -> bool:
+        """A look at the stored count, which no graph comes to depend on."""
+        stored = self._count._term.array
+        return stored is None or bool(stored)
+
+    def next(self) -> Tensor:
+        """How many calls came before this one."""
+        before = Tensor(self._count)
+        self._count._write((before + 1)._read())
+        return before
+
+
 class Generator:
     """A stream of random numbers. Seeding it recompiles nothing."""
 

@@ -10,13 +10,14 @@ import numpy as np
 from sporec._state import state
 from sporec._tape import public
 from sporec.common.dtype import QuantDtype
+from sporec.common.generator import Calls
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import non_negative, positive, within
 from sporec.ops._effects import assign
-from sporec.ops._quantization import Calls, delayed, fake_quant, range_axes, updated_range
+from sporec.ops._quantization import delayed, fake_quant, range_axes, updated_range
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.ops.fake_quant import FEWEST_BITS, MOST_BITS

@@ -2,10 +2,8 @@
 
 from typing import Annotated
 
-import numpy as np
-
 from sporec._tape import apply, public
-from sporec.common.generator import Key
+from sporec.common.generator import Calls
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Count, Probability
 from sporec.ops._arithmetic import maximum, minimum
@@ -23,25 +21,6 @@ from sporec_dialects.tensors import F32, FLOATS, Ints
 
 Bits = Annotated[int, f"[{FEWEST_BITS}, {MOST_BITS}]"]
 Range = tuple[Tensor, Tensor]
-
-
-class Calls:
-    """Counts calls in a hidden weight, as a Generator does, so that counting recompiles nothing."""
-
-    def __init__(self) -> None:
-        self._count = Key(np.int64(0), "training_calls", requires_grad=False)
-
-    @property
-    def has_begun(self) -> bool:
-        """A look at the stored count, which no graph comes to depend on."""
-        stored = self._count._term.array
-        return stored is None or bool(stored)
-
-    def next(self) -> Tensor:
-        """How many calls came before this one."""
-        before = Tensor(self._count)
-        self._count._write((before + 1)._read())
-        return before
 
 
 def range_axes(x: Tensor, ends: Range, channel_axis: int | None, layer: str = "") -> Ints:

@@ -69,14 +69,14 @@ class ObservedResult(Cell):
 
 
 class ObservedOperand(Cell):
-    """Takes the place of a primitive."""
+    """Takes the place of a primitive that averages. Only of an image is that a pooling."""
 
     def __init__(self, subcell: Callable[..., Any], observer: Cell) -> None:
         super().__init__()
         self.subcell, self.fake_quant_input = subcell, observer
 
-    def construct(self, x: Tensor) -> Any:
-        return self.subcell(self.fake_quant_input(x))
+    def construct(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        return self.subcell(self.fake_quant_input(x) if x.ndim == 4 else x, *args, **kwargs)
 
 
 class FoldedBatchNorm2d(BatchNorm2d):

@@ -21,7 +21,7 @@ POOLS = tuple(
     for rank in (1, 2, 3)
 )
 ARITHMETIC = ops.Add, ops.Sub, ops.Mul, ops.RealDiv
-PRIMITIVES = *ARITHMETIC, ops.AvgPool
+PRIMITIVES = *ARITHMETIC, ops.AvgPool, ops.ReduceMean
 QUANTIZED = (
     Observed,
     ObservedOperand,
