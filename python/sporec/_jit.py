@@ -190,7 +190,7 @@ class Graphs:
 
     def replay(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """An eager call of a function of ours, which takes less time than its Python would."""
-        if _hides_pulls() or state.listener:
+        if _hides_pulls():
             return function(*args, **kwargs)
         inputs, variant = self._found(function, args, kwargs, is_asked_for=False)
         return variant.traced.replay(inputs) if variant else function(*args, **kwargs)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from sporec._precision import Precision
@@ -50,6 +50,14 @@ class Partitioning:
     collective: Site | None = None  # the first that the user has written
 
 
+class Listener(Protocol):
+    def __call__(self, name: str, args: tuple[Any, ...], result: Any) -> None:
+        """Hears of each public op that does not assign."""
+
+    def knows(self, name: str) -> bool:
+        """Whether the name of a layer tells it all that the layer's ops would."""
+
+
 class _State(threading.local):
     has_looked_up = False  # in any thread. Until then, no gradient need look for sparse lookups.
 
@@ -62,8 +70,7 @@ class _State(threading.local):
         self.most_rows: tuple[int, ...] = ()  # of each sparse gradient that ranks gather
         self.notes = Notes()
         self.watch: Watch | None = None
-        # Gets the name, arguments and result of each public op that does not assign.
-        self.listener: Callable[[str, tuple[Any, ...], Any], None] | None = None
+        self.listener: Listener | None = None
         self.unrolls: bool | None = False  # None: a loop was compiled that could be unrolled
         self.pending: list[weakref.ref[Tensor]] = []  # recorded but not yet computed
         self.computed: list[weakref.ref[Tensor]] = []  # read under `grad`, and so still on the tape

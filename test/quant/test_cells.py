@@ -389,3 +389,10 @@ def misused(**settings):
 def test_bad_input(mode, use, error, message):
     with pytest.raises(error, match=rf"test_cells.py:\d+: .*{message}"):
         use()
+
+
+def test_an_eager_call_and_then_its_gradient_count_once_towards_the_delay():
+    observer, x = Observer(quant_delay=2).set_train().set_grad(), Tensor([-1.0, 0.3, 2.0])
+    observer(x)
+    ops.GradOperation()(observer)(x)
+    assert [observer(x).asnumpy()[1] == np.float32(0.3) for _ in range(2)] == [True, False]

@@ -7,7 +7,7 @@ from sporec._tape import public
 from sporec.common.dtype import QuantDtype
 from sporec.common.tensor import Tensor
 from sporec.nn._quantized_observer import QuantConfig, observer_of, quant_config_default
-from sporec.nn._quantized_replay import replayed_whole
+from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec_dialects import DTypeError
@@ -40,7 +40,7 @@ class ActQuant(Cell):
     def get_origin(self) -> Callable[[Tensor], Tensor]:
         return self.act
 
-    @replayed_whole
+    @replayed
     def construct(self, x: Tensor) -> Tensor:
         x = self.fake_quant_act_before(x) if self.fake_before else x
         return self.fake_quant_act(converted(self.act)(x))
@@ -62,7 +62,7 @@ class _BinaryQuant(Cell):
 class TensorAddQuant(_BinaryQuant):
     """A sum, rounded within a moving average of its ranges."""
 
-    @replayed_whole
+    @replayed
     def construct(self, x1: Tensor, x2: Tensor) -> Tensor:
         return self.fake_quant_act(F.add(x1, x2))
 
@@ -70,6 +70,6 @@ class TensorAddQuant(_BinaryQuant):
 class MulQuant(_BinaryQuant):
     """A product, rounded within a moving average of its ranges."""
 
-    @replayed_whole
+    @replayed
     def construct(self, x1: Tensor, x2: Tensor) -> Tensor:
         return self.fake_quant_act(F.mul(x1, x2))

@@ -12,7 +12,7 @@ from sporec.nn._convolution import Conv2d
 from sporec.nn._normalization import BatchNorm2d
 from sporec.nn._quantized_layers import ConvQuant, check_replaceable
 from sporec.nn._quantized_observer import QuantConfig, quant_config_default
-from sporec.nn._quantized_replay import replayed_whole
+from sporec.nn._replay import replayed
 from sporec.ops._arguments import Sizes, non_negative
 from sporec.ops._arithmetic import sqrt
 from sporec.ops._effects import assign, assign_add, stop_gradient
@@ -140,7 +140,7 @@ class Conv2dBnFoldQuantOneConv(_Folding):
         weight = where(_along(is_off, 0, weight), real(self.weight), weight)
         return convert(weight, dtype_of(rounded))
 
-    @replayed_whole
+    @replayed
     def construct(self, x: Tensor) -> Tensor:
         weight, bias, factor = self._folded()
         if not self._uses_batch():
@@ -233,7 +233,7 @@ class Conv2dBnFoldQuant(_Folding):
         shift = self._shift(where(is_live, mean, old_mean), real(self.gamma) / deviation)
         return convert(real(y) * _along(scale, axis, y) + _along(shift, axis, y), dtype_of(y))
 
-    @replayed_whole
+    @replayed
     def construct(self, x: Tensor) -> Tensor:
         weight, bias, _ = self._folded()
         if self._uses_batch() and self.freeze_bn:

@@ -12,7 +12,7 @@ from sporec.nn._convolution import Conv2d
 from sporec.nn._linear import Activation, Dense, Linear
 from sporec.nn._normalization import BatchNorm2d
 from sporec.nn._quantized_observer import QuantConfig, observer_of, quant_config_default
-from sporec.nn._quantized_replay import replayed_whole
+from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops._arguments import Sizes
@@ -125,7 +125,7 @@ class Conv2dQuant(ConvQuant):
         self._adopt(conv, quant_config, quant_dtype)
         return self
 
-    @replayed_whole
+    @replayed
     def construct(self, x: Tensor) -> Tensor:
         return self._convolve(x, self.fake_quant_weight(self.weight), self.bias)
 
@@ -178,7 +178,7 @@ class Conv2dBnWithoutFoldQuant(ConvQuant):
         self.batchnorm = batchnorm
         return self
 
-    @replayed_whole
+    @replayed
     def construct(self, x: Tensor) -> Tensor:
         return self.batchnorm(self._convolve(x, self.fake_quant_weight(self.weight), self.bias))
 
@@ -223,7 +223,7 @@ class DenseQuant(_Weighted):
         self.activation = layer.activation if isinstance(layer, Dense) else None
         self.activation_flag = self.activation is not None
 
-    @replayed_whole
+    @replayed
     def construct(self, x: Tensor) -> Tensor:
         y = F.dense(x, self.fake_quant_weight(self.weight), self.bias)
         return y if self.activation is None else converted(self.activation)(y)

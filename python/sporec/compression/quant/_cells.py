@@ -10,6 +10,7 @@ from sporec._tape import public
 from sporec.common.tensor import Tensor, is_tensor
 from sporec.compression.quant._grids import current_grids, following_grids
 from sporec.nn import BatchNorm2d, Cell, FakeQuantWithMinMaxObserver
+from sporec.nn._replay import replayed
 from sporec.ops import concat, where
 from sporec.ops._effects import assign
 from sporec.ops._quantization import updated_range
@@ -31,7 +32,7 @@ class ActivationObserver(FakeQuantWithMinMaxObserver):
     def construct(self, x: Tensor) -> Tensor:
         if not (self.enabled and is_tensor(x) and x._type.dtype in FLOATS):
             return x
-        rounded = self._observe(x)
+        rounded = super().construct(x)
         current_grids().note(rounded, self)
         return rounded
 
@@ -48,13 +49,14 @@ class InputObserver(ActivationObserver):
             rounded = super().construct(x)
             grids.share(x, self, rounded)
         elif self.training and leader is not self:
-            self._follow(leader)
+            self._follow(Tensor(leader.minq), Tensor(leader.maxq))
         return rounded
 
+    @replayed
     @public("FakeQuantWithMinMaxObserver", assigns=True)
-    def _follow(self, leader: FakeQuantWithMinMaxObserver) -> None:
+    def _follow(self, low: Tensor, high: Tensor) -> None:
         """Keeps a range at hand, since the leader may be left in float or only run in training."""
-        self._observe(concat([leader.minq, leader.maxq]))
+        self._observe(concat([low, high]))
 
 
 class ObservedResult(Cell):

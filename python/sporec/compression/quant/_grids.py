@@ -53,9 +53,12 @@ class Grids:
         for y in _trees.flatten(result, is_tensor)[0]:
             self._made[id(y)] = y
         if args and is_tensor(x := args[0]) and is_tensor(result):
-            is_selected = op_key(name) in _SELECTING or result._term is x._read()
+            is_selected = self.knows(name) or result._term is x._read()
             if is_selected and (entry := self._entry(x)) and not entry.rounded:
                 self.note(result, entry.observer)
+
+    def knows(self, name: str) -> bool:
+        return op_key(name) in _SELECTING
 
     def note(self, x: Tensor, observer: Any, rounded: Tensor | None = None) -> None:
         """Notes that x, or else `rounded` in its place, is on the observer's grid."""
