@@ -12,6 +12,14 @@ def test_the_example_trains_saves_and_loads(tmp_path):
     assert float(printed.split()[-1]) > 0.9
 
 
+def test_the_quantization_example_leaves_a_layer_float_and_exports(tmp_path):
+    page = (Path(__file__).parent.parent / "docs" / "quantization.md").read_text()
+    script = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "stays float, since its weights have no range" in printed
+    assert (tmp_path / "net.spx").exists()
+
+
 def test_the_languages_example_is_one_graph(tmp_path):
     page = (Path(__file__).parent.parent / "docs" / "language.md").read_text()
     (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
