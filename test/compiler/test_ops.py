@@ -191,6 +191,7 @@ ROWS = [
     summing(ops.Conv(*SPARSE), (X, SPARSE_W), "sparse", (F32, F64)),
     summing(ops.ConvInputGrad(*PLAIN, X), (Y, W)),
     summing(ops.ConvInputGrad(*SPARSE, X), (SPARSE_Y, SPARSE_W), "sparse", (F32, F64)),
+    summing(ops.ConvInputGrad(*SPARSE[:4], 4, X), ((2, 2, 6, 4), (3, 2, 1, 4)), "depthwise"),
     summing(ops.ConvFilterGrad(*PLAIN, W), (X, Y)),
     summing(ops.ConvFilterGrad(*SPARSE, SPARSE_W), (X, SPARSE_Y), "sparse", (F32, F64)),
     Row(ops.Windows((3, 2), (2, 1), (1, 2)), (X,), WIDTHS),

@@ -15,6 +15,7 @@ from sporec_dialects.errors import require
 from sporec_dialects.graph import Value
 from sporec_dialects.notation import Dimensions, Factor, Kind, Notation, dimensions, slid
 from sporec_dialects.op import Op, check_dtypes
+from sporec_dialects.ops.markers import Materialize
 from sporec_dialects.ops.matmul import MatMul
 from sporec_dialects.ops.views import Slice, flip
 from sporec_dialects.ops.windows import OverlapAdd, Padded
@@ -182,8 +183,14 @@ class ConvInputGrad(_Convolution, name="conv_input_grad"):
         if found := self.as_convolution(dy, w):
             return found[0].decompose(dy, found[1])
         # With a stride or few outputs, each output's window is scattered.
-        swapped = self._split(w).transpose(0, rank + 2, *range(1, rank + 2))
-        windows = self._product(self._split(dy), swapped, 1)
+        if w.shape[-2:] == (1, self.groups):  # depthwise: no sum, and the channels stay last
+            shape, last = (*dy.shape[:-1], *sizes, self.groups), 2 * rank + 1
+            taps = Materialize()(w.reshape(*shape[rank + 1 :]))
+            windows = dy.broadcast([*range(rank + 1), last], shape)
+            windows *= taps.broadcast(range(rank + 1, last + 1), shape)
+        else:
+            swapped = self._split(w).transpose(0, rank + 2, *range(1, rank + 2))
+            windows = self._product(self._split(dy), swapped, 1)
         padded = self.padded_type(self.infer(dy.type, w.type)).shape
         return self._unpadded()(OverlapAdd(sizes, self.strides, self.dilations, padded)(windows))
 
