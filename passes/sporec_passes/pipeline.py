@@ -40,7 +40,7 @@ from sporec_passes.quant.lower import (
     in_floats,
     in_integers,
 )
-from sporec_passes.remarks import Remark, give
+from sporec_passes.remarks import Remark, give, place_of
 from sporec_passes.scaling import fold_scales
 from sporec_passes.scans import economize_scans
 from sporec_passes.simplify import merge_duplicates, simplify
@@ -223,9 +223,12 @@ def _lower_fake_quant(
         if mode == "integer" and _INTEGER not in attributes:
             raise IRError(location, f"cannot lower to integers {_too_late(module)}")
         return
-    if mode == "integer":
+    if mode == "integer" and _INTEGER not in attributes:
+        programs = _functions(module, private=False)
+        if not any(has_fake_quant(read_function(each)) for each in programs):
+            give([(*place_of(location), "all stays float, since there is no fake-quant")])
         set_integer(module)
-    elif mode and _INTEGER in attributes:
+    elif mode == "float" and _INTEGER in attributes:
         del attributes[_INTEGER]
     _simplify(module, rules)
     _rewrite(module, lambda function: _quantized(module, function, remarks=True))

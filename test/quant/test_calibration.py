@@ -113,6 +113,21 @@ def test_a_layer_that_does_not_run_is_named():
         calibrate(Partial(), X)
 
 
+def test_a_branch_that_no_batch_takes_gets_no_range():
+    class Branching(Residual):
+        def construct(self, x):
+            if x.sum() < 1e6:
+                return self.left(x)
+            return self.right(x)
+
+    with pytest.warns(UserWarning, match="never reached") as warnings:
+        net = calibrate(Branching(), X)
+    assert "right.fake_quant_input" in str(warnings[0].message)
+    assert "left" not in str(warnings[0].message)
+    with pytest.raises(RuntimeError, match=r"right.fake_quant_\w+: it has seen no data"):
+        ms.compile(net, X, integer=True)
+
+
 @pytest.mark.parametrize(
     ("batches", "error", "message"),
     [

@@ -119,7 +119,8 @@ def test_the_op_names_its_layer_and_the_flaw_of_its_range():
         return "".join(re.findall('flaw = "(.*?)"', text))
 
     assert flaw() == "has seen no data"
-    assert "flaw" not in traced(net.set_train(), x)
+    net.set_train()
+    assert flaw().startswith("is training")
     net.set_train(False)
     assert flaw() == "has seen no data"  # compiling ran nothing
     for low, expected in [(-5, ""), (np.nan, "not finite"), (7, "minimum above")]:

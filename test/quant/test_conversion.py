@@ -384,3 +384,13 @@ def test_float_weights_load_by_name_or_in_order():
     assert (biased.weight.asnumpy() == 1).all()
     load_nonquant_param_into_quant_net(biased, saved, ["bias"])
     close(biased.weight.asnumpy(), saved["0.weight"].asnumpy())
+
+
+def test_a_loss_gets_no_observer():
+    class Weighted(nn.LossBase):
+        def construct(self, logits, labels):
+            return self.reduce_mean(self.mul(logits, labels))
+
+    net = QuantizationAwareTraining().quantize(nn.WithLossCell(nn.Dense(6, 6), loss := Weighted()))
+    assert not list(loss.get_parameters())
+    close(run(net.set_train(), X, X), (run(net.backbone_network, X) * X).mean())

@@ -47,6 +47,13 @@ def test_weights_take_a_byte_each_unless_floats_are_asked_for(tmp_path):
     assert sizes["QUANT"] < 1.3 * 512 * 512 < 4 * 512 * 512 < sizes["NONQUANT"]
 
 
+def test_asymmetric_weights_of_few_outputs_take_a_byte_each(tmp_path):
+    x = draw(2, 30000)
+    layer = calibrate(nn.Dense(30000, 6), x, symmetric=False, narrow_range=False)
+    close(exported(tmp_path, layer, x), run(layer, x))
+    assert (tmp_path / "net.spx").stat().st_size < 0.3 * layer.weight.nbytes
+
+
 def test_mean_and_std_dev_replace_the_inputs_observer(tmp_path):
     layer = calibrate(seeded(nn.Dense(6, 3)), X / 10)
     result = exported(tmp_path, layer, X, mean=20.4, std_dev=16)
@@ -57,8 +64,8 @@ def test_an_input_without_an_observer_gets_the_default_grid(tmp_path):
     layer = nn.DenseQuant.from_float(seeded(nn.Dense(6, 3)))
     run(layer.set_train(), X)
     with pytest.warns(UserWarning, match="clips it to"):
-        result = exported(tmp_path, layer, X)
-    close(result, dense(layer, on_grid(X, 128, 127.5)))
+        exported(tmp_path, layer, np.zeros_like(X))
+    close(sporec_runtime.load(tmp_path / "net.spx")(X), dense(layer, on_grid(X, 128, 127.5)))
 
 
 def test_a_first_layer_in_float_gets_no_grid(tmp_path):

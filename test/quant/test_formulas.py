@@ -209,6 +209,11 @@ def test_bad_input(make, error, message):
         make()(*tensors(normal(SMALL), LOWS, HIGHS))
 
 
+def test_a_minimum_above_its_maximum_is_refused():
+    with pytest.raises(ValueError, match="FakeQuantPerLayer has a minimum above its maximum"):
+        ops.FakeQuantPerLayer()(*tensors([1, 2], [1], [-1]))
+
+
 def test_integers_are_refused():
     with pytest.raises(TypeError, match="FakeQuantPerLayer needs floating-point tensors"):
         ops.FakeQuantPerLayer()(Tensor([1, 2]), *tensors([0], [1]))

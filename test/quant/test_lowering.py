@@ -300,5 +300,9 @@ def test_bad_requests_name_the_cause():
         ms.compile(net, x, integer=True)
     with pytest.raises(ValueError, match=r"set_train\(False\)"):
         ms.compile(net.set_train(), x, integer=True)
+    with pytest.raises(RuntimeError, match=r"entry: it is training; call set_train\(False\)"):
+        ms.compile(lambda x: net(x), x, integer=True)  # noqa: PLW0108
+    with pytest.raises(RuntimeError, match="has a minimum above its maximum"):
+        ms.compile(lambda x: rounded(x, 1, -1), x, integer=True)
     with pytest.raises(ValueError, match="needs a network with fake-quant"):
         ms.compile(nn.Dense(1024, 2), x, integer=True)

@@ -19,18 +19,14 @@ from sporec_dialects.tensors import F32, FLOATS, U8, Array, Ints, TensorType
 FEWEST_BITS, MOST_BITS = 2, 16
 
 
-class Grid(NamedTuple):
+class Levels(NamedTuple):
     """The values `(code - zero) * step`, from `low` to `high`: f32, in the range's shape."""
 
     step: Value
     zero: Value
     low: Value
     high: Value
-
-    @property
-    def divisor(self) -> Value:
-        """A zero range has no step to divide by."""
-        return self.step.equals(0).where(self.step.like(1), self.step)
+    divisor: Value  # the step, unless the range is zero
 
 
 class FakeQuant(Composite, name="fake_quant"):
@@ -99,16 +95,16 @@ class FakeQuant(Composite, name="fake_quant"):
             return [replace(self, axes=(0, *axes))(*all_mapped(size, operands, mapped))]
         return [replace(self, axes=axes)(*operands)]
 
-    def grid(self, minimum: Value, maximum: Value) -> Grid:
+    def levels(self, minimum: Value, maximum: Value) -> Levels:
         if self.symmetric:
             minimum = -(maximum := Maximum()(-minimum, maximum))
         first, last = self.first_code, self.last_code
         step = (maximum - minimum) / (last - first)
-        divisor = Grid(step, step, step, step).divisor
+        divisor = step.equals(0).where(step.like(1), step)
         zero = Floor()(clamped(first - minimum / divisor, first, last) + 0.5)
-        return Grid(step, zero, (first - zero) * step, (last - zero) * step)
+        return Levels(step, zero, (first - zero) * step, (last - zero) * step, divisor)
 
-    def codes(self, x: Value, grid: Grid) -> Value:
+    def codes(self, x: Value, grid: Levels) -> Value:
         """As uint8, how many steps above the grid's lowest value x is rounded to."""
         steps = (x - self.spread(grid.low, x)) / self.spread(grid.divisor, x)
         return Requantize(U8)(steps, *map(x.like, (1, 0.5, 0, self.last_code - self.first_code)))
@@ -117,7 +113,7 @@ class FakeQuant(Composite, name="fake_quant"):
         return of_range.broadcast(self.axes, x.shape)
 
     def decompose(self, x: Value, minimum: Value, maximum: Value) -> Value:
-        grid = self.grid(minimum, maximum)
+        grid = self.levels(minimum, maximum)
         numbers = grid.low, grid.high, grid.step, grid.divisor
         low, high, step, divisor = (self.spread(each, x) for each in numbers)
         steps = Floor()((clamped(x.cast(F32), low, high) - low) / divisor + 0.5)
@@ -128,7 +124,7 @@ class FakeQuant(Composite, name="fake_quant"):
 
     def jvp(self, position: int, tangent: Value, result: Value) -> Value:
         x, minimum, maximum = result.operands
-        grid, wide = self.grid(minimum, maximum), x.cast(F32)
+        grid, wide = self.levels(minimum, maximum), x.cast(F32)
         low, high = self.spread(grid.low, x), self.spread(grid.high, x)
         return And()(Compare("le")(low, wide), Compare("le")(wide, high)).where(tangent, 0)
 

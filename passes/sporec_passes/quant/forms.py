@@ -117,7 +117,7 @@ class Grid:
 
     @staticmethod
     def of(op: ops.FakeQuant, minimum: Value, maximum: Value, rank: int) -> Grid:
-        own = op.grid(minimum, maximum)
+        own = op.levels(minimum, maximum)
         numbers = own.step, own.divisor, own.zero - op.first_code
         return Grid(
             (op.bits, op.symmetric, op.narrow, minimum, maximum),

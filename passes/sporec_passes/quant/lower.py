@@ -86,12 +86,12 @@ class _Lowering:
         except StaysFloat as reason:
             y = op.decompose(*operands) if isinstance(op, ops.FakeQuant) else op(*operands)
             if not isinstance(op, View):  # which computes nothing
-                self._note(y, node, str(reason))
+                self._note(y, node, f"stays float, since {reason}")
             return y
         y, readers = form.floats(), self._readers[value]
         is_shared = len(readers) > 1 and not all(x and _is_fake_quant(x) for x in readers)
         if is_shared and not isinstance(form, Codes):
-            self._note(y, node, "its result has several readers, and no range")
+            self._note(y, node, "gives floats, since its result has several readers and no range")
         else:
             self._forms[value] = form
         return y
@@ -107,7 +107,7 @@ class _Lowering:
                 raise StaysFloat(f"it has {op.bits} bits")
             return self._codes(node.operands[0], op, *operands[1:])
         forms = [self._forms.get(x) for x in node.operands]
-        if not any(forms) and not isinstance(op, ops.Conv | ops.MatMul):
+        if not any(forms) and not _is_product(node):
             raise StaysFloat(NO_RANGE)
         return integer_form(op, forms, operands, value.shape)
 
@@ -121,11 +121,11 @@ class _Lowering:
             # Rounding keeps the order, so it may come first.
             parts = [self._codes(part, op, minimum, maximum).elements for part in x.operands]
             return Codes(x.op(*parts), grid)
-        return Codes(op.codes(self._new[x], op.grid(minimum, maximum)), grid)
+        return Codes(op.codes(self._new[x], op.levels(minimum, maximum)), grid)
 
-    def _note(self, new: Value, node: Node, reason: str) -> None:
+    def _note(self, new: Value, node: Node, verdict: str) -> None:
         if node.result not in self._steady:
-            self._floats.setdefault(new.node, (node, reason))
+            self._floats.setdefault(new.node, (node, verdict))
 
     def remarks(self, lowered: Function) -> list[Spelled]:
         """One for each call of a public op: that of its product, or else of its first part."""
@@ -135,12 +135,12 @@ class _Lowering:
         }
         covered = {str(node.location) for node in products}
         remarks = []
-        for node, reason in found:
+        for node, verdict in found:
             if node in products or str(node.location) not in covered:
                 covered.add(str(node.location))
                 subject = next(names_in(node.location), node.op.name)
                 layer = products.get(node) or getattr(node.op, "layer", "")
-                text = f"{subject}{f' of {layer}' * bool(layer)} stays float, since {reason}"
+                text = f"{subject}{f' of {layer}' * bool(layer)} {verdict}"
                 remarks.append((*place_of(node.location), text))
         return remarks
 

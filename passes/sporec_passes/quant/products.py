@@ -14,7 +14,7 @@ from sporec_dialects.tensors import F32, I8, I16, I32, Ints
 from sporec_passes.quant.coefficients import along, joined, spread
 from sporec_passes.quant.forms import Affine, Codes
 
-_FEW_COLUMNS = 8  # for which summing the input too would cost more than wider weights
+_FEW_COLUMNS = 8  # of a group, for which summing the input too would cost more than wider weights
 
 
 class StaysFloat(Exception):
@@ -64,12 +64,13 @@ def integer_product(op: ops.Conv | ops.MatMul, x: Codes, w: Codes, shape: Ints) 
 
     step, zero = w.grid.step, w.grid.zero
     centred, columns = w.elements.cast(F32) - spread(zero, own), w.elements.type.size // depth
+    groups = math.prod(product.groups) // depth
     if w.grid.is_symmetric:
         # Rounding may leave the codes from -127 to 128. Their negations fit.
         sign = (w.grid.last - zero > 127).where(zero.like(-1), 1)
         weights, step = (centred * spread(sign, own)).cast(I8), step * sign
         total, sums = product.multiply(weights), weights.cast(I32).sum(product.depth)
-    elif columns * depth < _FEW_COLUMNS * math.prod(product.groups):
+    elif groups > 1 and columns < _FEW_COLUMNS * groups:
         weights = centred.cast(I16)
         total, sums = product.multiply(weights), weights.cast(I32).sum(product.depth)
     else:

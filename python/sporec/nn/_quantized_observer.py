@@ -17,12 +17,14 @@ from sporec.nn._replay import replayed
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import non_negative, positive, within
 from sporec.ops._effects import assign
-from sporec.ops._quantization import delayed, fake_quant, range_axes, updated_range
+from sporec.ops._quantization import delayed, fake_quant, flaw_of, range_axes, updated_range
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.ops.fake_quant import FEWEST_BITS, MOST_BITS
 
 __all__ = ["FakeQuantWithMinMaxObserver", "QuantConfig", "quant_config_default"]
+
+_TRAINING = "is training; call set_train(False) first"
 
 
 class _Recipe(functools.partial[Any]):
@@ -80,16 +82,11 @@ class FakeQuantWithMinMaxObserver(Cell):
         return _Recipe(cls, **settings)
 
     def _flaw(self) -> str:
-        """Why the stored range is unfit for integers. No graph comes to depend on this look."""
-        low, high = self.minq._term.array, self.maxq._term.array
-        if low is None or high is None:  # an update is waiting, and `compile` leaves none so
-            return ""
-        if not (np.isfinite(low).all() and np.isfinite(high).all()):
-            return "has a range that is not finite"
-        if (low > high).any():
-            return "has a minimum above its maximum"
-        is_initial = (low == np.float32(self.min_init)) & (high == np.float32(self.max_init))
-        return "has seen no data" if is_initial.all() and not self._calls.has_begun else ""
+        """Why the stored range is unfit for integers. `compile` leaves no update of it waiting."""
+        ends = (self.minq, self.min_init), (self.maxq, self.max_init)
+        is_initial = all(np.all(end._term.array == np.float32(first)) for end, first in ends)
+        is_unused = is_initial and not self._calls.has_begun
+        return "has seen no data" if is_unused else flaw_of((self.minq, self.maxq))
 
     @public("FakeQuantWithMinMaxObserver", assigns=True)
     def _observe(self, x: Tensor) -> Tensor:
@@ -102,7 +99,7 @@ class FakeQuantWithMinMaxObserver(Cell):
         moved = updated_range(x, ends, axes, self.ema_decay if self.ema else 0)
         for end, new in zip(ends, moved, strict=True):
             assign(end, new)
-        y = fake_quant(core.FakeQuant(*grid, axes, layer), x, moved)
+        y = fake_quant(core.FakeQuant(*grid, axes, layer, _TRAINING), x, moved)
         return delayed(y, x, self._calls.next(), self.quant_delay)
 
     @replayed

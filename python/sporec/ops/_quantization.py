@@ -2,6 +2,9 @@
 
 from typing import Annotated
 
+import numpy as np
+
+from sporec._state import state
 from sporec._tape import apply, public
 from sporec.common.generator import Calls
 from sporec.common.tensor import Tensor
@@ -22,6 +25,8 @@ from sporec_dialects.tensors import F32, FLOATS, Ints
 Bits = Annotated[int, f"[{FEWEST_BITS}, {MOST_BITS}]"]
 Range = tuple[Tensor, Tensor]
 
+_CROSSED = "has a minimum above its maximum"
+
 
 def range_axes(x: Tensor, ends: Range, channel_axis: int | None, layer: str = "") -> Ints:
     """The axes of x along which the range varies, once it is known to fit."""
@@ -40,6 +45,16 @@ def range_axes(x: Tensor, ends: Range, channel_axis: int | None, layer: str = ""
             f"got {list(ends[0].shape)} and {list(ends[1].shape)}"
         )
     return () if channel_axis is None else (channel_axis,)
+
+
+def flaw_of(ends: Range) -> str:
+    """Why a range is unfit, if its values are at hand. No graph comes to depend on this look."""
+    low, high = (end._term.array for end in ends)
+    if low is None or high is None:
+        return ""
+    if not (np.isfinite(low).all() and np.isfinite(high).all()):
+        return "has a range that is not finite"
+    return _CROSSED if (low > high).any() else ""
 
 
 def fake_quant(op: core.FakeQuant, x: Tensor, ends: Range) -> Tensor:
@@ -88,8 +103,11 @@ class _FakeQuant(Prepared):
 
     def _round(self, x: Tensor, ends: Range) -> Tensor:
         axes = range_axes(x, ends, self.channel_axis)
-        op = core.FakeQuant(int(self.num_bits), bool(self.symmetric), bool(self.narrow_range), axes)
-        y = fake_quant(op, x, ends)
+        flaw = flaw_of(ends)
+        if flaw == _CROSSED and not state.is_tracing:  # a graph may yet assign a Parameter
+            raise ShapeError(flaw)
+        grid = int(self.num_bits), bool(self.symmetric), bool(self.narrow_range)
+        y = fake_quant(core.FakeQuant(*grid, axes, flaw=flaw), x, ends)
         if self.training and self.quant_delay:
             return delayed(y, x, self._calls.next(), self.quant_delay)
         return y

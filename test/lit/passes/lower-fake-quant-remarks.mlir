@@ -21,12 +21,21 @@ func.func @stays_float(%x: !x, %w: !x {ms.parameter = "fc.weight"}, %a: !s {ms.p
   %4 = "ms.tanh"(%xq) : (!x) -> !x
   // expected-remark @below {{ms.fake_quant of head.act stays float, since it has 12 bits}}
   %5 = "ms.fake_quant"(%x, %a, %b) {bits = 12, layer = "head.act"} : (!x, !s, !s) -> !x
-  // expected-remark @below {{since its result has several readers, and no range}}
+  // expected-remark @below {{ms.matmul of fc.weight gives floats, since its result has several readers and no range}}
   %shared = "ms.matmul"(%xq, %wq) {batch = 0, depth = 1} : (!x, !x) -> !x
   %rounded = "ms.fake_quant"(%shared, %a, %b) : (!x, !s, !s) -> !x
   // expected-remark @below {{ms.add stays float, since an input has no range}}
   %6 = "ms.add"(%shared, %rounded) : (!x, !x) -> !x
   return %0, %1, %2, %3, %4, %5, %6 : !x, !x, !x, !x, !x, !x, !x
+}
+
+// -----
+
+// expected-remark @below {{all stays float, since there is no fake-quant}}
+module {
+  func.func @plain(%x: tensor<4xf32>) -> tensor<4xf32> {
+    return %x : tensor<4xf32>
+  }
 }
 
 // -----

@@ -69,9 +69,11 @@ class _Extremes:
 
     def __init__(self, observer: Observer) -> None:
         self.ends = tuple(Parameter(np.zeros(observer.minq.shape, np.float32)) for _ in range(2))
+        self.calls = Parameter(np.int32(0))  # counted by the graph, which may skip a branch
 
     @public("calibrate", assigns=True)
     def widen(self, observer: Observer, args: tuple[Tensor], result: Any) -> None:
+        ops.assign(self.calls, self.calls + 1)
         if is_tensor(x := args[0]) and x._type.dtype in FLOATS:
             axes = (min(observer.channel_axis, x.ndim - 1),) if observer.per_channel else ()
             low, high = self.ends
@@ -84,11 +86,6 @@ def _measured(network: nn.Cell, samples: Iterable[Any]) -> dict[Observer, tuple[
     paths = {observer: path for path, observer in observers_in(network).items()}
     extremes = {observer: _Extremes(observer) for observer in paths}
     were_enabled = {observer: observer.enabled for observer in paths}
-    reached: set[Observer] = set()
-
-    def hook(observer: Observer, args: tuple[Tensor], result: Any) -> None:
-        reached.add(observer)
-        extremes[observer].widen(observer, args, result)
 
     @jit(dynamic=1)
     def run(*inputs: Any) -> None:
@@ -96,7 +93,7 @@ def _measured(network: nn.Cell, samples: Iterable[Any]) -> dict[Observer, tuple[
 
     for observer in paths:
         observer.enabled = False
-    with hooked(dict.fromkeys(paths, hook)):
+    with hooked({observer: each.widen for observer, each in extremes.items()}):
         for inputs in samples:
             run(*inputs)
     for observer, was_enabled in were_enabled.items():
@@ -107,8 +104,8 @@ def _measured(network: nn.Cell, samples: Iterable[Any]) -> dict[Observer, tuple[
         low, high = (end.asnumpy() for end in extremes[observer].ends)
         if not np.isfinite([low, high]).all():
             raise ValueError(f"{current_site('calibrate')} found NaN or an infinity at {path!r}")
-        if observer in reached:
+        if extremes[observer].calls.asnumpy():
             ranges[observer] = low, high
-    if missed := [path for o, path in paths.items() if o.enabled and o not in reached]:
+    if missed := [path for o, path in paths.items() if o.enabled and o not in ranges]:
         warn(f"calibrate never reached these observers, which keep their ranges: {missed}")
     return ranges

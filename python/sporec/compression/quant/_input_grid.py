@@ -17,7 +17,7 @@ from sporec.common.tensor import Tensor
 from sporec.compression.quant._cells import ActivationObserver
 from sporec.compression.quant._grids import following_grids
 from sporec.nn import Cell
-from sporec_dialects import ops
+from sporec_dialects import Op, ops
 from sporec_dialects.tensors import FLOATS
 
 _DEFAULT, _LAST_CODE = 127.5, 255
@@ -58,11 +58,10 @@ def with_input_grid(
     ):
         raise TypeError(f"{site} needs a float tensor as the first input, for 'mean' and 'std_dev'")
     low, high = (float((code - round(mean)) / std_dev) for code in (0, _LAST_CODE))
-    example, step = np.asarray(inputs[0]), 1 / std_dev
-    if not is_asked_for and ((example < low - step) | (example > high + step)).any():
+    if not is_asked_for:  # the example is often a dummy, so it cannot show that the default fits
         warn(
-            f"the input has no observer, so export clips it to [{low:.3g}, {high:.3g}], which the "
-            "example exceeds; give 'mean' and 'std_dev'"
+            f"the input has no observer, so export clips it to [{low:.3g}, {high:.3g}]; give "
+            "'mean' and 'std_dev' to choose its range"
         )
     return _OnGrid(network, low, high)
 
@@ -84,7 +83,7 @@ def _lacks_grid(network: Cell, inputs: Sequence[Any]) -> bool:
     for (op, operands), types in zip(graph.ops, graph.types, strict=True):
         if isinstance(op, ops.FakeQuant):
             kinds[result] = "rounded"
-        elif isinstance(op, ops.Reshape | ops.Transpose | ops.Slice | ops.Pad | ops.MaxPool):
+        elif isinstance(op, ops.Pad) or (isinstance(op, Op) and op.selects):
             kinds[result] = kinds.get(operands[0], "")
         elif isinstance(op, ops.Conv | ops.MatMul) and {*map(kinds.get, operands)} == _UNOBSERVED:
             return True

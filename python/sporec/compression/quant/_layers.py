@@ -59,8 +59,8 @@ def quantized_layers(network: nn.Cell) -> Iterator[tuple[str, list[Observer]]]:
 
 
 def primitives_of(cell: nn.Cell) -> dict[str, Any]:
-    """Its attributes that a conversion wraps."""
-    if isinstance(cell, ObservedOperand | ObservedResult):
+    """Its attributes that a conversion wraps. A loss is never deployed."""
+    if isinstance(cell, ObservedOperand | ObservedResult | nn.LossBase):
         return {}
     return {name: value for name, value in vars(cell).items() if isinstance(value, PRIMITIVES)}
 
