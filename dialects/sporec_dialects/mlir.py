@@ -8,7 +8,7 @@ import sys
 import types
 
 from torch_mlir import ir, rewrite
-from torch_mlir.dialects import arith, ext, func, llvm, math, memref, scf, vector
+from torch_mlir.dialects import arith, ext, func, gpu, llvm, math, memref, nvgpu, nvvm, scf, vector
 from torch_mlir.passmanager import PassManager
 
 # The bindings look for a dialect's module each time they meet one of its ops, until they find it.
@@ -19,10 +19,13 @@ __all__ = [
     "arith",
     "ext",
     "func",
+    "gpu",
     "ir",
     "llvm",
     "math",
     "memref",
+    "nvgpu",
+    "nvvm",
     "rewrite",
     "scf",
     "vector",

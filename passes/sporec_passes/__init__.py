@@ -10,11 +10,13 @@ from sporec_passes.pipeline import (
     set_integer,
 )
 from sporec_passes.remarks import Remark
-from sporec_passes.target import Target
+from sporec_passes.target import GPU_ARCHITECTURES, GpuTarget, Target
 
 __all__ = [
+    "GPU_ARCHITECTURES",
     "PASSES",
     "Compiled",
+    "GpuTarget",
     "Pass",
     "Remark",
     "Target",

@@ -11,6 +11,8 @@ from sporec_dialects.errors import require
 from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import BF16, DType, compute_dtype
 
+GPU_ARCHITECTURES = ("sm_80", "sm_90", "sm_90a")
+
 _ATTRIBUTE = "ms.target"
 _SMALLEST_L1, _SMALLEST_L2 = 8 << 10, 64 << 10
 _FEATURES = {
@@ -72,11 +74,26 @@ class Target:
         return self.vector_bytes // max(compute_dtype(dtype).itemsize, 4)
 
 
-def set_target(module: ir.Module, target: Target) -> None:
+@dataclass(frozen=True)
+class GpuTarget:
+    architecture: str  # one of `GPU_ARCHITECTURES`
+    matmul_tf32: bool = False
+    conv_tf32: bool = False
+    host: str = ""  # the CPU architecture for which the simulator's code is made too, if any
+    features: tuple[str, ...] = ()  # of that CPU
+
+    def simulated_on(self, cpu: Target) -> "GpuTarget":
+        return replace(self, host=cpu.architecture, features=cpu.needed_for(()).features)
+
+
+AnyTarget = Target | GpuTarget
+
+
+def set_target(module: ir.Module, target: AnyTarget) -> None:
     module.operation.attributes[_ATTRIBUTE] = ir.DictAttr.get(encode(target))
 
 
-def target_of(module: ir.Module) -> Target:
+def target_of(module: ir.Module) -> AnyTarget:
     """A module that names no target is given the host, with one thread."""
     if _ATTRIBUTE not in module.operation.attributes:
         features = frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
@@ -84,8 +101,15 @@ def target_of(module: ir.Module) -> Target:
     try:
         attribute = module.operation.attributes[_ATTRIBUTE]
         require(isinstance(attribute, ir.DictAttr), "must be a dictionary")
+        name = str(attribute["architecture"]) if "architecture" in attribute else ""
+        if name.strip('"') in GPU_ARCHITECTURES:
+            gpu: GpuTarget = decode(GpuTarget, attribute)
+            require(gpu.host in ("", *_FEATURES), "has an unknown host")
+            require({*gpu.features} <= {*_FEATURES.get(gpu.host, ())}, "has unknown features")
+            return gpu
         target: Target = decode(Target, attribute)
-        require(target.architecture in _FEATURES, f"knows {' and '.join(_FEATURES)}")
+        known = ", ".join([*_FEATURES, *GPU_ARCHITECTURES])
+        require(target.architecture in _FEATURES, f"knows {known}")
         require({*target.features} <= {*_FEATURES[target.architecture]}, "has unknown features")
         require(target.vector_bytes in (16, 32, 64), "needs vectors of 16, 32 or 64 bytes")
         require(target.registers in (16, 32), "needs 16 or 32 registers")

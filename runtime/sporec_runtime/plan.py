@@ -51,6 +51,18 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class DeviceKernel(Kernel):
+    """`code` is PTX, whose entry `symbol` takes a pointer to each buffer, aligned to 16 bytes.
+
+    It runs as a line of `items` blocks, each with `scratch_bytes` of dynamic shared memory.
+    """
+
+    threads: int  # of a block
+    buffer_bytes: tuple[int, ...]
+    simulated: bytes = b""  # the same kernel for the simulator, as a relocatable ELF object
+
+
+@dataclass(frozen=True)
 class Launch:
     kernel: int  # position in `Plan.kernels`
     buffers: tuple[Buffer, ...]
@@ -141,8 +153,8 @@ def walk(tasks: Iterable[Task]) -> Iterator[Task]:
 
 @dataclass(frozen=True)
 class Plan:
-    architecture: str  # "x86_64" or "aarch64"
-    features: tuple[str, ...]  # LLVM's names for the CPU features that the code may use
+    architecture: str  # "x86_64" or "aarch64", or a GPU's, such as "sm_80"
+    features: tuple[str, ...]  # LLVM's names for the CPU features that the host's code may use
     kernels: tuple[Kernel, ...]
     arguments: tuple[TensorSpec, ...]
     parameters: tuple[int, ...]  # the arguments that are weights, which `setup` may read
