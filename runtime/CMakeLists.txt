@@ -38,3 +38,20 @@ find_package(pybind11 CONFIG REQUIRED)
 pybind11_add_module(_native NO_EXTRAS src/bindings.cpp src/plan_reader.cpp)
 target_link_libraries(_native PRIVATE sporec_core)
 install(TARGETS _native DESTINATION sporec_runtime)
+
+pybind11_add_module(_native_simulator NO_EXTRAS
+  src/simulator/banks.cpp
+  src/simulator/bindings.cpp
+  src/simulator/block.cpp
+  src/simulator/fibers.cpp
+  src/simulator/instructions.cpp
+  src/simulator/launch.cpp
+  src/simulator/memory.cpp
+  src/simulator/shadow.cpp
+  src/simulator/tensor_cores.cpp
+)
+target_link_libraries(_native_simulator PRIVATE sporec_core)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")  # a shadow stack would not follow a change of fiber
+  target_compile_options(_native_simulator PRIVATE -fcf-protection=none)
+endif()
+install(TARGETS _native_simulator DESTINATION sporec_runtime)

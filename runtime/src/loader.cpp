@@ -7,7 +7,6 @@
 #include "elf_object.h"
 #include "error.h"
 #include "relocation.h"
-#include "symbols.h"
 
 namespace sporec {
 namespace {
@@ -36,8 +35,8 @@ class Segment {
 // An object that has been given its offsets in the two segments.
 class PlacedObject {
  public:
-  PlacedObject(std::string_view bytes, Segment &code, Segment &data)
-      : object_(read_elf_object(bytes, kElfMachine)) {
+  PlacedObject(std::string_view bytes, CodeImage::Provider provider, Segment &code, Segment &data)
+      : object_(read_elf_object(bytes, kElfMachine)), provider_(provider) {
     for (const auto &section : object_.sections) {
       Segment &segment = section.use == Use::Code ? code : data;
       offsets_.push_back(segment.allocate(section.contents.size(), section.alignment));
@@ -82,7 +81,7 @@ class PlacedObject {
       if (symbol.kind == Kind::Defined) {
         address = sections[symbol.section] + symbol.offset;
       } else if (symbol.kind == Kind::External) {
-        const uint64_t function = provided_symbol(symbol.name);
+        const uint64_t function = provider_(symbol.name);
         std::memcpy(stub, kStubCode, sizeof kStubCode);
         std::memcpy(stub + sizeof kStubCode, &function, sizeof function);
         address = stub;
@@ -93,6 +92,7 @@ class PlacedObject {
   }
 
   ElfObject object_;
+  CodeImage::Provider provider_;
   std::vector<size_t> offsets_;  // of each section, in its segment
   size_t stubs_, got_;
 };
@@ -110,10 +110,12 @@ void for_each_kernel(const std::vector<Kernel> &kernels, Step step) {
 
 }  // namespace
 
-CodeImage::CodeImage(const std::vector<Kernel> &kernels) {
+CodeImage::CodeImage(const std::vector<Kernel> &kernels, Provider provider) {
   Segment code, data;
   std::vector<PlacedObject> objects;
-  for_each_kernel(kernels, [&](size_t i) { objects.emplace_back(kernels[i].code, code, data); });
+  for_each_kernel(kernels, [&](size_t i) {
+    objects.emplace_back(kernels[i].code, provider, code, data);
+  });
 
   memory_ = Mapping(code.size() + data.size());
   uint8_t *const start = memory_.data(), *const code_end = start + code.size();

@@ -5,6 +5,7 @@
 
 #include "mapping.h"
 #include "plan.h"
+#include "symbols.h"
 
 namespace sporec {
 
@@ -12,7 +13,9 @@ namespace sporec {
 // symbols and the provided ones. No page is ever both writable and executable.
 class CodeImage {
  public:
-  explicit CodeImage(const std::vector<Kernel> &kernels);
+  using Provider = uintptr_t (*)(std::string_view name);
+
+  explicit CodeImage(const std::vector<Kernel> &kernels, Provider provider = provided_symbol);
 
   KernelFunction function(size_t kernel) const { return functions_[kernel]; }
 
