@@ -1,15 +1,14 @@
 """A graph's way into the compiler, or, if it is small and eager, to the ops' numpy meanings."""
 
 import itertools
-import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import sporec_passes
 import sporec_runtime
 from sporec import _host, context
+from sporec._devices import host_target
 from sporec._graph import Graph, Nested, graphs_in
 from sporec._sites import Site
 from sporec_dialects import Function, IRError, Node, Op, Value, new_context, ops, write_function
@@ -17,7 +16,6 @@ from sporec_dialects.interpreter import Interpreter
 from sporec_dialects.mesh import Layout
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import View
-from sporec_dialects.tensors import Array
 from sporec_passes import patterns
 from sporec_passes.autodiff import autodiff
 from sporec_passes.parallel.settings import Settings, set_settings
@@ -26,18 +24,6 @@ from sporec_runtime.plan import Plan
 SMALL = 1024  # elements, up to which numpy takes less time than recording the op did
 
 _saved = itertools.count()
-
-
-def host_target() -> sporec_passes.Target:
-    if (winograd := os.environ.get("SPOREC_WINOGRAD") or "1") not in ("0", "1"):
-        raise ValueError(f"SPOREC_WINOGRAD must be 0 or 1, not {winograd!r}")
-    target = sporec_passes.Target.for_cpu(
-        sporec_runtime.host_architecture(),
-        sporec_runtime.host_features(),
-        sporec_runtime.thread_count(),
-        sporec_runtime.cache_sizes(),
-    )
-    return replace(target, winograd=winograd == "1")
 
 
 class Shared(NamedTuple):
@@ -49,9 +35,12 @@ class Shared(NamedTuple):
 
 
 def compile_graph(
-    graph: Graph, shared: Shared | None = None, integer: bool = False
+    graph: Graph,
+    shared: Shared | None = None,
+    integer: bool = False,
+    gpu: sporec_passes.GpuTarget | None = None,
 ) -> sporec_passes.Compiled:
-    """Compiles for this machine."""
+    """Compiles for that GPU, or else for this machine's CPU."""
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
         function = _function(graph)
@@ -63,7 +52,7 @@ def compile_graph(
         with ir.InsertionPoint(module.body):
             write_function(function)
         try:
-            compiled = sporec_passes.compile_module(module, host_target())
+            compiled = sporec_passes.compile_module(module, gpu or host_target())
         except IRError as error:
             raise RuntimeError(str(error)) from None
     if context.get_context("save_graphs"):
@@ -79,7 +68,7 @@ def _save_stages(compiled: sporec_passes.Compiled, folder: Path) -> None:
 
 
 def load(plan: Plan, identity: str = "") -> sporec_runtime.Program:
-    return sporec_runtime.Program(plan, _host.FUNCTIONS, identity)
+    return sporec_runtime.Program(plan, _host.FUNCTIONS, identity, device_results=True)
 
 
 def communicates(op: object) -> bool:
@@ -111,7 +100,7 @@ class Interpreted:
             except IRError as error:
                 raise RuntimeError(str(error)) from None
 
-    def run(self, arguments: Sequence[Array], weights_key: object = None) -> list[Array]:
+    def run(self, arguments: Sequence[Any], weights_key: object = None) -> list[Any]:
         results = self._interpreter.run(arguments, _host.call)
         for result, argument in self._updates.items():
             arguments[argument][...] = results[result]

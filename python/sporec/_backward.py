@@ -33,7 +33,7 @@ def settle(gradient: Term) -> None:
     if state.is_tracing:
         _callbacks.call_for_effect(lambda _: None, [gradient], current_site("grad"))
     else:
-        _lazy.value_of(Tensor._of(gradient))
+        _lazy.computed(Tensor._of(gradient))
 
 
 Rule = Callable[[list[Term], list[Term], list[Term]], list[Term]]

@@ -47,4 +47,4 @@ def pass_on(writes: Mapping[Tensor, Term]) -> None:
         if tensor is not TOKEN or state.is_tracing:
             tensor._write(term)
     if TOKEN in writes and not state.is_tracing:
-        _lazy.value_of(Tensor._of(writes[TOKEN]))
+        _lazy.computed(Tensor._of(writes[TOKEN]))

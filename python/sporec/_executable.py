@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import sporec_runtime
-from sporec import _backends, _lazy, _trees
+from sporec import _backends, _devices, _lazy, _trees
 from sporec._advice import warn
 from sporec._numbers import MutableFloat, MutableInt
 from sporec._parallel import context as parallel
@@ -20,6 +20,7 @@ from sporec._state import state
 from sporec._traced import Traced, arrays_of
 from sporec._tracing import type_of
 from sporec.common.tensor import Tensor
+from sporec_passes import GpuTarget
 from sporec_passes.parallel.report import Report
 
 
@@ -27,7 +28,11 @@ class Executable:
     """A function compiled for one signature. It reads and updates the model's own parameters."""
 
     def __init__(
-        self, function: Callable[..., Any], examples: Sequence[object], integer: bool = False
+        self,
+        function: Callable[..., Any],
+        examples: Sequence[object],
+        integer: bool = False,
+        gpu: GpuTarget | None = None,
     ) -> None:
         _refuse_nesting("compile")
         if integer and parallel.job:
@@ -53,7 +58,7 @@ class Executable:
                 "one graph; make the Parameter before compiling"
             )
         self._examples, self._is_integer = examples, integer
-        self._compiled = self._traced.compile(integer)
+        self._compiled = self._traced.compile(gpu, integer)
         if integer and not self._compiled.has_fake_quant:
             raise ValueError(
                 "integer=True needs a network with fake-quant: see calibrate and "
@@ -112,7 +117,7 @@ class Executable:
         _refuse_nesting("profile")
         if runs < 1:
             raise ValueError(f"profile needs at least 1 run, got {runs}")
-        arrays = arrays_of(self._checked(inputs or self._examples)) + self._traced.weights()
+        arrays = arrays_of(self._checked(inputs or self._examples), None) + self._traced.weights()
         return profile(self._compiled, arrays, runs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -134,16 +139,18 @@ class Executable:
 def compile(
     cell_or_function: Callable[..., Any],
     *example_inputs: object,
-    target: str = "cpu",
+    target: str | None = None,
     integer: bool = False,
 ) -> Executable:
     """Compiles a Cell or function for inputs with the examples' shapes and dtypes.
 
+    `target` is "cpu" or "gpu", and by default the context's. Only running needs a device.
     With `integer`, a network with fake-quant computes in int8, and `remarks` lists what does not.
     """
-    if target != "cpu":
-        raise ValueError(f"sporec cannot compile for the target {target!r}: it supports 'cpu'")
-    return Executable(cell_or_function, example_inputs, integer)
+    if target not in (None, "cpu", "gpu"):
+        raise ValueError(f"sporec cannot compile for the target {target!r}: it has 'cpu' and 'gpu'")
+    gpu = _devices.gpu_target() if target == "gpu" else None if target else _devices.chosen_gpu()
+    return Executable(cell_or_function, example_inputs, integer, gpu)
 
 
 def _is_input(value: object) -> bool:

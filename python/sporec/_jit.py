@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sporec import _backends, _lazy, _trees
+import numpy as np
+
+from sporec import _backends, _devices, _lazy, _trees, context
 from sporec._advice import Advice
 from sporec._cache import RecentCache
 from sporec._capture import converted
@@ -18,12 +20,12 @@ from sporec._scopes import NeedsValues
 from sporec._servers import context as servers
 from sporec._sites import current_site
 from sporec._state import state
+from sporec._terms import Stored
 from sporec._traced import Traced
 from sporec._tracing import InputType, is_input, type_of
 from sporec.common.tensor import Tensor
-from sporec_dialects.tensors import Array
-from sporec_passes import patterns
-from sporec_runtime import Program
+from sporec_passes import GpuTarget, patterns
+from sporec_runtime import Program, gpu
 from sporec_runtime.plan import Plan
 
 _VARIANTS = 8  # of one signature
@@ -47,17 +49,17 @@ def _distinct(leaves: list[Any]) -> tuple[list[Any], tuple[int, ...]]:
 
 
 class _Variant:
-    def __init__(self, traced: Traced) -> None:
-        self.traced = traced
+    def __init__(self, traced: Traced, target: GpuTarget | None) -> None:
+        self.traced, self.target = traced, target
 
     @functools.cached_property
     def program(self) -> Program:
         if self.traced.sharing:
-            compiled = self.traced.compile()
+            compiled = self.traced.compile(self.target)
             return _backends.load(compiled.plan, compiled.identity)
         # Equal graphs share a plan, but not a program, which holds its weights in packed form.
-        key = self.traced.recording.graph, patterns.version()
-        return _backends.load(_plans.get(key, lambda: self.traced.compile().plan))
+        key = self.traced.recording.graph, patterns.version(), self.target
+        return _backends.load(_plans.get(key, lambda: self.traced.compile(self.target).plan))
 
 
 def _are_plain(args: Sequence[Any]) -> bool:
@@ -73,16 +75,20 @@ class _LastCall:
     """Most calls are like the one before, which takes less time to check than a signature."""
 
     def __init__(self, variant: _Variant, args: Sequence[Tensor]) -> None:
-        self.traced, self.program = variant.traced, variant.program
+        self.traced, self.program, self._target = variant.traced, variant.program, variant.target
         self._types, self._rules = [x._type for x in args], patterns.version()
 
-    def arrays_if_alike(self, args: Sequence[Any]) -> list[Array] | None:
+    def arrays_if_alike(self, args: Sequence[Any]) -> list[Stored] | None:
+        if ((target := self._target) or context._is_gpu) and target != _devices.chosen_gpu():
+            return None
         arrays, types, distinct = [], [], set()
         for x in args:
             if type(x) is not Tensor or x._view or x._hooks or x.const_arg:
                 return None
             if (array := (term := x._term).array) is None or term.scope:
                 return None
+            if target or type(array) is not np.ndarray:
+                array = term.on(gpu.current() if target else None)
             arrays.append(array)
             types.append(term.type)
             distinct.add(id(x))
@@ -93,6 +99,7 @@ class _LastCall:
 
 class _Signature:
     def __init__(self) -> None:
+        self.target = _devices.chosen_gpu()
         self.variants: list[_Variant] = []  # the newest first
         self.needs_values = False
         self._single_use = ""  # why the last trace was not kept
@@ -125,7 +132,7 @@ class _Signature:
             self.needs_values = True
             advice.runs_eagerly(function, reason)
             return None
-        variant, recording = _Variant(traced), traced.recording
+        variant, recording = _Variant(traced, self.target), traced.recording
         self._single_use = recording.single_use
         if not recording.single_use:
             for source in recording.guards.volatile:
@@ -207,7 +214,8 @@ class Graphs:
         types = tuple([type_of(x) for x in inputs])
         job = parallel.job if is_asked_for else None
         wholes = whole_inputs(inputs) if job else ()
-        settings = state.precision, patterns.version(), job, state.most_rows
+        target = context._is_gpu and _devices.gpu_target()
+        settings = state.precision, patterns.version(), job, state.most_rows, target
         signature = self._signatures.get((structure, types, repeats, wholes, settings), _Signature)
         variant = signature.current()
         if not variant and not signature.needs_values:

@@ -6,17 +6,17 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from sporec import _backends
+from sporec import _backends, _devices
 from sporec._cache import RecentCache
 from sporec._graph import Graph, Slice, graphs_in
 from sporec._parallel import context as parallel
 from sporec._scopes import NeedsValues
 from sporec._state import state
-from sporec._terms import Term
+from sporec._terms import Stored, Term
 from sporec_dialects import Op, ops
 from sporec_dialects.tensors import FLOATS, Array
-from sporec_passes import patterns
-from sporec_runtime import Program
+from sporec_passes import GpuTarget, patterns
+from sporec_runtime import Program, gpu
 
 if TYPE_CHECKING:
     from sporec.common.tensor import Tensor
@@ -37,8 +37,18 @@ def flush_if_long() -> None:
         flush()
 
 
+def flush_if_outermost() -> None:
+    if not state.scope:
+        flush()
+
+
 def value_of(tensor: Tensor) -> Array:
     """The tensor's elements, which the caller must neither change nor keep."""
+    return computed(tensor).data
+
+
+def computed(tensor: Tensor) -> Term:
+    """A term with the tensor's elements, wherever they lie."""
     term = tensor._read()
     if term.scope:
         term.scope.check_open()
@@ -47,20 +57,25 @@ def value_of(tensor: Tensor) -> Array:
     if state.scope and state.scope.is_tracing:
         tape = Slice([term])
         state.scope.note_value_read(tape.arguments)
-        return _run(tape, {})[0] if term.array is None else term.array
+        return _folded(tape) if term.array is None else term
     if term.array is not None:
-        return term.array
+        return term
     if state.scope:
         _compute_in_place(term)
     elif tensor._view or tensor._served:
         flush(tensor._root())
         term = tensor._read()
         if term.array is None:
-            term.keep(_run(Slice([term]), {})[0])
+            term.keep(_run(Slice([term]), {}, _devices.chosen_gpu())[0])
     else:
         flush(tensor)
         term = tensor._term
-    return term.data
+    return term
+
+
+def _folded(tape: Slice) -> Term:
+    """A value that tracing or a check of arguments needs, which the host works out."""
+    return Term.of(_run(tape, {}, None)[0])
 
 
 def run_collectives(tensors: Sequence[Tensor]) -> None:
@@ -69,20 +84,20 @@ def run_collectives(tensors: Sequence[Tensor]) -> None:
         return
     waiting = [x for x in tensors if x._read().array is None]
     if any(_backends.communicates(step.op) for step in Slice([x._read() for x in waiting]).steps):
-        value_of(waiting[0])
+        computed(waiting[0])
 
 
 def known(tensor: Tensor) -> Array | None:
-    """The value, outside any trace, if it takes no real work to find."""
+    """The value, outside any trace, if it takes no real work to find, and no wait for a device."""
     term = tensor._read()
     if state.is_tracing or not _is_at_hand(term, 6):
         return None
-    return _run(Slice([term]), {})[0] if term.array is None else term.array
+    return (_folded(Slice([term])) if term.array is None else term).data
 
 
 def _is_at_hand(term: Term, depth: int) -> bool:
     if term.array is not None or not term.step:
-        return term.array is not None
+        return term.is_on_host
     step = term.step
     is_plain = isinstance(step.op, Op) and not step.op.has_many_results
     is_light = term.type.size <= _backends.SMALL or term.type.dtype not in FLOATS
@@ -105,7 +120,7 @@ def _compute_in_place(wanted: Term) -> None:
     state.computed += map(weakref.ref, alive)
     terms = [tensor._term for tensor in alive if not (tensor._view or tensor._term.scope)]
     terms = [term for term in dict.fromkeys([*terms, wanted]) if term.array is None]
-    for term, array in zip(terms, _run(Slice(terms), {}), strict=True):
+    for term, array in zip(terms, _run(Slice(terms), {}, _devices.chosen_gpu()), strict=True):
         term.keep(array)
 
 
@@ -134,7 +149,7 @@ def flush(*wanted: Tensor) -> None:
         if old in free
     }
     try:
-        arrays = _run(tape, updates)
+        arrays = _run(tape, updates, _devices.chosen_gpu())
     except IndexError:
         _give_up(assigned)
         raise
@@ -160,22 +175,25 @@ def _checks_indices(op: object) -> bool:
     return isinstance(op, ops.InRange) or any(_checks_indices(o) for g in graphs for o, _ in g.ops)
 
 
-def _program(graph: Graph) -> Program | _backends.Interpreted:
-    if _backends.is_small(graph):
+def _program(graph: Graph, target: GpuTarget | None) -> Program | _backends.Interpreted:
+    if not target and _backends.is_small(graph):
         return _backends.Interpreted(graph)
-    return _backends.load(_backends.compile_graph(graph).plan)
+    return _backends.load(_backends.compile_graph(graph, gpu=target).plan)
 
 
-def _run(tape: Slice, updates: Mapping[int, int]) -> list[Array]:
+def _run(tape: Slice, updates: Mapping[int, int], target: GpuTarget | None) -> list[Stored]:
     """The tape's results. Those in `updates` take over the array of that argument."""
     terms, updated = tape.arguments, set(updates.values())
     weights = [at for at, term in enumerate(terms) if term.is_weight or at in updated]
     graph = tape.graph(dict.fromkeys(weights, "weight"), updates)
-    arguments = [term.data for term in terms]
+    device = gpu.current() if target else None
+    arguments: list[Stored] = [x.on(device) for x in terms] if device else [x.data for x in terms]
     for at in updated:
-        arguments[at] = terms[at].writable()
+        arguments[at] = terms[at].writable(device)
     try:
-        program = _programs.get((graph, patterns.version()), lambda: _program(graph))
+        program = _programs.get(
+            (graph, patterns.version(), target), lambda: _program(graph, target)
+        )
         key = tuple([terms[at].version for at in weights if at not in updated])
         fresh = iter(program.run(arguments, key))
     except BaseException:

@@ -31,7 +31,8 @@ def apply(op: Op, *tensors: Tensor) -> Tensor:
 
 
 def _is_plain_data(term: Term) -> bool:
-    return term.step is None and not state.is_tracing and not term.is_weight and not term.scope
+    is_data = term.step is None and not state.is_tracing and not term.is_weight and not term.scope
+    return is_data and term.is_on_host
 
 
 def full(value: Any, dtype: DType, shape: Ints = ()) -> Tensor:

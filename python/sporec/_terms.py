@@ -16,11 +16,14 @@ from sporec._sites import Site, current_site
 from sporec._state import serials, state
 from sporec_dialects import OpError, ShapeError, TensorType
 from sporec_dialects.tensors import Array, DType
+from sporec_runtime.gpu import Device, DeviceArray, asarray
 
 if TYPE_CHECKING:
     from sporec._scopes import Scope
 
 _LINE, _FEWEST_ALIGNED = 64, 1 << 16  # bytes, and elements
+
+Stored = Array | DeviceArray
 
 
 class Recordable(Protocol):
@@ -62,11 +65,15 @@ class Term:
 
     A result that is read under `grad` has both a step and an array.
 
+    The array is a device's once a GPU has made or used it. `data` is always the host's. Each side
+    keeps the copy that it was given, so a value crosses at most once.
+
     An update overwrites a term's array, once its thread has computed all that waits on the array.
     Whoever else goes on reading it calls `share`, and the update then takes a copy.
     """
 
     __slots__ = (
+        "_host_copy",
         "_is_shared",
         "_thread",
         "array",
@@ -77,6 +84,7 @@ class Term:
         "type",
         "version",
     )
+    _host_copy: Array  # of a device's array, and unset until there is one
 
     def __init__(
         self,
@@ -90,20 +98,20 @@ class Term:
         self.step = step
         self.position = position  # among the step's results
         self.scope = scope  # the innermost one whose stand-ins it depends on
-        self.array: Array | None = None
+        self.array: Stored | None = None
         self.version = 0  # stands for the array's contents
         self.is_weight = False
         self._is_shared = False
         self._thread = thread  # the last one that recorded on it
 
     @staticmethod
-    def of(array: Array, is_weight: bool = False) -> Term:
+    def of(array: Stored, is_weight: bool = False) -> Term:
         """Data, in a contiguous array that the caller gives up."""
         term = Term(tuple.__new__(TensorType, (array.shape, array.dtype)))  # skips a Python call
         term.array, term.version, term.is_weight = array, next(serials), is_weight
         return term
 
-    def keep(self, array: Array) -> None:
+    def keep(self, array: Stored) -> None:
         """Gives a step's result its value."""
         self.array, self.version, self._is_shared = array, next(serials), True
 
@@ -115,9 +123,12 @@ class Term:
     def can_be_overwritten(self) -> bool:
         return not self._is_shared and (self._thread is None or self._thread is _current.token)
 
-    def writable(self) -> Array:
+    def writable(self, device: Device | None) -> Stored:
         """Its elements, in an array that an update may overwrite."""
-        return self.data if self.can_be_overwritten else own_copy(self.data)
+        array = self.on(device)
+        if self.can_be_overwritten:
+            return array
+        return array.copy() if isinstance(array, DeviceArray) else own_copy(array)
 
     def _pass_to(self, thread: object) -> None:
         """Two threads cannot compute each other's waiting ops, so they share the data behind."""
@@ -133,8 +144,32 @@ class Term:
 
     @property
     def data(self) -> Array:
+        if type(array := self.array) is not DeviceArray:
+            assert array is not None
+            return array  # type: ignore[return-value]
+        if not hasattr(self, "_host_copy"):
+            self._host_copy = array.numpy()
+        return self._host_copy
+
+    @property
+    def stored(self) -> Stored:
         assert self.array is not None
         return self.array
+
+    @property
+    def is_on_host(self) -> bool:
+        """Whether there is `data`, without a wait for any device."""
+        array = self.array
+        return hasattr(self, "_host_copy") if type(array) is DeviceArray else array is not None
+
+    def on(self, device: Device | None) -> Stored:
+        """Its elements on that device, where None is the host."""
+        if device is None:
+            return self.data
+        if type(array := self.array) is not DeviceArray or array.device is not device:
+            self._host_copy = self.data
+            self.array = array = asarray(self._host_copy, device)
+        return array
 
 
 def record(

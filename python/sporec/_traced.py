@@ -15,13 +15,13 @@ from sporec._parallel.context import Job
 from sporec._parallel.replicas import broadcast_once
 from sporec._parallel.sharing import HandWritten, Sharing
 from sporec._state import state
-from sporec._terms import Term, own_copy, record
+from sporec._terms import Stored, Term, record
 from sporec._tracing import InputType, Recording
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec_dialects.tensors import Array
-from sporec_passes import Compiled
-from sporec_runtime import Program
+from sporec_passes import Compiled, GpuTarget
+from sporec_runtime import Program, gpu
 from sporec_runtime._native import entries_hold
 
 _MUTABLE = (np.ndarray, set, deque, bytearray)  # among the outputs, each call gets its own
@@ -35,7 +35,7 @@ class Traced:
         self._updated_ids = set(map(id, recording.updated))
         self._read_only = [x for x in recording.older if id(x) not in self._updated_ids]
         self._older_types = [x._type for x in recording.older]
-        self._kept: tuple[list[object], tuple[list[Array], tuple[int, ...]]] | None = None
+        self._kept: tuple[list[object], tuple[list[Stored], tuple[int, ...]]] | None = None
         has_one_result = recording.outputs is None and len(recording.graph.result_types()) == 1
         self._is_simple = has_one_result and not any(recording.are_numbers)
         self._is_pure = self._is_simple and not (recording.older or recording.captured)
@@ -66,10 +66,10 @@ class Traced:
             return Traced(recording)
         return Traced(sharing.recording, sharing)
 
-    def compile(self, integer: bool = False) -> Compiled:
+    def compile(self, target: GpuTarget | None, integer: bool = False) -> Compiled:
         if not self.sharing:
-            return _backends.compile_graph(self.recording.graph, integer=integer)
-        compiled = self.sharing.compile()
+            return _backends.compile_graph(self.recording.graph, integer=integer, gpu=target)
+        compiled = self.sharing.compile(target)
         self._older_types = [x._type for x in self.recording.older]  # now slices
         return compiled
 
@@ -99,50 +99,56 @@ class Traced:
         names = [id(x) for x in (*roots, *recording.older)] if recording.written else []
         return any(names.count(id(roots[at])) > 1 for at in recording.written)
 
-    def weights(self) -> list[Array]:
-        """The current values of the arguments that follow the inputs."""
+    def weights(self, device: gpu.Device | None = None) -> list[Any]:
+        """The current values of the arguments that follow the inputs, by default on the host."""
         recording = self.recording
         if state.assigned:
             _lazy.flush()
-        arrays: list[Any] = [tensor._term.array for tensor in recording.older]
-        if any(array is None for array in arrays):
-            arrays = [_lazy.value_of(tensor) for tensor in recording.older]
-        return arrays + [term.data for term in recording.captured]
+        arrays = [tensor._term.array for tensor in recording.older]
+        if device or not {np.ndarray}.issuperset(map(type, arrays)):
+            terms = [x._term for x in recording.older]
+            if any(array is None for array in arrays):
+                terms = [_lazy.computed(tensor) for tensor in recording.older]
+            arrays = [term.on(device) for term in terms]
+        return arrays + [term.on(device) for term in recording.captured]
 
-    def _weights_and_versions(self) -> tuple[list[Array], tuple[int, ...]]:
+    def _weights_and_versions(
+        self, device: gpu.Device | None
+    ) -> tuple[list[Stored], tuple[int, ...]]:
         """Gathering hundreds of them can take a tenth of a short run, so they are kept."""
         if (kept := self._kept) and entries_hold(kept[0], None):
             return kept[1]
-        found = self.weights(), tuple([t._term.version for t in self._read_only])
+        found = self.weights(device), tuple([t._term.version for t in self._read_only])
         older = self.recording.older
         if not self.recording.updated and all(t._term.array is not None for t in older):
             self._kept = [x for t in older for x in (vars(t), "_term", t._term)], found
         return found
 
     def run(
-        self, program: Program, inputs: Sequence[Any], arrays: list[Array] | None = None
+        self, program: Program, inputs: Sequence[Any], arrays: list[Stored] | None = None
     ) -> Any:
         """Runs the compiled graph, which overwrites the older tensors that the function assigns."""
-        recording = self.recording
+        recording, device = self.recording, gpu.current() if program.on_gpu else None
         if self.sharing:
-            self.sharing.before_run(arrays := arrays_of(inputs))
+            self.sharing.before_run(lambda at: arrays_of(inputs[at : at + 1], None)[0])
         elif parallel.broadcasts_parameters:
             broadcast_once(recording.older)
         if self._is_pure and not self.sharing:
-            (result,) = program.run(arrays or arrays_of(inputs), ())
+            (result,) = program.run(arrays or arrays_of(inputs, device), ())
             return Tensor._of(Term.of(result))
         if (state.pending or state.computed) and recording.updated:
             _lazy.flush()  # pending ops may read what is about to be overwritten
-        arrays = arrays or arrays_of(inputs)
+        arrays = arrays or arrays_of(inputs, device)
         for tensor in recording.updated:
             if not tensor._term.can_be_overwritten:
-                tensor._term = Term.of(own_copy(_lazy.value_of(tensor)))
-        weights, versions = self._weights_and_versions()
+                tensor._term = Term.of(_lazy.computed(tensor).writable(device))
+        weights, versions = self._weights_and_versions(device)
         try:
             results = program.run(arrays + weights, versions)
         finally:
             for tensor in recording.updated:
-                tensor._term = Term.of(tensor._term.data, isinstance(tensor, Parameter))
+                array = tensor._term.on(device) if device else tensor._term.data
+                tensor._term = Term.of(array, isinstance(tensor, Parameter))
         return self._delivered(list(map(Term.of, results)), inputs)
 
     def replay(self, inputs: Sequence[Any]) -> Any:
@@ -190,8 +196,9 @@ class Traced:
         return _trees.unflatten(recording.outputs, iter(outputs), copies)
 
 
-def arrays_of(inputs: Sequence[Any]) -> list[Array]:
-    return [_lazy.value_of(x) if isinstance(x, Tensor) else _array(x) for x in inputs]
+def arrays_of(inputs: Sequence[Any], device: gpu.Device | None) -> list[Any]:
+    """A GPU's program uploads those that are no tensors."""
+    return [_lazy.computed(x).on(device) if isinstance(x, Tensor) else _array(x) for x in inputs]
 
 
 def _array(value: Any) -> Array:

@@ -45,9 +45,9 @@ class Trace(Scope):
             own = super().read_outer(tensor)
             own.check_usable()
             # Python may look at a plain tensor, which seldom changes.
-            is_stand_in = isinstance(tensor, Parameter) or own.array is None
+            array = None if isinstance(tensor, Parameter) else own.array
             self.initial[tensor] = (
-                Term(tensor._type, scope=self) if is_stand_in else Term.of(own.data)
+                Term(tensor._type, scope=self) if array is None else Term.of(array)
             )
         return self.initial[tensor]
 

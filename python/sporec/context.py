@@ -13,7 +13,9 @@ from sporec._parallel.context import (
     set_auto_parallel_context,
 )
 from sporec._parallel.context import limit_memory as _limit_memory
+from sporec._parallel.context import size_in_bytes as _size_in_bytes
 from sporec._servers.context import get_ps_context, reset_ps_context, set_ps_context
+from sporec_runtime import gpu as _gpu
 
 __all__ = ["COMPATIBLE", "GRAPH_MODE", "LAX", "PYNATIVE_MODE", "STRICT", "ParallelMode"]
 __all__ += ["get_auto_parallel_context", "reset_auto_parallel_context", "set_auto_parallel_context"]
@@ -24,6 +26,9 @@ __getattr__ = _lacking.in_module(__name__)
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
 STRICT, COMPATIBLE, LAX = range(3)
+
+_TF32 = ("matmul_allow_tf32", "conv_allow_tf32")
+_ALGORITHMS = ("conv_fprop_algo", "conv_dgrad_algo", "conv_wgrad_algo")
 
 
 class _Setting(NamedTuple):
@@ -41,20 +46,27 @@ def _is_jit_config(config: dict[str, Any]) -> bool:
     return known and all(_SETTINGS[key].accepts(value) for key, value in config.items())
 
 
+def _is_gpu_config(config: dict[str, Any]) -> bool:
+    """The algorithms are cuDNN's, whose absence changes only speed, and the order of sums."""
+    flags = [value for key, value in config.items() if key not in _ALGORITHMS]
+    return config.keys() <= {*_TF32, *_ALGORITHMS} and all(type(x) is bool for x in flags)
+
+
 def _any(default: Any) -> _Setting:
     return _Setting(default, lambda value: True, "")
 
 
 _SETTINGS: dict[str, _Setting] = {
     "mode": _one_of(PYNATIVE_MODE, GRAPH_MODE),
-    "device_target": _one_of("CPU"),
-    "device_id": _one_of(0),
+    "device_target": _one_of("CPU", "GPU"),
+    "device_id": _Setting(0, lambda n: n >= 0, "0 or more"),
+    "gpu_config": _Setting({}, _is_gpu_config, f"a dict of the bools {' and '.join(_TF32)}"),
     "print_file_path": _any(""),
     "check_bprop": _one_of(False, True),
     "grad_for_scalar": _one_of(False, True),
     "save_graphs": _one_of(False, True, 2, 3),
     "save_graphs_path": _any("."),
-    "max_device_memory": _any("1024GB"),  # of each device that shares a graph
+    "max_device_memory": _any("1024GB"),  # of a GPU, or each device that shares a graph
     # The rest steer MindSpore's own compiler and allocator, and can change no result here.
     "jit_syntax_level": _one_of(LAX, STRICT, COMPATIBLE),
     "deterministic": _one_of("OFF", "ON"),
@@ -75,7 +87,6 @@ _SETTINGS: dict[str, _Setting] = {
     "support_binary": _one_of(False, True),
     "auto_tune_mode": _any("NO_TUNE"),
     "ascend_config": _any({}),
-    "gpu_config": _any({}),
     "enable_graph_kernel": _one_of(False, True),
     "enable_compile_cache": _one_of(False, True),
     "compile_cache_path": _any(""),
@@ -86,12 +97,14 @@ _SETTINGS: dict[str, _Setting] = {
 }
 _print_file = ""  # the absolute `print_file_path`, apart so that a graph can be guarded on it
 _grad_for_scalar = False  # apart for the same reason
+_is_gpu = False  # apart, since every call of a graph reads it
+_device_id: int | None = None  # until one is chosen, a rank takes the card of its own number
 _settings = {key: copy.copy(setting.default) for key, setting in _SETTINGS.items()}
 
 
 def set_context(**settings: Any) -> None:
     """Changes all of the settings, or none."""
-    global _print_file, _grad_for_scalar  # noqa: PLW0603
+    global _print_file, _grad_for_scalar, _is_gpu, _device_id  # noqa: PLW0603
     for key, value in settings.items():
         _check_key(key)
         kind = type(_SETTINGS[key].default)
@@ -100,14 +113,40 @@ def set_context(**settings: Any) -> None:
         if not _SETTINGS[key].accepts(value):
             expected = _SETTINGS[key].expected
             raise ValueError(f"sporec does not support {key}={value!r}: it must be {expected}")
-    if (path := settings.get("print_file_path")) is not None:
-        if path and (Path(path).is_dir() or not Path(path).parent.is_dir()):
-            raise ValueError(f"print_file_path must be a file in an existing folder, got {path!r}")
+    path = settings.get("print_file_path")
+    if path and (Path(path).is_dir() or not Path(path).parent.is_dir()):
+        raise ValueError(f"print_file_path must be a file in an existing folder, got {path!r}")
+    if "gpu_config" in settings:  # as in MindSpore, a key that is left out keeps its value
+        settings["gpu_config"] = _settings["gpu_config"] | settings["gpu_config"]
+    new = _settings | settings
+    limit = _gpu_limit(new)
+    if any(new[key] != _settings[key] for key in ("device_target", "gpu_config")):
+        _finish_waiting_ops()
+    if path is not None:
         _print_file = path and str(Path(path).absolute())
     _settings.update(settings)
     if "max_device_memory" in settings:
         _limit_memory(settings["max_device_memory"])
-    _grad_for_scalar = _settings["grad_for_scalar"]
+    _grad_for_scalar, _is_gpu = new["grad_for_scalar"], new["device_target"] == "GPU"
+    _device_id = settings.get("device_id", _device_id)
+    _gpu.select(_device_id)
+    _gpu.limit_memory(limit)
+
+
+def _gpu_limit(settings: dict[str, Any]) -> int | None:
+    try:
+        return _size_in_bytes(settings["max_device_memory"])
+    except ValueError:
+        if settings["device_target"] == "GPU":
+            raise
+        return None  # on the CPU it is an error only for a partitioned graph
+
+
+def _finish_waiting_ops() -> None:
+    """An eager op runs with the target and precision under which it was called."""
+    from sporec import _lazy  # which reads these settings
+
+    _lazy.flush_if_outermost()
 
 
 def get_context(attr_key: str) -> Any:
@@ -116,16 +155,18 @@ def get_context(attr_key: str) -> Any:
 
 
 def set_device(device_target: str, device_id: int | None = None) -> None:
-    set_context(device_target=device_target, device_id=device_id or 0)
+    set_context(
+        device_target=device_target, **{} if device_id is None else {"device_id": device_id}
+    )
 
 
 def _check_device(device: str) -> None:
-    if device != "CPU":
-        raise ValueError(f"sporec does not support the device {device!r}: it must be 'CPU'")
+    if device.partition(":")[0] not in ("CPU", "GPU"):
+        raise ValueError(f"sporec does not support the device {device!r}: it has 'CPU' and 'GPU'")
 
 
 def set_deterministic(deterministic: bool) -> None:
-    """Results on the CPU are repeatable either way."""
+    """Results are repeatable either way."""
     set_context(deterministic="ON" if deterministic else "OFF")
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from sporec_runtime.plan import ALIGNMENT
 
 _MAGIC = b"\x89SPX\r\n\x1a\n"  # a transfer as text would change it
-_VERSION = 2  # version 1 had only launches and copies, and is read as it stands
+CPU_VERSION = 2  # version 1 had only launches and copies, and is read as it stands
+GPU_VERSION = _VERSION = 3  # only for a GPU's plan, so that older runtimes still read the others
 _HEADER = struct.Struct("<8sIQQ")  # magic, version, the file's size, the metadata's size
 _CHECKSUM = struct.Struct("<I")
 
@@ -23,7 +24,8 @@ def _padding(size: int) -> int:
 
 
 class Writer:
-    def __init__(self) -> None:
+    def __init__(self, version: int = CPU_VERSION) -> None:
+        self._version = version
         self._blobs: list[bytes | memoryview] = []
         self._size = 0
 
@@ -54,7 +56,8 @@ class Writer:
         padded = metadata + bytes(_padding(_HEADER.size + len(metadata)))
         size = _HEADER.size + len(padded) + self._size + _CHECKSUM.size
         checksum = 0
-        for chunk in [_HEADER.pack(_MAGIC, _VERSION, size, len(metadata)), padded, *self._blobs]:
+        header = _HEADER.pack(_MAGIC, self._version, size, len(metadata))
+        for chunk in [header, padded, *self._blobs]:
             checksum = zlib.crc32(chunk, checksum)
             yield chunk
         yield _CHECKSUM.pack(checksum)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sporec_runtime import _outputs, _spx
+from sporec_runtime import _outputs, _spx, gpu
 from sporec_runtime._arrays import conforming
 from sporec_runtime._program import Program
 
@@ -18,7 +18,9 @@ class _Model:
         plan = saved.plan
         self._program = Program(plan)
         self._outputs = saved.outputs
-        self._arguments: list[Any] = [saved.weights.get(at) for at in range(len(plan.arguments))]
+        self._arguments: list[Any] = [None] * len(plan.arguments)
+        for at, weight in saved.weights.items():
+            self._arguments[at] = gpu.asarray(weight) if self._program.on_gpu else weight
         self._inputs = [
             (at, spec, at in plan.updated)
             for at, spec in enumerate(plan.arguments)

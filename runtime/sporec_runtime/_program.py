@@ -3,13 +3,15 @@
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sporec_runtime import _mpi, _native, host
+from sporec_runtime import _machine, _mpi, host
 from sporec_runtime._arrays import dtype_named
-from sporec_runtime.plan import TRANSPORT, Call, Launch, Plan, walk
+from sporec_runtime.gpu import _device
+from sporec_runtime.gpu._program import DeviceProgram
+from sporec_runtime.plan import TRANSPORT, Call, Launch, Plan, is_gpu, walk
 
 _versions = itertools.count(1)
 
@@ -21,9 +23,9 @@ class Span(NamedTuple):
     end: int
 
 
-def host_features() -> frozenset[str]:
-    """Of the CPU features that the compiler can target, those that work here, in LLVM's names."""
-    return frozenset(_native.host_features())
+def launch_count() -> int:
+    """How many kernels this process has launched, on its CPU and its devices."""
+    return _machine.launch_count() + _device.launch_count()
 
 
 class Program:
@@ -33,6 +35,9 @@ class Program:
 
     Before each run, ranks compare the collectives that they are about to do together, and the
     `identity` of a program that they must all run.
+
+    A GPU plan is loaded on a device when it first runs there. It also takes `gpu.DeviceArray`s, and
+    with `device_results` returns them, without waiting for the device.
     """
 
     def __init__(
@@ -40,16 +45,22 @@ class Program:
         plan: Plan,
         functions: Mapping[str, host.HostFunction] = host.FUNCTIONS,
         identity: str = "",
+        device_results: bool = False,
     ) -> None:
         self.plan, self._identity = plan, identity
         calls = (task for task in walk(plan.tasks) if isinstance(task, Call))
         self._collectives = [call.payload for call in calls if call.function == TRANSPORT]
-        self._native = _native.Program(plan, dtype_named)
+        self.on_gpu = is_gpu(plan.architecture)
+        self._loaded = (
+            DeviceProgram(plan, downloads_results=not device_results)
+            if self.on_gpu
+            else _machine.native().Program(plan, dtype_named)
+        )
         self._dispatch = functools.partial(host.dispatch, functions)
         # Native code compares numbers that stand for the keys, since it runs without the GIL.
         self._key_and_version: tuple[object, int] = (None, 0)
 
-    def run(self, arguments: Sequence[np.ndarray], weights_key: object = None) -> list[np.ndarray]:
+    def run(self, arguments: Sequence[Any], weights_key: object = None) -> list[Any]:
         """Runs the plan on contiguous arrays, and returns new ones.
 
         `weights_key` is an immutable value that stands for the contents of the parameters. The
@@ -57,14 +68,14 @@ class Program:
         """
         if self._collectives or self._identity:
             _mpi.transport().agree(self._notices)
-        return self._native.run(arguments, self._version(weights_key), self._dispatch)
+        return self._loaded.run(arguments, self._version(weights_key), self._dispatch)
 
-    def time(self, arguments: Sequence[np.ndarray], weights_key: object = None) -> list[Span]:
+    def time(self, arguments: Sequence[Any], weights_key: object = None) -> list[Span]:
         """Like `run`, but returns when each launch outside the setup ran."""
         launches = [task for task in walk(self.plan.tasks) if isinstance(task, Launch)]
         if self._collectives or self._identity:
             _mpi.transport().agree(self._notices)
-        spans = self._native.time(arguments, self._version(weights_key), self._dispatch)
+        spans = self._loaded.time(arguments, self._version(weights_key), self._dispatch)
         return [Span(at, launches[at], start, end) for at, start, end in spans]
 
     @functools.cached_property

@@ -9,9 +9,11 @@ import numpy as np
 
 from sporec_runtime import _outputs, _tasks, host
 from sporec_runtime._arrays import conforming, dtype_named
-from sporec_runtime._container import Reader, Writer
+from sporec_runtime._container import CPU_VERSION, GPU_VERSION, Reader, Writer
 from sporec_runtime._outputs import Outputs
-from sporec_runtime.plan import Call, Kernel, Plan, walk
+from sporec_runtime.plan import Call, DeviceKernel, Kernel, Plan, is_gpu, walk
+
+_CODE = ("code", "simulated")  # a kernel's blobs
 
 
 class Saved(NamedTuple):
@@ -35,7 +37,7 @@ def save(
     _require_self_contained(plan)
     _outputs.arrange(outputs, plan.results)  # refuses what a loaded model could not return
     arrays = [conforming(weights[at], plan.arguments[at], f"weight {at}") for at in plan.parameters]
-    writer = Writer()
+    writer = Writer(GPU_VERSION if is_gpu(plan.architecture) else CPU_VERSION)
     metadata = {
         **_plan_to_json(plan, writer),
         "weights": [writer.add(array.reshape(-1).view(np.uint8).data) for array in arrays],
@@ -73,21 +75,28 @@ def _require_self_contained(plan: Plan) -> None:
 def _plan_to_json(plan: Plan, writer: Writer) -> dict[str, object]:
     return {
         **vars(plan),
-        "kernels": [{**vars(kernel), "code": writer.add(kernel.code)} for kernel in plan.kernels],
+        "kernels": [
+            {name: writer.add(x) if name in _CODE else x for name, x in vars(kernel).items()}
+            for kernel in plan.kernels
+        ],
         "constants": [writer.add(constant) for constant in plan.constants],
         "setup": _tasks.to_json(plan.setup),
         "tasks": _tasks.to_json(plan.tasks),
     }
 
 
+def _kernel(fields: Any, architecture: object, reader: Reader) -> Kernel:
+    fields = {**fields, **{x: reader.blob(fields[x]).tobytes() for x in _CODE if x in fields}}
+    if not is_gpu(architecture):
+        return Kernel(**fields)
+    return DeviceKernel(**{**fields, "buffer_bytes": tuple(fields["buffer_bytes"])})
+
+
 def _plan_from_json(fields: Any, reader: Reader) -> Plan:
     return Plan(
         architecture=fields["architecture"],
         features=tuple(fields["features"]),
-        kernels=tuple(
-            Kernel(**{**kernel, "code": reader.blob(kernel["code"]).tobytes()})
-            for kernel in fields["kernels"]
-        ),
+        kernels=tuple(_kernel(x, fields["architecture"], reader) for x in fields["kernels"]),
         arguments=_tasks.specs_from_json(fields["arguments"]),
         parameters=tuple(fields["parameters"]),
         updated=tuple(fields["updated"]),

@@ -151,6 +151,10 @@ def walk(tasks: Iterable[Task]) -> Iterator[Task]:
             yield from walk(task.body)
 
 
+def is_gpu(architecture: object) -> bool:
+    return isinstance(architecture, str) and architecture.startswith("sm_")
+
+
 @dataclass(frozen=True)
 class Plan:
     architecture: str  # "x86_64" or "aarch64", or a GPU's, such as "sm_80"

@@ -35,7 +35,7 @@ def test_a_deep_path_imports(path):
     ("use", "name"),
     [
         (lambda: ms.ops.fft, "ops.fft"),
-        (lambda: ms.Tensor([1.0]).to_dlpack(), "Tensor.to_dlpack"),
+        (lambda: ms.Tensor([1.0]).data_ptr(), "Tensor.data_ptr"),
         (lambda: ms.nn.Cell().set_boost, "Cell.set_boost"),
         (lambda: ms.rewrite.SymbolTree, "rewrite.SymbolTree"),
     ],

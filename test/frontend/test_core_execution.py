@@ -151,5 +151,5 @@ def test_an_executable_runs_and_saves(tmp_path):
     assert lists(sporec_runtime.load(tmp_path / "model.spx")(x)) == [[11, 22], [21, 42]]
     with pytest.raises(ValueError, match=r"input 0 was compiled as float32\[2\], got float32\[1\]"):
         exe(x[:1])
-    with pytest.raises(ValueError, match="'gpu'"):
-        ms.compile(net, x, target="gpu")
+    with pytest.raises(ValueError, match="'tpu'"):
+        ms.compile(net, x, target="tpu")

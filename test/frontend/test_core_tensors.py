@@ -97,7 +97,7 @@ def test_loading_parameters():
         ms.load_param_into_net(net, {"weight": ms.Parameter([1.0, 2.0, 3.0])})
 
 
-@pytest.mark.parametrize("setting", [{"device_target": "GPU"}, {"mode": 2}, {"colour": "red"}])
+@pytest.mark.parametrize("setting", [{"device_target": "TPU"}, {"mode": 2}, {"colour": "red"}])
 def test_unsupported_settings_are_refused(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         ms.set_context(**setting)

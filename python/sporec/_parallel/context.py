@@ -188,8 +188,12 @@ def limit_memory(size: str) -> None:
 
 
 def memory_limit(job: Job) -> int:
-    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)([KMG])B", job.memory)):
-        raise ValueError(f"max_device_memory must be a size such as '3.5GB', got {job.memory!r}")
+    return size_in_bytes(job.memory)
+
+
+def size_in_bytes(size: str) -> int:
+    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)([KMG])B", size)):
+        raise ValueError(f"max_device_memory must be a size such as '3.5GB', got {size!r}")
     return round(float(match[1]) * 1024 ** (1 + "KMG".index(match[2])))
 
 

@@ -20,7 +20,7 @@ from sporec.common.parameter import Parameter
 from sporec_dialects import ShapeError, TensorType, ops
 from sporec_dialects.mesh import Layout, by_batch, layout_for, whole, whole_shape
 from sporec_dialects.tensors import Array
-from sporec_passes import Compiled, patterns
+from sporec_passes import Compiled, GpuTarget, patterns
 
 _compiled: RecentCache[object, Compiled] = RecentCache(16)
 
@@ -147,7 +147,7 @@ class Sharing:
             )
         return saved.layout_on(self._mesh, parameter.name, parameter.shape)
 
-    def compile(self) -> Compiled:
+    def compile(self, target: GpuTarget | None) -> Compiled:
         """Also cuts each parameter down to this rank's slice. Later graphs keep that layout."""
         job, recording, graph = self._job, self.recording, self.recording.graph
         if job.rank >= job.settings.devices:
@@ -172,9 +172,9 @@ class Sharing:
         results = dict(
             enumerate((layouts[at] for at in recording.written), len(recording.are_numbers))
         )
-        key = graph, settings, tuple(arguments.items()), patterns.version()
+        key = graph, settings, tuple(arguments.items()), patterns.version(), target
         shared = _backends.Shared(settings, arguments, results)
-        compiled = _compiled.get(key, lambda: _backends.compile_graph(graph, shared))
+        compiled = _compiled.get(key, lambda: _backends.compile_graph(graph, shared, gpu=target))
         assert compiled.report
         for file, line, message in compiled.report.warnings:
             warnings.warn_explicit(message, UserWarning, file, line)
@@ -185,12 +185,12 @@ class Sharing:
             strategy_files.extend(job.save_file, compiled.report, self._parameters.values())
         return compiled if self._mesh else replace(compiled, identity="")
 
-    def before_run(self, inputs: Sequence[Array]) -> None:
+    def before_run(self, input_at: Callable[[int], Array]) -> None:
         replicas.check_launch(self._job.settings.devices, self._job.rank)
         if not self._mesh:
             return
-        recording, pairs = self.recording, enumerate(zip(inputs, self._inputs, strict=True))
-        given = [(f"input {at}", array) for at, (array, layout) in pairs if not any(layout)]
+        recording, layouts = self.recording, enumerate(self._inputs)
+        given = [(f"input {at}", input_at(at)) for at, layout in layouts if not any(layout)]
         held = [_lazy.value_of(x) for x in recording.older if not isinstance(x, Parameter)]
         held += [term.data for term in recording.captured]
         given += [(f"a Tensor of shape {list(array.shape)}", array) for array in held]

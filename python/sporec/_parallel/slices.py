@@ -73,7 +73,7 @@ class Deferred(Term):
         self.version = next(serials)
 
     @property
-    def array(self) -> Array | None:
+    def array(self) -> Any:
         if self.make:
             self._array, self.make = self.make(whole_box(self.type.shape)), None
         return self._array

@@ -57,8 +57,8 @@ class Calls:
     @property
     def has_begun(self) -> bool:
         """A look at the stored count, which no graph comes to depend on."""
-        stored = self._count._term.array
-        return stored is None or bool(stored)
+        stored = self._count._term
+        return stored.array is None or bool(stored.data)
 
     def next(self) -> Tensor:
         """How many calls came before this one."""
@@ -108,7 +108,7 @@ class Generator:
             key = Tensor(self._key)
             if not state.scope and key._term.array is not None:
                 # At once and not on the tape, so that no other thread can draw with the same key.
-                self._key._write(Term.of(np.array(np.add(key._term.array, 1, dtype=U64))))
+                self._key._write(Term.of(np.array(np.add(key._term.data, 1, dtype=U64))))
                 return key
         self._key._write(apply(ops.Add(), key, full(1, U64))._read())
         for scope in open_scopes():

@@ -10,13 +10,15 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from sporec import _declared, _lazy, _placeholders, context
+from sporec._parallel.slices import is_deferred
 from sporec._scopes import Doubt, outlives_tracing
 from sporec._sites import Site, current_site
 from sporec._state import state
-from sporec._terms import Term, own_copy, record
+from sporec._terms import Stored, Term, own_copy, record
 from sporec.common.dtype import Type, _from_numpy, _to_numpy
 from sporec_dialects import TensorType, ops
 from sporec_dialects.tensors import F32, F64, Array, DType
+from sporec_runtime import gpu
 
 if TYPE_CHECKING:
     from sporec._hooks import Hook
@@ -41,7 +43,6 @@ class Tensor:
     _any_changed_type = False  # until then, graphs need not check the tensors that they hold
 
     const_arg = False
-    device = "CPU"
     has_init, init = False, None  # the data exists, or is made when it is first read
 
     _term: Term
@@ -83,6 +84,8 @@ class Tensor:
             input_data = stack([Tensor(item, dtype) for item in input_data])
         if not isinstance(input_data, Tensor):
             self._term = Term.of(_array(input_data, wanted))
+            if device:
+                self._move(device)
             return
         term = input_data._read()
         if wanted is None and input_data._is_number and term.type.dtype == F64:
@@ -92,6 +95,8 @@ class Tensor:
         else:
             (term,) = record(ops.Cast(wanted), [term])
         self._hold(term)
+        if device:
+            self._move(device)
 
     @classmethod
     def _of(cls, term: Term) -> Self:
@@ -161,6 +166,30 @@ class Tensor:
     def _type(self) -> TensorType:
         return self._term.type
 
+    def _move(self, device: str) -> Self:
+        """Of a new tensor. Within a graph or a gradient, the target alone decides where it is."""
+        context._check_device(device)
+        kind, _, number = device.partition(":")
+        if state.scope or kind == self.device == "CPU":
+            return self
+        place = gpu.current() if kind == "GPU" else None
+        if place and number not in ("", str(place.driver.ordinal)):
+            site, chosen = current_site("a move"), place.driver.ordinal
+            raise ValueError(f"{site} asks for {device!r}, but the context's device_id is {chosen}")
+        (term := _lazy.computed(self)).share()
+        self._term = Term.of(gpu.asarray(term.stored, place) if place else term.data)
+        self._term.share()
+        return self
+
+    @property
+    def device(self) -> str:
+        """Where the elements lie, or will once they are computed: "CPU", or "GPU:0" and so on."""
+        term = self._term
+        if self._view or term.step or term.scope:
+            return f"GPU:{gpu.ordinal()}" if context._is_gpu else "CPU"
+        array = None if is_deferred(term) else term.array
+        return f"GPU:{array.device.driver.ordinal}" if type(array) is gpu.DeviceArray else "CPU"
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self._term.type.shape
@@ -206,6 +235,45 @@ class Tensor:
     def from_numpy(array: Array) -> Tensor:
         """A tensor with a copy of the array."""
         return Tensor(array)
+
+    @staticmethod
+    def from_dlpack(source: Any) -> Tensor:
+        """Takes a capsule or another library's array. It shares a device's memory where it can."""
+        array = gpu.from_dlpack(source)
+        _from_numpy(array.dtype)  # refuses complex numbers
+        (term := Term.of(array)).share()
+        return Tensor._of(term)
+
+    def to_dlpack(self) -> Any:
+        """A capsule that shares the elements, which are ready for any stream."""
+        array = self._lent()
+        if isinstance(array, gpu.DeviceArray):
+            array.device.synchronize()
+        return gpu.to_dlpack(array, stream=-1)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """The capsule has no version, which every consumer takes."""
+        if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
+            array = _lazy.computed(self).stored.copy() if copy else self._lent()
+        elif tuple(dl_device) == (1, 0) and copy is not False:  # the host
+            array = self.asnumpy()
+        else:
+            raise BufferError(f"a tensor on {self.device} cannot be lent to the device {dl_device}")
+        return gpu.to_dlpack(array, stream)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return gpu.dlpack_device(_lazy.computed(self).stored)
+
+    def _lent(self) -> Stored:
+        (term := _lazy.computed(self)).share()
+        return term.stored
 
     def init_data(self, *layout: Any, **options: Any) -> Self:
         """Gives the tensor back, whose data exists from the start."""

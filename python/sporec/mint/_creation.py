@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sporec import context
 from sporec.common.dtype import Type, float32, int64
 from sporec.common.generator import Generator
 from sporec.common.tensor import Tensor
@@ -25,9 +24,8 @@ def _on_device(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     @functools.wraps(function)
     def placed(*args: Any, device: str | None = None, **kwargs: Any) -> Tensor:
-        if device is not None:
-            context._check_device(device.upper())
-        return named(*args, **kwargs)
+        result: Tensor = named(*args, **kwargs)
+        return result if device is None else result._move(device.upper())
 
     return placed
 

@@ -84,7 +84,8 @@ class FakeQuantWithMinMaxObserver(Cell):
     def _flaw(self) -> str:
         """Why the stored range is unfit for integers. `compile` leaves no update of it waiting."""
         ends = (self.minq, self.min_init), (self.maxq, self.max_init)
-        is_initial = all(np.all(end._term.array == np.float32(first)) for end, first in ends)
+        stored = [(end._term.data, first) for end, first in ends if end._term.array is not None]
+        is_initial = sum(np.all(data == np.float32(first)) for data, first in stored) == len(ends)
         is_unused = is_initial and not self._calls.has_begun
         return "has seen no data" if is_unused else flaw_of((self.minq, self.maxq))
 

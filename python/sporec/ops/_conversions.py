@@ -1,11 +1,10 @@
-"""Tensor's methods that change its dtype, or leave it on the only device."""
+"""Tensor's methods that change its dtype, or its device."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sporec import context
 from sporec._state import state
 from sporec._tape import apply, public
 from sporec._terms import Term
@@ -45,13 +44,19 @@ def _to(
     """A target is a device, a dtype or a tensor. The result is always a copy, made in order."""
     if unknown := named.keys() - {"device", "dtype", "other"}:
         raise TypeError(f"Tensor.to takes no {sorted(unknown)}")
-    dtype = self.dtype
+    dtype, device = self.dtype, None
     for target in (*targets, *named.values()):
         if isinstance(target, str):
-            context._check_device(target)
+            device = target
         elif not isinstance(target, bool | None):
             dtype = target.dtype if isinstance(target, Tensor) else target
-    return cast(self, dtype)
+    return cast(self, dtype) if device is None else moved(self, dtype, device)
+
+
+def moved(x: Tensor, dtype: Type, device: str) -> Tensor:
+    """A mere move runs no kernel, and so is not left to the context's target."""
+    is_move = dtype == x.dtype and not state.scope and (device, x.device) != ("CPU", "CPU")
+    return (Tensor(x) if is_move else cast(x, dtype))._move(device)
 
 
 @op(method=True)

@@ -49,9 +49,9 @@ def range_axes(x: Tensor, ends: Range, channel_axis: int | None, layer: str = ""
 
 def flaw_of(ends: Range) -> str:
     """Why a range is unfit, if its values are at hand. No graph comes to depend on this look."""
-    low, high = (end._term.array for end in ends)
-    if low is None or high is None:
+    if not all(end._term.is_on_host for end in ends):
         return ""
+    low, high = (end._term.data for end in ends)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         return "has a range that is not finite"
     return _CROSSED if (low > high).any() else ""
