@@ -48,6 +48,7 @@ def _defined(module: ir.Operation, routine: _Routine, dtype: DType, arity: int) 
     with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
         function = func.FuncOp(name, ([type_] * arity, [type_]), visibility="private")
     function.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+    function.attributes["llvm.no_inline"] = ir.UnitAttr.get()  # or each lane would get a copy
     with ir.InsertionPoint(function.add_entry_block()):
         result = routine(*(Lanes.splat(x, dtype, 1) for x in function.arguments))
         func.ReturnOp([vector.extract(result.value, [], [0])])
