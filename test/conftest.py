@@ -3,6 +3,15 @@ import pytest
 import sporec as ms
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="compile for a card, or the simulator")
+
+
+def pytest_configure(config):
+    if config.getoption("gpu"):
+        ms.set_context(device_target="GPU")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def own_kernel_cache(tmp_path_factory):
     """Tests compile afresh, and leave the user's cache alone."""

@@ -20,6 +20,7 @@ from sporec_dialects.tensors import Ints, Literal, TensorType
 YIELD = "ms.yield"
 STRATEGY, MESH_AXES = "ms.strategy", "ms.mesh_axes"
 _UPSTREAM = ["irdl", "func", "arith", "math", "memref", "scf", "tensor", "vector", "llvm"]
+_UPSTREAM += ["gpu", "nvgpu", "nvvm"]
 
 # Fields with these names are part of the result types, and so are not attributes.
 _FROM_RESULTS = {

@@ -11,7 +11,7 @@ PROVIDED = "ms.provided"
 def call(name: str, operands: Sequence[ir.Value], types: Sequence[ir.Type]) -> Sequence[ir.Value]:
     """Declares the function in the enclosing module, if this is its first call there."""
     module = ir.InsertionPoint.current.block.owner.operation
-    while module.parent:
+    while not module.name.endswith(".module"):
         module = module.parent
     if name not in ir.SymbolTable(module):
         with ir.InsertionPoint(module.regions[0].blocks[0]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +50,14 @@ class Lanes:
     def splat(scalar: ir.Value, dtype: DType, width: int) -> Lanes:
         return Lanes(vector.broadcast(vector_type(dtype, width), scalar), dtype, width)
 
+    @staticmethod
+    def of(scalars: Sequence[ir.Value], dtype: DType) -> Lanes:
+        width = len(scalars)
+        return Lanes(vector.from_elements(vector_type(dtype, width), scalars), dtype, width)
+
+    def scalar(self, lane: int = 0) -> ir.Value:
+        return vector.extract(self.value, [], [lane])
+
     @property
     def is_float(self) -> bool:
         return self.dtype in FLOATS
@@ -70,9 +78,8 @@ class Lanes:
 
     def by_lane(self, name: str) -> Lanes:
         """A scalar function of the runtime's, for which upstream has no op."""
-        scalars = [vector.extract(self.value, [], [lane]) for lane in range(self.width)]
-        results = [externals.call(name, [x], [x.type])[0] for x in scalars]
-        return Lanes(vector.from_elements(self.value.type, results), self.dtype, self.width)
+        scalars = map(self.scalar, range(self.width))
+        return Lanes.of([externals.call(name, [x], [x.type])[0] for x in scalars], self.dtype)
 
     def convert(self, builder: Callable[..., ir.Value], dtype: DType) -> Lanes:
         return Lanes(builder(vector_type(dtype, self.width), self.value), dtype, self.width)
@@ -80,6 +87,10 @@ class Lanes:
     def joined(self, other: Lanes) -> Lanes:
         width = self.width + other.width
         return Lanes(vector.shuffle(self.value, other.value, [*range(width)]), self.dtype, width)
+
+    def part(self, start: int, width: int) -> Lanes:
+        lanes = [*range(start, start + width)]
+        return Lanes(vector.shuffle(self.value, self.value, lanes), self.dtype, width)
 
     def bitcast(self, dtype: DType) -> Lanes:
         return self.convert(arith.bitcast, dtype)

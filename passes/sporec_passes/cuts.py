@@ -94,10 +94,13 @@ class Accesses:
 
 
 def can_be_staged(kernel: Function) -> bool:
-    """A matmul with no batch blocks for the cache itself, and would read its weights more."""
+    """A matmul with no batch blocks for the cache itself, and would read its weights more.
+
+    The parts of a sum were made to run side by side.
+    """
     return bool(kernel.results[0].type.size) and not any(
         isinstance(node.op, AlongAxis | InPlace)
-        or (isinstance(node.op, ops.MatMul) and not node.op.batch)
+        or (isinstance(node.op, ops.MatMul) and (node.op.is_partial or not node.op.batch))
         for node in kernel.nodes()
     )
 

@@ -64,6 +64,18 @@ def operands_within(elements: Iterable[Element]) -> Iterator[Element]:
                 yield element
 
 
+def replaced(stores: Iterable[Store], given: Mapping[Element, Element]) -> list[Store]:
+    """With others in place of some operands of their arithmetic."""
+    done = dict(given)
+
+    def new(element: Element) -> Element:
+        if element not in done and isinstance(element, Apply):
+            done[element] = Apply(element.dtype, element.op, tuple(map(new, element.operands)))
+        return done.get(element, element)
+
+    return [Store(store.buffer, store.offset, new(store.element)) for store in stores]
+
+
 def cost_of(elements: Iterable[Element]) -> int:
     """In instructions, roughly."""
     return sum(

@@ -1,7 +1,7 @@
 """Machine code by the structure of a fused kernel, so that a known one is not lowered again."""
 
 import contextlib
-import struct
+import pickle
 import sys
 import threading
 import time
@@ -11,11 +11,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from sporec_dialects import Function, Node, Op, TensorType, Value
+from sporec_dialects import Function
 from sporec_dialects.mlir import ir
 from sporec_passes import cache
-from sporec_passes.target import Target
-from sporec_passes.targets import cpu
+from sporec_passes.backends import backend_of
+from sporec_passes.structure import Structure
+from sporec_passes.target import AnyTarget
 from sporec_runtime import plan
 
 # Each kernel is an object file of its own, so one symbol serves all, wherever they are launched.
@@ -23,43 +24,11 @@ _SYMBOL = "main_kernel"
 _KEPT = 8192  # kernels in memory, of a few kilobytes each
 _PATIENCE, _TURN = 2.0, 1e-4  # seconds
 _T = TypeVar("_T")
-_SIZES = struct.Struct("<qq")  # work items, and bytes of scratch
-
-
-class Structure(NamedTuple):
-    """A function without its name and locations. Values are numbered: arguments, then results."""
-
-    arguments: tuple[TensorType, ...]
-    nodes: tuple[tuple[Op, tuple[int, ...], tuple[TensorType, ...]], ...]
-    results: tuple[int, ...]
-    updates: tuple[tuple[int, int], ...]
-
-    @staticmethod
-    def of(function: Function) -> "Structure":
-        nodes = function.nodes()
-        number = function.numbered(nodes).__getitem__
-        return Structure(
-            tuple(function.argument_types),
-            tuple(
-                (node.op, tuple(map(number, node.operands)), tuple(x.type for x in node.results))
-                for node in nodes
-            ),
-            tuple(map(number, function.results)),
-            tuple(function.updates.items()),
-        )
-
-    def function(self) -> Function:
-        arguments = list(map(Value, self.arguments))
-        values = arguments.copy()
-        for op, operands, types in self.nodes:
-            values += Node(op, [values[i] for i in operands], types).results
-        results = [values[i] for i in self.results]
-        return Function(_SYMBOL, arguments, results, updates=dict(self.updates))
 
 
 class _Key(NamedTuple):
     structure: Structure
-    target: Target
+    target: AnyTarget
     folder: Path
 
 
@@ -67,8 +36,9 @@ _known: OrderedDict[_Key, bytes] = OrderedDict()
 _lock = threading.Lock()
 
 
-def compile_kernels(kernels: list[Function], target: Target) -> list[plan.Kernel]:
+def compile_kernels(kernels: list[Function], target: AnyTarget) -> list[plan.Kernel]:
     """LLVM, which needs no GIL, works on one kernel while the next is lowered."""
+    backend = backend_of(target)
     keys = [_Key(Structure.of(kernel), target, cache.folder()) for kernel in kernels]
     found = {key: data for key in keys if (data := _find(key))}
     missing = {key: kernel for key, kernel in zip(keys, kernels, strict=True) if key not in found}
@@ -76,7 +46,7 @@ def compile_kernels(kernels: list[Function], target: Target) -> list[plan.Kernel
 
     def finish(key: _Key, built: Sequence[plan.Kernel]) -> None:
         (kernel,) = built
-        found[key] = _SIZES.pack(kernel.items, kernel.scratch_bytes) + kernel.code
+        found[key] = pickle.dumps(kernel)
         _remember(key, found[key])
         if _is_ours(key):
             cache.keep(f"{key.target} {key.structure}", found[key])
@@ -87,17 +57,15 @@ def compile_kernels(kernels: list[Function], target: Target) -> list[plan.Kernel
             with last.location if last else ir.Location.current:
                 module = ir.Module.create()
                 with ir.InsertionPoint(module.body):
-                    cpu.lower_kernel(key.structure.function(), target)
-                assemble = cpu.assembler(module, target)
+                    backend.lower_kernel(key.structure.function(_SYMBOL), target)
+                assemble = backend.assembler(module, target)
             if count == len(missing) == 1 or not threading.main_thread().is_alive():
                 finish(key, assemble())  # no thread can start once the interpreter is ending
             else:
                 pending.append((key, llvm.submit(assemble)))
             while pending and (count == len(missing) or pending[0][1].done()):
                 finish(pending[0][0], pending.popleft()[1].result())
-    return [
-        plan.Kernel(_SYMBOL, found[k][_SIZES.size :], *_SIZES.unpack_from(found[k])) for k in keys
-    ]
+    return [pickle.loads(found[key]) for key in keys]
 
 
 @contextlib.contextmanager

@@ -20,10 +20,11 @@ from sporec_dialects.op import REGISTRY
 from sporec_dialects.tensors import Array
 from sporec_passes import cache, patterns
 from sporec_passes.autodiff import autodiff, is_expanded, vmap, with_gradients
+from sporec_passes.backends import backend_of
 from sporec_passes.cuts import check_stages
 from sporec_passes.fuse import fuse
 from sporec_passes.known_kernels import compile_kernels
-from sporec_passes.layout import all_nodes, decompose, sink_rearrangements
+from sporec_passes.layout import all_nodes
 from sporec_passes.memory import assign_buffers
 from sporec_passes.parallel.options import OPTIONS, with_options
 from sporec_passes.parallel.partition import partition
@@ -41,16 +42,20 @@ from sporec_passes.quant.lower import (
     in_integers,
 )
 from sporec_passes.remarks import Remark, give, place_of
-from sporec_passes.scaling import fold_scales
 from sporec_passes.scans import economize_scans
 from sporec_passes.simplify import merge_duplicates, simplify
 from sporec_passes.sparse.reduce import reduce_sparse_gradients, without_row_tensors
 from sporec_passes.staging import staged
-from sporec_passes.target import Target, set_target, target_of
-from sporec_passes.targets import cpu
+from sporec_passes.target import (
+    GPU_ARCHITECTURES,
+    AnyTarget,
+    cpu_target,
+    gpu_target,
+    set_target,
+    target_of,
+)
 from sporec_passes.tasks import make_plan
 from sporec_passes.vmap import with_examples
-from sporec_passes.winograd import winograd
 from sporec_passes.work import Work, work_of
 from sporec_runtime.plan import Plan
 
@@ -258,14 +263,12 @@ def _reduce(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> 
         _set_stage(module, "reduced")
 
 
-def _fused(function: Function, target: Target) -> tuple[Function, list[Function]]:
+def _fused(function: Function, target: AnyTarget) -> tuple[Function, list[Function]]:
     """A reduced function as launches with buffers, and its kernels."""
     function = economize_scans(with_transport_calls(without_row_tensors(function)))
-    function = cpu.with_native_integers(function, target)
-    function = simplify(decompose(winograd(function) if target.winograd else function))
-    function = cpu.pack_matmuls(fold_scales(sink_rearrangements(function)), target)
-    function = simplify(sink_rearrangements(function))
-    function, kernels = staged(*fuse(merge_duplicates(cpu.split_reductions(function))), target)
+    backend = backend_of(target)
+    function, kernels = fuse(merge_duplicates(backend.prepared(function, target)))
+    function, kernels = staged(function, kernels, backend.tile_limits(target))
     return assign_buffers(function, {kernel.name: kernel for kernel in kernels}), kernels
 
 
@@ -284,18 +287,38 @@ def _fuse(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> No
         _set_stage(module, "fused")
 
 
-def _to_cpu(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
+def _lower(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> None:
     _fuse(module, rules)
+    target = target_of(module)
     if _stage(module) == "fused":
         # The calls keep their tensor types, so each kernel stays behind as a declaration.
         for old in _functions(module, private=True):
             with old.location, ir.InsertionPoint(old):
                 if not old.is_external:
                     check_stages(kernel := read_function(old))
-                    cpu.lower_kernel(kernel, target_of(module))
+                    backend_of(target).lower_kernel(kernel, target)
                     func.FuncOp(old.name.value, old.type, visibility="private")
                     old.erase()
-        _set_stage(module, "cpu")
+        _set_stage(module, target.kind)
+
+
+def _lower_for(module: ir.Module, target: AnyTarget) -> None:
+    if _stage(module) not in (*_UNFUSED, "reduced") and target != target_of(module):
+        raise IRError(
+            module.operation.location,
+            f"cannot change the target of kernels that were formed for "
+            f"{target_of(module).architecture}; give this pass an earlier stage",
+        )
+    set_target(module, target)
+    _lower(module)
+
+
+def _to_cpu(module: ir.Module) -> None:
+    _lower_for(module, cpu_target(module))
+
+
+def _to_gpu(module: ir.Module, arch: str = "", tf32: str = "") -> None:
+    _lower_for(module, gpu_target(module, arch, tf32))
 
 
 @dataclass(frozen=True)
@@ -336,6 +359,15 @@ PASSES = {
         Pass("ms-reduce-sparse-grad", "Keep the gradients of lookups as rows", _reduce),
         Pass("ms-fuse", "Choose layouts, group ops into kernels and plan memory", _fuse),
         Pass("ms-to-cpu", "Lower kernels to tiled, vectorised loops", _to_cpu),
+        Pass(
+            "ms-to-gpu",
+            "Lower kernels to blocks of threads, for NVIDIA's cards",
+            _to_gpu,
+            {
+                "arch": "sm_80, sm_90 or sm_90a; the default is the module's, or sm_80",
+                "tf32": "true lets tensor cores multiply f32 with 11 significant bits",
+            },
+        ),
     )
 }
 _STAGES: dict[str, Callable[..., None] | None] = {
@@ -346,7 +378,8 @@ _STAGES: dict[str, Callable[..., None] | None] = {
     "quantized": _lower_fake_quant,
     "reduced": _reduce,
     "fused": _fuse,
-    "cpu": _to_cpu,
+    "cpu": _lower,
+    "gpu": _lower,
 }
 
 
@@ -359,9 +392,9 @@ def passes() -> dict[str, Pass]:
 
 
 def assembly(module: ir.Module) -> str:
-    if _stage(module) != "cpu":
-        raise IRError(module.operation.location, "assembly needs --ms-to-cpu first")
-    return cpu.assembly(module, target_of(module))
+    if _stage(module) != (target := target_of(module)).kind:
+        raise IRError(module.operation.location, f"assembly needs --ms-to-{target.kind} first")
+    return backend_of(target).assembly(module, target)
 
 
 @dataclass(frozen=True)
@@ -380,7 +413,8 @@ class Compiled:
     @property
     def stages(self) -> tuple[str, ...]:
         has = {"searched": self.report, "partitioned": self.report, "reduced": self.has_rows}
-        has["quantized"] = self.has_fake_quant
+        is_gpu = self.plan.architecture in GPU_ARCHITECTURES
+        has |= {"quantized": self.has_fake_quant, "cpu": not is_gpu, "gpu": is_gpu}
         return tuple(name for name in _STAGES if has.get(name, True))
 
     def _replay(self, stage: str, show: Callable[[ir.Module], _T]) -> _T:
@@ -398,7 +432,7 @@ class Compiled:
         )
 
     def assembly(self) -> str:
-        return self._replay("cpu", assembly)
+        return self._replay(self.stages[-1], assembly)
 
     def remarks(self) -> list[str]:
         with new_context(), warnings.catch_warnings(record=True, action="always") as given:
@@ -436,7 +470,7 @@ def _without_collection() -> Iterator[None]:
 
 
 @_without_collection()
-def compile_module(module: ir.Module, target: Target) -> Compiled:
+def compile_module(module: ir.Module, target: AnyTarget) -> Compiled:
     """Compiles the function `main`, as the passes would, but writes no stage that it can skip."""
     set_target(module, target)
     source, rules = io.BytesIO(), patterns.rules()
@@ -451,7 +485,7 @@ def compile_module(module: ir.Module, target: Target) -> Compiled:
     return replace(compiled, _bytecode=bytecode)
 
 
-def _plan(main: Function, target: Target, is_partitioned: bool = False) -> tuple[Plan, bool]:
+def _plan(main: Function, target: AnyTarget, is_partitioned: bool = False) -> tuple[Plan, bool]:
     """Of a function with no fake-quant left. Also whether it keeps gradients as rows."""
     target = target.needed_for(all_nodes(main))
     reduced, _ = reduce_sparse_gradients(main, is_partitioned)
@@ -462,12 +496,13 @@ def _plan(main: Function, target: Target, is_partitioned: bool = False) -> tuple
     return replace(make_plan(launches, named, target), kernels=tuple(code)), reduced is not main
 
 
-def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: Target) -> Compiled:
+def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: AnyTarget) -> Compiled:
     module.operation.verify()
     if _stage(module) != "ms" or _applied(module):
-        _to_cpu(module, rules)
+        _lower(module, rules)
         main = read_function(ir.SymbolTable(module.operation)["main"])
-        return Compiled(make_plan(main, cpu.assemble(module, target), target), b"")
+        kernels = backend_of(target).assembler(module, target)()
+        return Compiled(make_plan(main, kernels, target), b"")
     operation = ir.SymbolTable(module.operation)["main"]
     with operation.location:
         main, report, identity = patterns.apply_patterns(read_function(operation), rules), None, ""

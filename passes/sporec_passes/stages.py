@@ -6,9 +6,10 @@ Its function is theirs, joined. An `ms.stage` marks each of their results.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sporec_dialects import Function, Value, ops
+from sporec_dialects import Function, TensorType, Value, ops
 from sporec_dialects.graph import closed, nodes_behind
 from sporec_dialects.index import Variable
+from sporec_passes.arena import Arena, aligned
 from sporec_passes.kernel import Kernel, Window
 
 
@@ -53,3 +54,17 @@ def stages_of(function: Function) -> tuple[list[Variable], list[Stage]]:
         own = {at: windows[value] for at, value in enumerate(values) if value in windows}
         stages.append(Stage(Kernel(body, digits, own), values))
     return grid, stages
+
+
+def tile_places(
+    stages: Sequence[Stage], outer: Sequence[Value], tiles: int
+) -> tuple[dict[Value, tuple[int, TensorType]], int]:
+    """Where in scratch each inner value's tile starts, and the bytes that they take together."""
+    last = {value: at for at, stage in enumerate(stages) for value in stage.values}
+    arena, places = Arena(), dict[Value, tuple[int, TensorType]]()
+    for at, stage in enumerate(stages):
+        for value in stage.values:
+            if value not in outer and value not in places:
+                tile = TensorType((value.type.size // tiles,), value.dtype)
+                places[value] = arena.allocate(tile.nbytes, at, last[value]), tile
+    return places, aligned(max((at + tile.nbytes for at, tile in places.values()), default=0))

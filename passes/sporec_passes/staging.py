@@ -18,13 +18,20 @@ from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.op import Region
 from sporec_dialects.ops.calls import Symbol
 from sporec_passes.cuts import Accesses, Place, can_be_staged
-from sporec_passes.known_kernels import Structure
-from sporec_passes.target import Target
+from sporec_passes.structure import Structure
 
-_FEWEST_TILES, _ENOUGH_TILES = 12, 24  # whatever the threads, so that results do not depend on them
-_LARGEST_TILE = 8  # times the size of L2
 _FEWEST_ROWS = 32  # of a matmul's tile
 _LONGEST, _FARTHEST = 12, 200  # stages, and launches between them, to bound compile time
+
+
+class Limits(NamedTuple):
+    """The sizes count the bytes of the values that several stages touch."""
+
+    fewest_tiles: int
+    enough_tiles: int
+    smallest_chain: int
+    ideal_tile: int
+    largest_tile: int
 
 
 class _Digit(NamedTuple):
@@ -48,10 +55,10 @@ class _Chain:
 
 
 def staged(
-    function: Function, kernels: Sequence[Function], target: Target
+    function: Function, kernels: Sequence[Function], limits: Limits
 ) -> tuple[Function, list[Function]]:
     """Takes and gives a function of launches, and its kernels."""
-    stager = _Stager(function.name, kernels, target)
+    stager = _Stager(function.name, kernels, limits)
     function = stager.body(function.map_bodies(stager.body))
     launched = set(_callees(function))
     return function, [kernel for name, kernel in stager.kernels.items() if name in launched]
@@ -75,9 +82,9 @@ def _primes(number: int) -> Iterator[int]:
 
 
 class _Stager:
-    def __init__(self, name: str, kernels: Sequence[Function], target: Target) -> None:
+    def __init__(self, name: str, kernels: Sequence[Function], limits: Limits) -> None:
         self.kernels = {kernel.name: kernel for kernel in kernels}
-        self._name, self._cache = name, target.l2_bytes
+        self._name, self._limits = name, limits
         self._joined: dict[Structure, Function] = {}
         self._accesses = functools.cache(lambda name: Accesses(self.kernels[name]))
         self._can_be_staged = functools.cache(lambda name: can_be_staged(self.kernels[name]))
@@ -98,10 +105,8 @@ class _Stager:
             if not updates.isdisjoint(node.results) or not self._can_be_staged(op.callee):
                 continue
             makers = [x.node for x in node.operands if x.node in chains]
-            if (
-                not makers
-                and sum(x.type.nbytes for x in (*node.operands, *node.results)) < self._cache // 2
-            ):
+            size = sum(x.type.nbytes for x in (*node.operands, *node.results))
+            if not makers and size < self._limits.smallest_chain:
                 continue
             chains[node] = _Chain([node], [])
             for maker in sorted(set(makers), key=lambda maker: -maker.serial):
@@ -113,7 +118,7 @@ class _Stager:
         joined = [
             chain
             for chain in dict.fromkeys(chains.values())
-            if len(chain.launches) > 1 and chain.shared_bytes() >= self._cache // 2
+            if len(chain.launches) > 1 and chain.shared_bytes() >= self._limits.smallest_chain
         ]
         return self._rebuilt(function, nodes, joined) if joined else function
 
@@ -166,8 +171,8 @@ class _Stager:
             ]
         union = _Chain(launches, list(filter(self._holds, digits)))
         tiles = math.prod(digit.size for digit in self._chosen(union))
-        is_cached = union.shared_bytes() <= _LARGEST_TILE * self._cache * tiles
-        return union if tiles >= _FEWEST_TILES and is_cached else None
+        is_cached = union.shared_bytes() <= self._limits.largest_tile * tiles
+        return union if tiles >= self._limits.fewest_tiles and is_cached else None
 
     def _chosen(self, chain: _Chain) -> list[_Digit]:
         """The major digits, until there are enough tiles and each fits the cache."""
@@ -182,7 +187,8 @@ class _Stager:
                     return False
             return True
 
-        tiles, wanted = 1, max(_ENOUGH_TILES, 2 * chain.shared_bytes() / self._cache)
+        limits = self._limits
+        tiles, wanted = 1, max(limits.enough_tiles, chain.shared_bytes() / limits.ideal_tile)
         while tiles < wanted and (digit := next(filter(is_next, chain.digits), None)):
             chosen.append(digit)
             tiles *= digit.size

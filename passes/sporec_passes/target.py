@@ -48,6 +48,7 @@ class Target:
     l1_bytes: int = 32 << 10  # of one core's data caches
     l2_bytes: int = 512 << 10
     winograd: bool = True
+    kind = "cpu"
 
     @staticmethod
     def for_cpu(
@@ -81,6 +82,10 @@ class GpuTarget:
     conv_tf32: bool = False
     host: str = ""  # the CPU architecture for which the simulator's code is made too, if any
     features: tuple[str, ...] = ()  # of that CPU
+    kind = "gpu"
+
+    def needed_for(self, nodes: Collection[Node]) -> "GpuTarget":
+        return self
 
     def simulated_on(self, cpu: Target) -> "GpuTarget":
         return replace(self, host=cpu.architecture, features=cpu.needed_for(()).features)
@@ -93,11 +98,33 @@ def set_target(module: ir.Module, target: AnyTarget) -> None:
     module.operation.attributes[_ATTRIBUTE] = ir.DictAttr.get(encode(target))
 
 
+def _host() -> Target:
+    features = frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
+    return Target.for_cpu(llvm.get_process_triple().split("-")[0], features, 1)
+
+
+def cpu_target(module: ir.Module) -> Target:
+    """The module's own, if that is a CPU."""
+    return own if isinstance(own := target_of(module), Target) else _host()
+
+
+def gpu_target(module: ir.Module, architecture: str, tf32: str) -> GpuTarget:
+    """The module's own, if that is a GPU, with the options of a pass."""
+    target = own if isinstance(own := target_of(module), GpuTarget) else GpuTarget("sm_80")
+    location = module.operation.location
+    if architecture not in ("", *GPU_ARCHITECTURES):
+        raise IRError(location, f"knows {', '.join(GPU_ARCHITECTURES)}, got {architecture!r}")
+    if tf32 not in ("", "true", "false"):
+        raise IRError(location, f"needs 'true' or 'false' for tf32, got {tf32!r}")
+    if tf32:
+        target = replace(target, matmul_tf32=tf32 == "true", conv_tf32=tf32 == "true")
+    return replace(target, architecture=architecture or target.architecture)
+
+
 def target_of(module: ir.Module) -> AnyTarget:
     """A module that names no target is given the host, with one thread."""
     if _ATTRIBUTE not in module.operation.attributes:
-        features = frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
-        set_target(module, Target.for_cpu(llvm.get_process_triple().split("-")[0], features, 1))
+        set_target(module, _host())
     try:
         attribute = module.operation.attributes[_ATTRIBUTE]
         require(isinstance(attribute, ir.DictAttr), "must be a dictionary")

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from sporec_dialects import Function, Node, Value, ops, source_of
 from sporec_passes.arena import aligned
-from sporec_passes.target import Target
+from sporec_passes.target import AnyTarget
 from sporec_runtime import plan
 from sporec_runtime.plan import Buffer, Space
 
 _Tasks = tuple[plan.Task, ...]
 
 
-def make_plan(function: Function, kernels: Sequence[plan.Kernel], target: Target) -> plan.Plan:
+def make_plan(function: Function, kernels: Sequence[plan.Kernel], target: AnyTarget) -> plan.Plan:
     reader = _Reader(kernels)
     arguments = [Buffer(Space.ARGUMENT, position) for position in range(len(function.arguments))]
     tasks, results = reader.body(function, arguments)

@@ -6,6 +6,7 @@ import numpy as np
 
 import sporec_passes
 import sporec_runtime
+from sporec._devices import chosen_gpu
 from sporec_dialects import Function, Node, TensorType, Value, new_context, ops, write_function
 from sporec_dialects.mlir import ir
 
@@ -31,14 +32,18 @@ def gradients(y, dy, *variables):
 
 
 def compile_function(build, arrays, target=HOST, **roles):
-    """Compiles `build`, which takes a value for each array and returns a sequence of values."""
+    """Compiles `build`, which takes a value for each array and returns a sequence of values.
+
+    Where the context's device is a GPU, as under `--gpu`, that takes the place of any CPU.
+    """
     with new_context(), ir.Location.unknown():
         arguments = [Value(TensorType(x.shape, x.dtype)) for x in arrays]
         function = Function("main", arguments, list(build(*arguments)), **roles)
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
             write_function(function)
-        return sporec_passes.compile_module(module, target)
+        is_given = isinstance(target, sporec_passes.GpuTarget)
+        return sporec_passes.compile_module(module, target if is_given else chosen_gpu() or target)
 
 
 def run(build, *arrays, target=HOST):

@@ -181,6 +181,7 @@ ROWS = [
     summing(ops.Recurrence(1, True), ((3, 5),) * 2, "reversed", (F64,)),
     Row(ops.ArgSort(1, False, 37), ONE, EVERY, differentiable=False),
     Row(ops.ArgSort(1, True, 2), (BOX,), EVERY, "largest", differentiable=False),
+    Row(ops.MergeOrder(1, True, 37, 1), ONE, EVERY, differentiable=False),
     Row(ops.RandomBits(), TWO, (U64,)),
     summing(ops.Variance((0, 1)), (BOX,), dtypes=FLOATS),
     summing(ops.MatMul(0, 1), ((7, 13), (13, 19))),

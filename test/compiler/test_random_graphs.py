@@ -14,6 +14,7 @@ import sporec_runtime
 from compiler.programs import HOST, SCHEDULES, assert_same, compile_function, run, unfolded
 from sporec_dialects import Literal, ops
 from sporec_passes import Target, cuts, staging, winograd
+from sporec_passes.targets import cpu
 from sporec_passes.targets.cpu import pointwise, prepare
 
 SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 16, 17, 33, 70, 400]
@@ -300,8 +301,8 @@ def test_compiled_graph_matches_numpy(seed):
 
 def as_if_large(patch):
     """Has small tensors take the paths of large ones. Gives the target, which has its own cache."""
-    for name, value in {"_FEWEST_TILES": 2, "_FEWEST_ROWS": 1, "_LARGEST_TILE": 1 << 30}.items():
-        patch.setattr(staging, name, value)
+    patch.setattr(cpu, "tile_limits", lambda _: staging.Limits(2, 24, 32, 32, 1 << 36))
+    patch.setattr(staging, "_FEWEST_ROWS", 1)
     patch.setattr(cuts, "_RUN", 1)
     patch.setattr(cuts, "_MATMUL_RUN", 1)
     patch.setattr(pointwise, "_FEW_POINTS", 0)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import sporec as ms
 from programs.check import MS_RUN, differences
 
 PROGRAMS = sorted((Path(__file__).parent / "conformance").glob("*.py"))
@@ -13,8 +14,10 @@ import runpy, sys
 import mindspore as ms
 import numpy as np
 
-set_context, forced = ms.set_context, getattr(ms, sys.argv[3])
-ms.set_context = lambda **settings: set_context(**settings | {"mode": forced})
+set_context = ms.set_context
+forced = {"mode": getattr(ms, sys.argv[3]), "device_target": sys.argv[4]}
+ms.set_context = lambda **settings: set_context(**settings | forced)
+ms.set_context()
 np.savez(sys.argv[2], **runpy.run_path(sys.argv[1])["run"]())
 """
 
@@ -24,5 +27,6 @@ np.savez(sys.argv[2], **runpy.run_path(sys.argv[1])["run"]())
 def test_program_gives_its_recorded_results(program, mode, tmp_path):
     driver, results = tmp_path / "driver.py", tmp_path / "results.npz"
     driver.write_text(DRIVER)
-    subprocess.run([MS_RUN, driver, program, results, mode], check=True)
+    device = ms.get_context("device_target")
+    subprocess.run([MS_RUN, driver, program, results, mode, device], check=True)
     assert list(differences(results, program.with_suffix(".npz"))) == []

@@ -128,6 +128,7 @@ class Scatter(InPlace, name="scatter"):
 
     kind: str
     batch: int = 0
+    is_grouped: bool = False  # a promise: the indices have one axis, and equal ones are neighbours
 
     def combiner(self, dtype: DType) -> Monoid | None:
         """What joins an element and its update; None if the update replaces it."""

@@ -10,7 +10,7 @@ from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.graph import Value
 from sporec_dialects.notation import Kind, Notation, dimensions
 from sporec_dialects.op import Op, check_dtypes
-from sporec_dialects.tensors import NUMBERS, Array, Ints, TensorType
+from sporec_dialects.tensors import NUMBERS, Array, Ints, TensorType, compute_dtype
 
 
 class MatMulShapes(NamedTuple):
@@ -28,6 +28,8 @@ class MatMul(Op, name="matmul"):
 
     batch: int
     depth: int
+    is_partial: bool = False  # its sums are parts of longer ones, and are not rounded to half
+    tf32: bool = False  # factors in f32 may first be rounded to 11 significant bits
 
     def shapes(self, lhs: Ints, rhs: Ints) -> MatMulShapes:
         shared = self.batch + self.depth
@@ -42,7 +44,8 @@ class MatMul(Op, name="matmul"):
         batch, rows, depth, columns = self.shapes(lhs.shape, rhs.shape)
         if lhs.shape != batch + rows + depth:
             require(False, f"needs equal batch and contracted sizes, got {lhs} and {rhs}")
-        return TensorType(batch + rows + columns, lhs.dtype)
+        dtype = compute_dtype(lhs.dtype) if self.is_partial else lhs.dtype
+        return TensorType(batch + rows + columns, dtype)
 
     def evaluate(self, lhs: Array, rhs: Array) -> Array:
         shapes = self.shapes(lhs.shape, rhs.shape)

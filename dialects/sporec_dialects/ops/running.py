@@ -8,7 +8,7 @@ import numpy as np
 from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.graph import Value
 from sporec_dialects.lanes import Lanes
-from sporec_dialects.op import AlongAxis, Elementwise, check_axes, check_dtypes
+from sporec_dialects.op import AlongAxis, Elementwise, Monoid, check_axes, check_dtypes
 from sporec_dialects.ops.indexing import Gather
 from sporec_dialects.ops.reductions import UFUNCS, Reduce
 from sporec_dialects.ops.sources import Iota
@@ -30,7 +30,7 @@ class Running(AlongAxis):
     def _oriented(self, x: Array) -> Array:
         return np.flip(x, self.axis) if self.reverse else x
 
-    def _previous(self, x: Value, first: float) -> Value:
+    def previous(self, x: Value, first: float) -> Value:
         """What x held one step earlier."""
         rank, none = x.type.rank, (0,) * x.type.rank
         one = tuple(int(axis == self.axis) for axis in range(rank))
@@ -47,6 +47,10 @@ class Cumulative(Running, name="cumulative"):
     def _reduction(self) -> Reduce:
         return Reduce(self.kind, (self.axis,))
 
+    @property
+    def combiner(self) -> Monoid:
+        return self._reduction.combiner
+
     def infer(self, x: TensorType) -> TensorType:
         self._reduction.infer(x)
         return x
@@ -55,17 +59,17 @@ class Cumulative(Running, name="cumulative"):
         return self._oriented(UFUNCS[self.kind].accumulate(self._oriented(x), self.axis, x.dtype))
 
     def initial(self, dtype: DType) -> Any:
-        return self._reduction.combiner.identity(dtype)
+        return self.combiner.identity(dtype)
 
     def step(self, total: Lanes, x: Lanes) -> Lanes:
-        return self._reduction.combiner.lower(total, x)
+        return self.combiner.lower(total, x)
 
     def jvp(self, position: int, tangent: Value, result: Value) -> Value:
         (x,) = result.operands
         if self.kind == "sum":
             return self(tangent)
         if self.kind == "prod":  # with no division, so that zeros are exact
-            wide, term = x.dtype if x.dtype in FLOATS else F64, tangent * self._previous(result, 1)
+            wide, term = x.dtype if x.dtype in FLOATS else F64, tangent * self.previous(result, 1)
             return Recurrence(self.axis, self.reverse)(x.cast(wide), term.cast(wide)).cast(x.dtype)
         latest = replace(self, kind="min" if self.reverse else "max")
         winners = latest(
@@ -102,9 +106,9 @@ class Recurrence(Running, name="recurrence"):
         return factor.multiply_add(total, term)
 
     def jvp(self, position: int, tangent: Value, result: Value) -> Value:
-        term = tangent if position else tangent * self._previous(result, 0)
+        term = tangent if position else tangent * self.previous(result, 0)
         return self(result.operands[0], term)
 
     def adjoint(self, position: int, cotangent: Value, factor: Value, term: Value) -> Value:
         backward = replace(self, reverse=not self.reverse)
-        return backward(backward._previous(factor, 0), cotangent)
+        return backward(backward.previous(factor, 0), cotangent)

@@ -41,3 +41,20 @@ class ArgSort(AlongAxis, name="arg_sort"):
         elif x.is_signed:
             x = x.bitcast(unsigned) ^ sign
         return (~x if self.descending else x).cast(U64)
+
+
+class MergeOrder(ArgSort, name="merge_order"):
+    """Takes lines that are in order within each run. Gives their order within each two runs."""
+
+    run_length: int
+
+    def infer(self, x: TensorType) -> TensorType:
+        result = super().infer(x)
+        require(result.shape == x.shape, f"needs the whole length as its count, got {self.count}")
+        require(self.run_length.bit_count() == 1 and self.run_length > 0, "needs a power of 2")
+        return result
+
+    def evaluate(self, x: Array) -> Array:
+        order = super().evaluate(x)
+        pairs = np.argsort(order // (2 * self.run_length), self.axis, kind="stable")
+        return np.take_along_axis(order, pairs, self.axis)

@@ -15,8 +15,8 @@ from sporec_dialects.tensors import DType
 from sporec_passes.kernel import Kernel, indices_in
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu import dots
-from sporec_passes.targets.cpu.emitter import Emitter
-from sporec_passes.targets.cpu.loops import Axis, merged
+from sporec_passes.targets.emitter import Emitter
+from sporec_passes.targets.loops import Axis, merged
 
 
 class _Word(Elementwise):

@@ -10,9 +10,9 @@ from sporec_dialects.op import AlongAxis
 from sporec_dialects.tensors import I64, compute_dtype
 from sporec_passes.kernel import Kernel, indices_of, offsets_in
 from sporec_passes.target import Target
-from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
-from sporec_passes.targets.cpu.loops import Axis, Blocking, nest, strips, vector_cost
 from sporec_passes.targets.cpu.pointwise import ITEM_ELEMENTS
+from sporec_passes.targets.emitter import Bindings, Emitter, Vectors
+from sporec_passes.targets.loops import Axis, Blocking, nest, strips, vector_cost
 
 _SORT_WORDS = 5  # of scratch for each element, as runtime/src/sorting.h lays it out
 _SORT_COST = 8  # of an element, in elementwise steps

@@ -7,22 +7,23 @@ from functools import partial
 
 import numpy as np
 
-from sporec_dialects import Function, TensorType, Value, ops
+from sporec_dialects import Function, TensorType, ops
 from sporec_dialects.dialect import to_attribute
 from sporec_dialects.index import Index, unflatten
 from sporec_dialects.lanes import scalar_type
 from sporec_dialects.mlir import func, ir, memref, scf
-from sporec_passes.arena import Arena, aligned
 from sporec_passes.kernel import Kernel
-from sporec_passes.stages import is_staged, stages_of
+from sporec_passes.stages import is_staged, stages_of, tile_places
 from sporec_passes.target import Target
-from sporec_passes.targets.cpu.borders import fill_borders
-from sporec_passes.targets.cpu.emitter import Emitter, stored_dtype
+from sporec_passes.targets.borders import slabs_of
 from sporec_passes.targets.cpu.lines import RunningSchedule, SortSchedule
 from sporec_passes.targets.cpu.matmul import MatMulSchedule
 from sporec_passes.targets.cpu.pointwise import PointwiseSchedule
 from sporec_passes.targets.cpu.rows import RowsSchedule
 from sporec_passes.targets.cpu.scatter import ScatterSchedule
+from sporec_passes.targets.cpu.stores import emit_block
+from sporec_passes.targets.emitter import Emitter, stored_dtype
+from sporec_passes.targets.loops import Axis
 
 SUFFIX, ITEMS, SCRATCH_BYTES = "_cpu", "ms.items", "ms.scratch_bytes"
 
@@ -68,28 +69,33 @@ def lower_kernel(function: Function, target: Target) -> None:
         schedule = _schedule(kernel, target)
 
         def emit(emitter: Emitter, item: Index) -> None:
-            fill_borders(emitter, kernel, item, schedule.items, target)
+            _fill_borders(emitter, kernel, item, schedule.items, target)
             schedule.emit(emitter, item)
 
         write_items(function.name, [*buffers, _scratch(schedule)], schedule.items, emit)
 
 
+def _fill_borders(
+    emitter: Emitter, kernel: Kernel, item: Index, items: int, target: Target
+) -> None:
+    """Each item takes its share of each slab's first long axis."""
+    for variables, store, is_own in slabs_of(kernel):
+        axes = list(map(Axis.whole, variables))
+        if items > 1 and not is_own:
+            at = next((at for at, x in enumerate(variables) if x.extent > 1), 0)
+            size = variables[at].extent
+            begin, end = ((item + i) * size // items for i in (0, 1))
+            count = emitter.bind(emitter.index(end - begin), -(-size // items) + 1)
+            axes[at] = Axis(variables[at], emitter.bind(emitter.index(begin), size), count, 1)
+        emit_block(emitter, [store], axes, {}, target.lanes(store.element.dtype))
+
+
 def _lower_stages(function: Function, buffers: list[TensorType], target: Target) -> None:
     """An item is a tile. What passes between its stages stays in the thread's scratch."""
     grid, stages = stages_of(function)
-    items, outer = (
-        math.prod(digit.extent for digit in grid),
-        [*function.arguments, *function.results],
-    )
+    items, outer = math.prod(x.extent for x in grid), [*function.arguments, *function.results]
     schedules = [_schedule(stage.kernel, replace(target, threads=1)) for stage in stages]
-    last = {value: at for at, stage in enumerate(stages) for value in stage.values}
-    arena, places = Arena(), dict[Value, tuple[int, TensorType]]()
-    for at, stage in enumerate(stages):
-        for value in stage.values:
-            if value not in outer and value not in places:
-                tile = TensorType((value.type.size // items,), value.dtype)
-                places[value] = arena.allocate(tile.nbytes, at, last[value]), tile
-    shared = aligned(max((start + tile.nbytes for start, tile in places.values()), default=0))
+    places, shared = tile_places(stages, outer, items)
 
     def emit(emitter: Emitter, item: Index) -> None:
         def view(start: int, type_: TensorType) -> ir.Value:
@@ -101,7 +107,7 @@ def _lower_stages(function: Function, buffers: list[TensorType], target: Target)
         memory |= {value: view(*place) for value, place in places.items()}
         for (kernel, values), schedule in zip(stages, schedules, strict=True):
             inner = emitter.on([*map(memory.__getitem__, values), view(shared, _scratch(schedule))])
-            fill_borders(inner, kernel, item, items, target)
+            _fill_borders(inner, kernel, item, items, target)
             inner.loop(Index(schedule.items), partial(schedule.emit, inner))
 
     size = shared + max(_scratch(schedule).nbytes for schedule in schedules)

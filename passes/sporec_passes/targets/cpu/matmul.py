@@ -19,11 +19,9 @@ from sporec_dialects.index import Index, Variable, flatten, unflatten
 from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import scf
 from sporec_dialects.tensors import compute_dtype
-from sporec_passes.kernel import Kernel, Store, cost_of, offsets_in
+from sporec_passes.kernel import Kernel, Store, cost_of, offsets_in, replaced
 from sporec_passes.target import Target
-from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
 from sporec_passes.targets.cpu.factors import Factors
-from sporec_passes.targets.cpu.loops import Axis, Blocking, nest, resolved, stride_of
 from sporec_passes.targets.cpu.stores import emit_block, store_points, widening
 from sporec_passes.targets.cpu.tiling import (
     COPY,
@@ -35,17 +33,12 @@ from sporec_passes.targets.cpu.tiling import (
     tile_rows,
     tiles,
 )
+from sporec_passes.targets.emitter import Bindings, Emitter, Vectors
+from sporec_passes.targets.loops import Axis, Blocking, nest, resolved, stride_of
 
 _SHORT, _LIGHT = 192, 12  # the depth and the instructions of an epilogue that runs on registers
 _LARGE = 1 << 30  # multiply-adds, from which unrolling is worth its time to compile
 _NEAR = 4  # panels between the rows of a right operand that is read in place
-
-
-def _replaced(element: Element, done: dict[Element, Element]) -> Element:
-    if element not in done and isinstance(element, Apply):
-        operands = tuple(_replaced(operand, done) for operand in element.operands)
-        done[element] = Apply(element.dtype, element.op, operands)
-    return done.get(element, element)
 
 
 def _local(axes: Sequence[Axis]) -> Index:
@@ -178,9 +171,7 @@ class MatMulSchedule:
         if not self._is_direct:
             dtype = self._computed.dtype
             done: dict[Element, Element] = {self._computed: Apply(dtype, ops.Cast(dtype), (sums,))}
-            stores = [
-                Store(s.buffer, s.offset, _replaced(s.element, done)) for s in self._kernel.stores
-            ]
+            stores = replaced(self._kernel.stores, done)
             emit_block(emitter, stores, [*rows, columns], fixed, self._lanes * widening(stores))
 
     def _pack_left(

@@ -7,13 +7,14 @@ from sporec_dialects import ops
 from sporec_dialects.elements import Apply, Element
 from sporec_dialects.index import Index, Variable
 from sporec_dialects.lanes import Lanes
-from sporec_dialects.mlir import vector
-from sporec_dialects.op import Monoid, Reduction
+from sporec_dialects.op import Reduction
 from sporec_dialects.tensors import F32, compute_dtype
 from sporec_passes.kernel import Kernel, cost_of, indices_in, offsets_in, walk
 from sporec_passes.target import Target
-from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
-from sporec_passes.targets.cpu.loops import (
+from sporec_passes.targets.combining import across_lanes, combined
+from sporec_passes.targets.cpu.stores import Step, emit_stores, step_for, widening
+from sporec_passes.targets.emitter import Bindings, Emitter, Vectors
+from sporec_passes.targets.loops import (
     Axis,
     Blocking,
     merged,
@@ -22,7 +23,6 @@ from sporec_passes.targets.cpu.loops import (
     stride_of,
     vector_cost,
 )
-from sporec_passes.targets.cpu.stores import Step, emit_stores, step_for, widening
 
 ITEM_ELEMENTS = 8192  # of a cheap op: enough work to be worth handing to a thread
 _CHEAP = 4  # instructions for each of those
@@ -133,7 +133,7 @@ class PointwiseSchedule:
                 axes = [*others, Axis.whole(step)]
                 parts.append(self._accumulate(emitter, axes, points, lanes, stepping))
         totals = zip(self._combiners * len(points), *parts, strict=True)
-        return [_across(combiner, vectors) for combiner, *vectors in totals]
+        return [across_lanes(combiner, vectors) for combiner, *vectors in totals]
 
     def _accumulate(
         self,
@@ -164,7 +164,7 @@ class PointwiseSchedule:
                 for combiner, term in zip(self._combiners, self._terms, strict=True):
                     total = next(old)
                     for row in rows:
-                        total = _combine(row, combiner, total, term)
+                        total = combined(row, combiner, total, term)
                     new.append(total)
             return new
 
@@ -174,32 +174,3 @@ class PointwiseSchedule:
             for combiner, dtype in zip(self._combiners, dtypes, strict=True)
         ]
         return nest(emitter, axes, initial * len(points), step, {})
-
-
-def _combine(vectors: Vectors, combiner: Monoid, total: Lanes, term: Element) -> Lanes:
-    is_product = isinstance(term, Apply) and term.op == ops.Mul() and term.dtype == total.dtype
-    if isinstance(term, Apply) and is_product and combiner == ops.Add():
-        a, b = map(vectors.value, term.operands)
-        return a.multiply_add(b, total)
-    return combiner.lower(total, vectors.value(term))
-
-
-def _across(combiner: Monoid, vectors: Sequence[Lanes]) -> Lanes:
-    """Combines all lanes of all the vectors into one, by halves."""
-
-    def part(x: Lanes, start: int, width: int) -> Lanes:
-        return Lanes(
-            vector.shuffle(x.value, x.value, [*range(start, start + width)]), x.dtype, width
-        )
-
-    pending, total = list(vectors), None
-    while pending:
-        x = pending.pop()
-        half = x.width // 2
-        if half:
-            pending.append(combiner.lower(part(x, 0, half), part(x, half, half)))
-            pending += [part(x, 2 * half, 1)] if x.width % 2 else []
-        else:
-            total = x if total is None else combiner.lower(total, x)
-    assert total
-    return total

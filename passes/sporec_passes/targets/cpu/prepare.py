@@ -1,24 +1,30 @@
-"""Reshapes matmuls and reductions, before fusion, into the forms that the CPU runs well."""
+"""Rewrites a function, before fusion, into the forms that the CPU runs well."""
 
 import math
 
 from sporec_dialects import Function, Node, Value, ops
-from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.ops.views import pad
 from sporec_dialects.tensors import compute_dtype
 from sporec_passes.layout import (
-    all_bodies,
     arrangements,
+    decompose,
     is_one_run,
     minor_axis,
     rewritten,
+    sink_rearrangements,
     viewed_axis,
 )
+from sporec_passes.scaling import fold_scales
+from sporec_passes.simplify import simplify
+from sporec_passes.staging import Limits
 from sporec_passes.steadiness import steady_values
-from sporec_passes.storing import tangles
 from sporec_passes.target import Target
+from sporec_passes.targets.chunks import in_chunks
 from sporec_passes.targets.cpu.dots import dot_for
+from sporec_passes.targets.cpu.integers import with_native_integers
 from sporec_passes.targets.cpu.tiling import COPY, TRANSPOSE, panel_width, step_cycles, tile_rows
+from sporec_passes.targets.products import as_reduction, by_parts, swapped, with_products
+from sporec_passes.winograd import winograd
 
 _NARROW = 4  # rows or columns, below which a register tile would be mostly empty
 _MANY_ROWS = 384  # for which threads would pack the right operand too often
@@ -27,63 +33,34 @@ _DEPTH_PARTS, _SHORTEST_PART = 16, 256
 _CHUNK_ELEMENTS, _FEWEST_ROWS = 16384, 32
 
 
-def pack_matmuls(function: Function, target: Target) -> Function:
-    steady, arranged = steady_values(function), arrangements(function)
-    regrouped = _regrouped(function) - steady
+def prepared(function: Function, target: Target) -> Function:
+    function = with_native_integers(function, target)
+    function = simplify(decompose(winograd(function) if target.winograd else function))
+    function = _pack_matmuls(fold_scales(sink_rearrangements(function)), target)
+    return _split_reductions(simplify(sink_rearrangements(function)))
 
-    def rule(node: Node, operands: list[Value]) -> Value:
-        op = node.op
-        if isinstance(op, ops.Windows) and isinstance(operands[0].op, ops.Padding | ops.Afresh):
-            return op(_stored_with_border(operands[0]))
-        if node.results[0] in regrouped:
-            return ops.Materialize()(op(*operands))
-        if not isinstance(op, ops.MatMul):
-            return op(*operands)
-        lhs, rhs = operands
+
+def tile_limits(target: Target) -> Limits:
+    """The counts ignore the threads, so that results do not depend on them."""
+    cache = target.l2_bytes
+    return Limits(12, 24, smallest_chain=cache // 2, ideal_tile=cache // 2, largest_tile=8 * cache)
+
+
+def _pack_matmuls(function: Function, target: Target) -> Function:
+    steady, arranged = steady_values(function), arrangements(function)
+
+    def product(node: Node, op: ops.MatMul, lhs: Value, rhs: Value) -> Value:
         is_lhs_steady, is_rhs_steady = (x in steady for x in node.operands)
-        if not lhs.type.size:
-            return node.result.like(0)
         batch, rows, _, columns = map(len, op.shapes(lhs.shape, rhs.shape))
         minor = minor_axis(arranged.get(node.result, node.result), node.result)
-        left, right = _swapped(rhs, batch, op.depth), _swapped(lhs, batch, rows)
+        left, right = swapped(rhs, batch, op.depth), swapped(lhs, batch, rows)
         plain = _cycles(op, lhs, rhs, is_rhs_steady, minor in range(batch, batch + rows), target)
-        swapped = _cycles(op, left, right, is_lhs_steady, minor >= batch + rows, target)
-        if swapped < plain and not is_rhs_steady and lhs.dtype == rhs.dtype:
-            return _swapped(_product(op, left, right, is_lhs_steady, target), batch, columns)
+        turned = _cycles(op, left, right, is_lhs_steady, minor >= batch + rows, target)
+        if turned < plain and not is_rhs_steady and lhs.dtype == rhs.dtype:
+            return swapped(_product(op, left, right, is_lhs_steady, target), batch, columns)
         return _product(op, lhs, rhs, is_rhs_steady, target)
 
-    return rewritten(function, rule, only_with=ops.MatMul | ops.Windows)
-
-
-def _regrouped(function: Function) -> set[Value]:
-    """Operands that join the axes of a transposed product, as of attention's heads.
-
-    Its kernel can store them so at no cost, and the next then needs no division to read them.
-    """
-    found = set()
-    for node in (node for body in all_bodies(function) for node in body.nodes()):
-        for x in node.operands if isinstance(node.op, ops.MatMul) else ():
-            x = x.operands[0] if isinstance(x.op, ops.Transpose) else x
-            if x.node and isinstance(x.op, ops.Reshape) and tangles(x.node):
-                (turned,) = x.operands
-                if isinstance(turned.op, ops.Transpose) and isinstance(
-                    turned.operands[0].op, ops.MatMul
-                ):
-                    found.add(x)
-    return found
-
-
-def _stored_with_border(x: Value) -> Value:
-    """So that the kernel which makes the image may write it into its padding."""
-    if isinstance(x.op, ops.Afresh):
-        return x.op(_stored_with_border(*x.operands))
-    return ops.Materialize()(x) if isinstance(x.op, ops.Padding) else x
-
-
-def _swapped(x: Value, batch: int, first: int) -> Value:
-    """Moves the `first` axes behind the batch to the end."""
-    axes = range(x.type.rank)
-    return x.transpose(*axes[:batch], *axes[batch + first :], *axes[batch : batch + first])
+    return with_products(function, steady, product)
 
 
 def _cycles(
@@ -121,7 +98,7 @@ def _product(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool, target: Ta
     count, shape = math.prod(columns), batch + rows + columns
     rhs = rhs.reshape(*batch, *depth, count)
     if _is_narrow(op, lhs, rhs):
-        return _as_reduction(op, lhs, rhs, is_steady).reshape(*shape)
+        return as_reduction(op, lhs, rhs, is_steady).reshape(*shape)
     is_transformed = isinstance(rhs.op, ops.Mix) and op.depth == 1  # and so stored for this alone
     if is_steady or is_transformed or math.prod(rows) > _MANY_ROWS:
         dot = dot_for(lhs.dtype, rhs.dtype, target)
@@ -150,75 +127,20 @@ def _in_panels(rhs: Value, batch: int, word: int, target: Target) -> Value:
 
 def _by_parts(op: ops.MatMul, lhs: Value, rhs: Value) -> Value:
     """Cuts a long depth into parts if the result is small, so that threads share the reading."""
-    batch, rows, depth, columns = op.shapes(lhs.shape, rhs.shape)
-    m, k, n = map(math.prod, (rows, depth, columns))
+    _, m, k, n = map(math.prod, op.shapes(lhs.shape, rhs.shape))
     most = min(_DEPTH_PARTS, k // _SHORTEST_PART, k * (m + n) // (8 * m * n))
-    whole = next((at for at in range(op.depth) if math.prod(depth[: at + 1]) > most), 0)
-    outer = math.prod(depth[:whole])
-    inner = (
-        next((c for c in range(most // outer, 0, -1) if depth[whole] % c == 0), 1) if depth else 1
-    )
-    if outer * inner < 4 or lhs.dtype != compute_dtype(lhs.dtype):
-        return op(lhs, rhs)
-    parts = (*depth[:whole], inner, depth[whole] // inner, *depth[whole + 1 :])
-    lhs, rhs = lhs.reshape(*batch, *rows, *parts), rhs.reshape(*batch, *parts, *columns)
-    axes = range(op.batch, op.batch + whole + 1)
-    for axis in axes:
-        lhs = with_axis_moved(lhs, axis + len(rows), axis)
-    return type(op)(axes.stop, op.depth - whole)(lhs, rhs).sum(axes)
+    is_wide = lhs.dtype == compute_dtype(lhs.dtype)
+    return (by_parts(op, lhs, rhs, 4, most) if is_wide else None) or op(lhs, rhs)
 
 
-def _as_reduction(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool) -> Value:
-    """A product and a sum, with the batch last: in a depthwise convolution it is the channels."""
-    batch, rows, depth, columns = op.shapes(lhs.shape, rhs.shape)
-    b, m, k = len(batch), len(rows), len(depth)
-    shape, dtype = depth + rows + batch + columns, op.infer(lhs.type, rhs.type).dtype
-    left = lhs.transpose(*range(b + m, b + m + k), *range(b, b + m), *range(b))
-    right = rhs.transpose(*range(b, b + k), *range(b), b + k)
-    is_along_batch = math.prod(batch) > 1 and viewed_axis(lhs) < b
-    if is_along_batch and math.prod(rows) >= _NARROW and (is_steady or viewed_axis(rhs) >= b):
-        right = ops.Materialize()(right)
-    left = left.broadcast(range(k + m + b), shape)
-    right = right.broadcast([*range(k), *range(k + m, len(shape))], shape)
-    times = ops.IntegerMul() if isinstance(op, ops.IntegerMatMul) else ops.Mul()
-    if times == ops.Mul():
-        left, right = (x.cast(compute_dtype(dtype)) for x in (left, right))
-    if viewed_axis(lhs) >= b + m and math.prod(shape[k:]) >= _FEWEST_ROWS:
-        # Each sum reads one run of memory, so there is nothing for `split_reductions` to gain.
-        terms = times(_swapped(left, 0, k), _swapped(right, 0, k))
-        total = terms.sum(range(len(shape) - k, len(shape))).cast(dtype)
-    else:
-        total = times(left, right).sum(range(k)).cast(dtype)
-    return total.transpose(*range(m, m + b), *range(m), m + b)
-
-
-def split_reductions(function: Function) -> Function:
-    """Reduces long leading axes in chunks first: work for every thread, and a smaller error."""
+def _split_reductions(function: Function) -> Function:
+    """Only leading axes: any other reduction has work for every thread as it is."""
 
     def rule(node: Node, operands: list[Value]) -> Value:
         op = node.op
         if not isinstance(op, ops.Reduce) or op.axes != tuple(range(len(op.axes))):
             return op(*operands)
-        (x,) = operands
-        count, kept = math.prod(op.extents(x.type)), node.result.shape
-        ideal = max(_CHUNK_ELEMENTS // math.prod(kept), _FEWEST_ROWS)
-        if count < 4 * ideal:
-            return op(x)
-        wide, sizes = x.cast(compute_dtype(x.dtype)), op.extents(x.type)
-        # Chunks that keep to the axes need no division to find their elements.
-        at = max(axis for axis in op.axes if math.prod(sizes[axis:]) >= ideal)
-        least = -(-ideal // math.prod(sizes[at + 1 :]))
-        if part := next((n for n in range(least, 4 * least) if sizes[at] % n == 0), None):
-            cut = wide.reshape(*sizes[:at], sizes[at] // part, part, *x.shape[at + 1 :])
-            partial = ops.Reduce(op.kind, tuple(range(at + 1, len(sizes) + 1)))(cut)
-            return ops.Reduce(op.kind, tuple(range(at + 1)))(partial).cast(x.dtype)
-        rows = next((n for n in range(ideal, 2 * ideal) if count % n == 0), ideal)
-        chunks, none = -(-count // rows), (0,) * len(kept)
-        flat = wide.reshape(count, *kept)
-        flat = pad(
-            flat, (0, *none), (chunks * rows - count, *none), op.combiner.identity(flat.dtype)
-        )
-        partial = ops.Reduce(op.kind, (1,))(flat.reshape(chunks, rows, *kept))
-        return ops.Reduce(op.kind, (0,))(partial).cast(x.dtype)
+        (x,), ideal = operands, max(_CHUNK_ELEMENTS // node.result.type.size, _FEWEST_ROWS)
+        return op(x) if math.prod(op.extents(x.type)) < 4 * ideal else in_chunks(op, x, ideal)
 
     return rewritten(function, rule)

@@ -9,9 +9,9 @@ from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import F32, TensorType
 from sporec_passes.target import Target
-from sporec_passes.targets.cpu.emitter import Emitter, Vectors
 from sporec_passes.targets.cpu.lower import write_items
-from sporec_passes.targets.cpu.machine import assemble
+from sporec_passes.targets.cpu.machine import assembler
+from sporec_passes.targets.emitter import Emitter, Vectors
 from sporec_runtime import plan
 
 _ITEMS, _CHAINS = 64, 12  # enough independent sums to hide any core's latency
@@ -65,7 +65,7 @@ def _plan(
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
             write_items("roofline", [*types, TensorType((0,), F32)], _ITEMS, emit)
-        kernels = assemble(module, target)
+        kernels = assembler(module, target)()
     argument, result = (plan.TensorSpec(type_.shape, F32.name) for type_ in types)
     buffers = (plan.Buffer(plan.Space.ARGUMENT, 0), plan.Buffer(plan.Space.RESULT, 0))
     return plan.Plan(

@@ -12,11 +12,11 @@ from sporec_dialects.lanes import Lanes
 from sporec_dialects.tensors import F32
 from sporec_passes.kernel import Kernel, Store, indices_in, indices_of
 from sporec_passes.target import Target
-from sporec_passes.targets.cpu.emitter import Bindings, Emitter
-from sporec_passes.targets.cpu.loops import Axis, Blocking, merged, nest, resolved, strips
 from sporec_passes.targets.cpu.pointwise import ITEM_ELEMENTS
 from sporec_passes.targets.cpu.scatter import at_row
 from sporec_passes.targets.cpu.stores import prefetch_rows, store_points
+from sporec_passes.targets.emitter import Bindings, Emitter
+from sporec_passes.targets.loops import Axis, Blocking, merged, nest, resolved, strips
 
 _VECTORS = 4  # side by side, so that a short row's repeats are summed in one loop
 _MISS = 16  # what finding a row costs, in elements

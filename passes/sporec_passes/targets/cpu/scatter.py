@@ -16,10 +16,10 @@ from sporec_dialects.mlir import scf, vector
 from sporec_dialects.tensors import F32
 from sporec_passes.kernel import Kernel, Store, indices_of
 from sporec_passes.target import Target
-from sporec_passes.targets.cpu.emitter import Bindings, Emitter, Vectors
-from sporec_passes.targets.cpu.loops import Axis, Blocking, nest
 from sporec_passes.targets.cpu.pointwise import ITEM_ELEMENTS
 from sporec_passes.targets.cpu.stores import emit_block
+from sporec_passes.targets.emitter import Bindings, Emitter, Vectors
+from sporec_passes.targets.loops import Axis, Blocking, nest
 
 # Of a block of columns. Prefetchers run on to the end of a page, so threads that shared one would
 # take its cache lines from each other.

@@ -9,8 +9,8 @@ from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import vector
 from sporec_dialects.tensors import I8, I16, U8
 from sporec_passes.kernel import Store, indices_in, offsets_in, operands_within, walk
-from sporec_passes.targets.cpu.emitter import AHEAD, Bindings, Emitter, Vectors
-from sporec_passes.targets.cpu.loops import (
+from sporec_passes.targets.emitter import AHEAD, Bindings, Emitter, Vectors
+from sporec_passes.targets.loops import (
     Axis,
     merged,
     nest,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sporec_dialects.index import Variable
 from sporec_dialects.tensors import DType
 from sporec_passes.target import Target
-from sporec_passes.targets.cpu.loops import Blocking
+from sporec_passes.targets.loops import Blocking
 
 LINE = 16  # elements in a cache line
 READ, COPY, TRANSPOSE = 0.17, 0.3, 0.6  # cycles for an element from beyond L2, and to pack it

@@ -1,9 +1,10 @@
 """Turns indices and element expressions into `arith`, `vector` and `scf` ops."""
 
+import copy
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -81,6 +82,14 @@ class Emitter:
             arith.subi(arith.divui(*operands), self.index(lift)) if lift else arith.divui(*operands)
         )
 
+    def address(self, offset: Index) -> ir.Value:
+        """An offset as loads and stores take it."""
+        return self.index(offset)
+
+    def alignment(self, offset: Index, lane: Variable, dtype: DType) -> int | None:
+        """In bytes, of a vector in memory, where the machine cares."""
+        return None
+
     def bind_lane(self, lanes: Lanes, lane: int, extent: int) -> Index:
         """An index for one of some integers in [0, extent)."""
         scalar = vector.extract(lanes.value, [], [lane])
@@ -100,10 +109,10 @@ class Emitter:
         """Asks for a cache line, which need not exist."""
         memref.prefetch(self.buffers[buffer], [self.index(offset)], False, 2, True)
 
-    def on(self, buffers: Sequence[ir.Value]) -> "Emitter":
+    def on(self, buffers: Sequence[ir.Value]) -> Self:
         """An emitter at the same place, for other buffers."""
-        emitter = Emitter(buffers)
-        emitter.known = self.known.new_child()
+        emitter = copy.copy(self)
+        emitter.buffers, emitter.known = list(buffers), self.known.new_child()
         return emitter
 
     def choose(self, index: Index, value: int, if_equal: Index, otherwise: Index) -> Index:
@@ -170,7 +179,7 @@ class Vectors:
         self._looked_up: Mapping[Variable, Lanes] = {}  # the variables that differ by lane
 
     def _nested(self, mask: Lanes | None) -> "Vectors":
-        nested = Vectors(self._emitter, self._bindings, self._lane, self._values, mask)
+        nested = type(self)(self._emitter, self._bindings, self._lane, self._values, mask)
         nested._looked_up = self._looked_up
         return nested
 
@@ -218,7 +227,7 @@ class Vectors:
     def _positions(self, *elements: Element) -> list[Lanes]:
         """With one lane, if they are shared."""
         is_shared = self._is_shared(*elements)
-        reader = Vectors(self._emitter, self._bindings, Variable(1)) if is_shared else self
+        reader = type(self)(self._emitter, self._bindings, Variable(1)) if is_shared else self
         return [reader.value(element) for element in elements]
 
     def _at(self, variable: Variable, position: Lanes) -> "Vectors":
@@ -293,8 +302,9 @@ class Vectors:
             with self._emitter.inside(branch.else_block):
                 scf.YieldOp([self._nested(self._mask).value(element.outside).value])
             return Lanes(branch.results[0], dtype, self._width)
-        if not conditions:
-            return self.value(element.inside)
+        return self._masked(element, conditions) if conditions else self.value(element.inside)
+
+    def _masked(self, element: Guarded, conditions: list[Within]) -> Lanes:
         mask = Lanes.constant(True, BOOL, self._width)
         for index, limit in conditions:
             lanes = self._indices(index)
@@ -329,7 +339,7 @@ class Vectors:
                 for variable, positions in self._looked_up.items()
                 if variable in offset.variables()
             }
-            yield self._emitter.index(offset.substitute({self._lane: Index(lane), **chosen}))
+            yield self._emitter.address(offset.substitute({self._lane: Index(lane), **chosen}))
 
     def _load(self, load: Load) -> Lanes:
         buffer, offset = self._emitter.buffers[load.buffer], self._bound(load.offset)
@@ -343,9 +353,10 @@ class Vectors:
                 start = [self._emitter.index(0)]
                 value = vector.gather(type_, buffer, start, self._indices(offset).value, *masked)
         elif stride == 1:
-            value = vector.load(type_, buffer, [next(self._offsets(offset))])
+            alignment = self._emitter.alignment(offset, self._lane, dtype)
+            value = vector.load(type_, buffer, [next(self._offsets(offset))], alignment=alignment)
         elif stride == 0:
-            value = vector.broadcast(type_, memref.load(buffer, [self._emitter.index(offset)]))
+            value = vector.broadcast(type_, memref.load(buffer, [self._emitter.address(offset)]))
         else:
             value = vector.from_elements(
                 type_, [memref.load(buffer, [at]) for at in self._offsets(offset)]
@@ -356,7 +367,8 @@ class Vectors:
         target, offset = self._emitter.buffers[buffer], self._bound(offset)
         value = lanes.cast(stored_dtype(dtype)).value
         if offset.stride(self._lane) == 1 or self._width == 1:
-            vector.store(value, target, [next(self._offsets(offset))])
+            alignment = self._emitter.alignment(offset, self._lane, stored_dtype(dtype))
+            vector.store(value, target, [next(self._offsets(offset))], alignment=alignment)
         else:
             for lane, at in enumerate(self._offsets(offset)):
                 memref.store(vector.extract(value, [], [lane]), target, [at])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sporec_dialects.index import Index, Variable, unflatten
 from sporec_dialects.lanes import Lanes
-from sporec_passes.targets.cpu.emitter import Bindings, Emitter
+from sporec_passes.targets.emitter import Bindings, Emitter
 
 _IRREGULAR = 1 << 10  # the stride assumed of an index with divisions
 

@@ -1,0 +1,140 @@
+"""Lowers a fused function to a `gpu.func`, in a module of its own. A block does one work item."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Protocol
+
+from sporec_dialects import Function, TensorType, ops
+from sporec_dialects.dialect import to_attribute
+from sporec_dialects.index import Index, unflatten
+from sporec_dialects.lanes import scalar_type
+from sporec_dialects.mlir import gpu, ir
+from sporec_dialects.tensors import I32, I64, Ints
+from sporec_passes.kernel import Kernel
+from sporec_passes.stages import is_staged, stages_of, tile_places
+from sporec_passes.target import GpuTarget
+from sporec_passes.targets.borders import slabs_of
+from sporec_passes.targets.emitter import stored_dtype
+from sporec_passes.targets.gpu.block import THREADS, WARP, Block, Room
+from sporec_passes.targets.gpu.cards import CARDS
+from sporec_passes.targets.gpu.lines import MergeSchedule, RunningSchedule, SortSchedule
+from sporec_passes.targets.gpu.matmul import MatMulSchedule
+from sporec_passes.targets.gpu.pointwise import PointwiseSchedule, TransposingSchedule
+from sporec_passes.targets.gpu.reduction import ReductionSchedule
+from sporec_passes.targets.gpu.scatter import RowsSchedule, ScatterSchedule
+
+ITEMS, SCRATCH_BYTES, BUFFER_BYTES = "ms.items", "ms.scratch_bytes", "ms.buffer_bytes"
+_HUGE = 1 << 30  # elements, from which an index may not fit 32 bits
+
+
+class Schedule(Protocol):
+    items: int
+    threads: int
+    scratch_bytes: int
+
+    def emit(self, block: Block, item: Index) -> None: ...
+
+
+def _schedule(kernel: Kernel, room: Room) -> Schedule:
+    for value in kernel.computed:
+        match op := value.op:
+            case ops.MatMul():
+                return MatMulSchedule(kernel, room)
+            case ops.Scatter():
+                return ScatterSchedule(kernel, room, op)
+            case ops.PutRows():
+                return RowsSchedule(kernel, room)
+            case ops.Running():
+                return RunningSchedule(kernel, room, op)
+            case ops.MergeOrder():
+                return MergeSchedule(kernel, room, op)
+            case ops.ArgSort():
+                return SortSchedule(kernel, room, op)
+    if kernel.computed:
+        return ReductionSchedule(kernel, room)
+    return TransposingSchedule.of(kernel, room) or PointwiseSchedule(
+        kernel.axes, kernel.stores, room
+    )
+
+
+def lower_kernel(function: Function, target: GpuTarget) -> None:
+    room = Room(target, CARDS[target.architecture].shared_bytes)
+    if not function.results[0].type.size:
+        _write(function, 0, WARP, 0, lambda *_: None)
+    elif is_staged(function):
+        _lower_stages(function, room)
+    else:
+        schedule = _schedule(kernel := Kernel(function), room)
+
+        def emit(block: Block, item: Index) -> None:
+            _fill_borders(block, kernel, room, item, schedule.items)
+            schedule.emit(block, item)
+
+        _write(function, schedule.items, schedule.threads, schedule.scratch_bytes, emit)
+
+
+def _fill_borders(block: Block, kernel: Kernel, room: Room, item: Index, items: int) -> None:
+    for variables, store, is_own in slabs_of(kernel):
+        fill = PointwiseSchedule(variables, [store], room._replace(threads=block.threads))
+        first, pace = (Index(), 1) if is_own else (item, items)
+        count = (Index(fill.items + pace - 1) - first) // pace
+
+        def step(
+            turn: Index, fill: Schedule = fill, first: Index = first, pace: int = pace
+        ) -> None:
+            fill.emit(block, block.bind(block.index(turn * pace + first), fill.items))
+
+        block.loop(count, step)
+
+
+def _lower_stages(function: Function, room: Room) -> None:
+    """An item is a tile. What passes between its stages stays in shared memory."""
+    grid, stages = stages_of(function)
+    items, outer = math.prod(x.extent for x in grid), [*function.arguments, *function.results]
+    places, taken = tile_places(stages, outer, items)
+    room = Room(room.target, room.shared_bytes - taken, THREADS)
+    schedules = [_schedule(stage.kernel, room) for stage in stages]
+
+    def run(inner: Block, schedule: Schedule, item: Index) -> None:
+        schedule.emit(inner, item)
+        if schedule.scratch_bytes and schedule.items > 1:
+            inner.barrier()
+
+    def emit(block: Block, item: Index) -> None:
+        for digit, index in zip(grid, unflatten(item, [x.extent for x in grid]), strict=True):
+            block.known[digit] = block.index(index)
+        memory = dict(zip(outer, block.buffers, strict=True))
+        memory |= {value: block.view(*place) for value, place in places.items()}
+        block.scratch_start = taken
+        for (kernel, values), schedule in zip(stages, schedules, strict=True):
+            if schedule is not schedules[0]:
+                block.barrier()
+            inner = block.on([*map(memory.__getitem__, values)])
+            _fill_borders(inner, kernel, room, item, items)
+            inner.loop(Index(schedule.items), partial(run, inner, schedule))
+
+    _write(function, items, THREADS, taken + max(x.scratch_bytes for x in schedules), emit)
+
+
+def _write(
+    function: Function, items: int, threads: int, scratch: int, emit: Callable[[Block, Index], None]
+) -> None:
+    buffers: Sequence[TensorType] = [*function.argument_types, *function.result_types]
+    types = [ir.MemRefType.get([x.size], scalar_type(stored_dtype(x.dtype))) for x in buffers]
+    values = [*function.arguments, *(x for node in function.nodes() for x in node.results)]
+    dtype = I64 if any(x.type.size >= _HUGE for x in values) else I32
+    module = gpu.GPUModuleOp(f"{function.name}_gpu")
+    with ir.InsertionPoint(module.bodyRegion.blocks.append()):
+        signature = ir.FunctionType.get(types, [])
+        lowered = gpu.GPUFuncOp(
+            signature, function.name, kernel=True, known_block_size=[threads, 1, 1]
+        )
+    module.attributes[ITEMS] = to_attribute(items, int)
+    module.attributes[SCRATCH_BYTES] = to_attribute(scratch, int)
+    module.attributes[BUFFER_BYTES] = to_attribute([x.nbytes for x in buffers], Ints)
+    with ir.InsertionPoint(entry := lowered.add_entry_block()):
+        if items:
+            block = Block(entry.arguments, threads, dtype)
+            emit(block, block.bind_id(gpu.block_id(gpu.Dimension.x), items))
+        gpu.ReturnOp([])

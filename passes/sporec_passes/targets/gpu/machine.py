@@ -1,0 +1,117 @@
+"""From lowered kernels to PTX, by way of NVVM and LLVM."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import llvmlite.binding as binding
+
+from sporec_dialects.mlir import PassManager, gpu, ir, llvm, math, rewrite
+from sporec_passes.target import GpuTarget
+from sporec_passes.targets.gpu import simulation
+from sporec_passes.targets.gpu.libm import expand_math
+from sporec_passes.targets.gpu.lower import BUFFER_BYTES, ITEMS, SCRATCH_BYTES
+from sporec_passes.targets.llvm import llvm_ir, machine_for
+from sporec_runtime import plan
+
+_TO_NVVM = (
+    "builtin.module(loop-invariant-code-motion,cse,convert-nvgpu-to-nvvm,convert-scf-to-cf,"
+    "gpu.module(convert-gpu-to-nvvm{use-bare-ptr-memref-call-conv=1}),"
+    "reconcile-unrealized-casts,canonicalize)"
+)
+_TO_LLVM = "builtin.module(strip-debuginfo,convert-nvvm-to-llvm)"
+_SHARED_SPACE = 3
+_PTX = "ptx80"  # of CUDA 12.0, the first with sm_90a
+# Upstream's conversion would call NVIDIA's libdevice even for these, which are instructions.
+_NATIVE = {
+    math.AbsFOp: "fabs",
+    math.CopySignOp: "copysign",
+    math.FloorOp: "floor",
+    math.FmaOp: "fma",
+    math.RoundEvenOp: "roundeven",
+    math.SqrtOp: "sqrt",
+}
+
+
+def _as_intrinsic(op: ir.OpView, rewriter: Any) -> None:
+    with rewriter.ip, op.location:
+        call = llvm.call_intrinsic(op.result.type, f"llvm.{_NATIVE[type(op)]}", op.operands, [], [])
+    rewriter.replace_op(op, [call])
+
+
+def _lowered(module: ir.Module) -> Iterator[gpu.GPUModuleOp]:
+    return (op for op in module.body.operations if isinstance(op, gpu.GPUModuleOp))
+
+
+def _run(pipeline: str, module: ir.Module) -> None:
+    manager = PassManager.parse(pipeline)
+    manager.enable_verifier(False)
+    manager.run(module.operation)
+
+
+def _in_nvvm(kernel: gpu.GPUModuleOp) -> ir.Module:
+    """A module of just `llvm` and `nvvm` ops, from which both PTX and the simulator's code come."""
+    module = ir.Module.create(kernel.location)
+    expand_math((copy := kernel.clone(ir.InsertionPoint(module.body))).operation)
+    patterns = rewrite.RewritePatternSet()
+    for kind in _NATIVE:
+        patterns.add(kind, _as_intrinsic)
+    rewrite.walk_and_apply_patterns(module.operation, patterns.freeze())
+    _run(_TO_NVVM, module)
+    for op in list(copy.regions[0].blocks[0].operations):
+        op.move_before(copy)
+        if isinstance(op, llvm.GlobalOp) and op.addr_space.value == _SHARED_SPACE:
+            # Upstream leaves it internal, of which PTX makes one static byte.
+            op.linkage = ir.Attribute.parse("#llvm.linkage<external>")
+    copy.erase()
+    return module
+
+
+def _llvm_ir(module: ir.Module) -> str:
+    _run(_TO_LLVM, module)
+    return llvm_ir(module.operation)
+
+
+def _ptx(texts: list[str], target: GpuTarget) -> str:
+    machine = machine_for("nvptx64-nvidia-cuda", target.architecture, (_PTX,))
+    module = binding.parse_assembly("")
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    for text in texts:
+        module.link_in(binding.parse_assembly(text))
+    # The schedules have vectorised and unrolled, and the driver's compiler goes on from here.
+    options = binding.create_pipeline_tuning_options(speed_level=1)
+    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    builder = binding.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return str(machine.emit_assembly(module))
+
+
+def _assembler(kernel: gpu.GPUModuleOp, target: GpuTarget) -> Callable[[], plan.DeviceKernel]:
+    (entry,) = (x for x in kernel.regions[0].blocks[0].operations if isinstance(x, gpu.GPUFuncOp))
+    attributes, module = kernel.attributes, _in_nvvm(kernel)
+    blank = plan.DeviceKernel(
+        entry.name.value,
+        b"",
+        attributes[ITEMS].value,
+        attributes[SCRATCH_BYTES].value,
+        entry.known_block_size[0],
+        tuple(attributes[BUFFER_BYTES]),
+    )
+    simulated: Callable[[], bytes] = bytes
+    if target.host:
+        copy = ir.Module.create(kernel.location)
+        for op in module.body.operations:
+            op.clone(ir.InsertionPoint(copy.body))
+        simulated = simulation.assembler(copy, blank.symbol, target)
+    text = _llvm_ir(module)
+    return lambda: replace(blank, code=_ptx([text], target).encode(), simulated=simulated())
+
+
+def assembler(module: ir.Module, target: GpuTarget) -> Callable[[], list[plan.Kernel]]:
+    parts = [_assembler(kernel, target) for kernel in _lowered(module)]
+    return lambda: [assemble() for assemble in parts]
+
+
+def assembly(module: ir.Module, target: GpuTarget) -> str:
+    """All kernels, as one PTX module."""
+    return _ptx([_llvm_ir(_in_nvvm(kernel)) for kernel in _lowered(module)], target)

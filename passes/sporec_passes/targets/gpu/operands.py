@@ -1,0 +1,132 @@
+"""A matmul's factor on its way through shared memory, a tile for each step along the depth."""
+
+import math
+from collections.abc import Sequence
+
+from sporec_dialects.elements import Element, Guarded, Load, Scalar, Within
+from sporec_dialects.index import Index, Variable, unflatten
+from sporec_dialects.mlir import nvgpu
+from sporec_dialects.tensors import DType, Literal
+from sporec_passes.kernel import offsets_in
+from sporec_passes.targets.emitter import Bindings
+from sporec_passes.targets.gpu.block import CHUNK, Block, Thread
+from sporec_passes.targets.gpu.sweeps import run_length
+from sporec_passes.targets.loops import stride_of
+
+_IN_FLIGHT = 8  # pieces that a thread loads before it stores the first
+
+
+def bound(variables: Sequence[Variable], number: Index) -> dict[Variable, Index]:
+    places = unflatten(number, [variable.extent for variable in variables])
+    return dict(zip(variables, places, strict=True))
+
+
+class Factor:
+    """An element in terms of its `free` axes, the rows or the columns, and those of the depth."""
+
+    def __init__(self, element: Element, free: Sequence[Variable], depth: Sequence[Variable]):
+        self.element, self.depth = element, depth
+        self._offset = next(iter(offsets_in([element])), Index())
+
+        def distance(variables: Sequence[Variable]) -> float:
+            strides = (stride_of(self._offset, x) for x in variables if x.extent > 1)
+            return min(filter(None, strides), default=math.inf)
+
+        last = [variable for variable in depth if variable.extent > 1][-1:]
+        self.lies_by_depth = distance(last) <= distance(free)
+        self.free = free if self.lies_by_depth else sorted(free, key=lambda x: -distance([x]))
+        self.count, self.length = (math.prod(x.extent for x in axes) for axes in (free, depth))
+
+    def run_length(self, by_depth: bool, most: int) -> int:
+        axes, extent = (self.depth, self.length) if by_depth else (self.free, self.count)
+        return run_length(lambda at: self._offset.substitute(bound(axes, at)), extent, most)
+
+
+class Tiles:
+    """Slots for tiles of `size` by `step`, whose lines run along the depth or across it.
+
+    A line's chunks are permuted by its number, so that no two of eight lines share a bank.
+    """
+
+    def __init__(
+        self, factor: Factor, dtype: DType, size: int, step: int, by_depth: bool, swizzle: int
+    ) -> None:
+        """`swizzle` neighbouring chunks move together; with 0, none move."""
+        self.factor, self.dtype, self.size, self.step = factor, dtype, size, step
+        self.by_depth, self._swizzle = by_depth, swizzle
+        self.chunk, self._line = CHUNK // dtype.itemsize, step if by_depth else size
+        self.slot_bytes = size * step * dtype.itemsize
+        self.buffer = -1
+
+    def allocate(self, block: Block, start: int, slots: int) -> int:
+        """Gives the byte after its last."""
+        self.buffer = block.scratch(start, slots * self.size * self.step, self.dtype)
+        return start + slots * self.slot_bytes
+
+    def offset(self, block: Block, slot: Index, free: Index, depth: Index) -> Index:
+        line, place = (free, depth) if self.by_depth else (depth, free)
+        if self._swizzle:
+            unit = self.chunk * self._swizzle
+            count = min(self._line // unit, 8 // self._swizzle)
+            major, minor = divmod(place, unit * count)
+            number, within = divmod(minor, unit)
+            turn = line // (8 // self._swizzle // count) % count
+            place = (major * count + block.xor(number, turn, count)) * unit + within
+        return line * self._line + place + slot * (self.size * self.step)
+
+    def load(self, block: Block, fixed: Bindings, start: Index, turn: Index, slot: Index) -> None:
+        """Starts to fill a slot. What lies beyond the factor's edges is zero."""
+        factor, element = self.factor, self.factor.element
+        width = factor.run_length(self.by_depth, self.chunk)
+        lane, pieces = Variable(width), self.size * self.step // width
+        is_copy = isinstance(element, Load) and element.dtype == self.dtype
+        is_copy = is_copy and width * self.dtype.itemsize >= 4
+        rounds = -(-pieces // block.threads)
+        batch = math.gcd(rounds, _IN_FLIGHT)
+
+        def some(number: Index) -> None:
+            loaded = []
+            for piece in (
+                (number * batch + i) * block.threads + block.thread for i in range(batch)
+            ):
+                line, place = divmod(piece * width, self._line)
+                free, depth = (line, place) if self.by_depth else (place, line)
+                offset = self.offset(block, slot, free, depth)
+                free, depth = start + free, turn * self.step + depth
+                inside = Within(free, factor.count), Within(depth, factor.length)
+                free += Index.of(lane) * (not self.by_depth)
+                depth += Index.of(lane) * self.by_depth
+                point = {**fixed, **bound(factor.free, free), **bound(factor.depth, depth)}
+                exists = Within(piece, pieces)
+                if isinstance(element, Load) and is_copy and not block.is_shared(element.buffer):
+                    source = element.offset.substitute(point).without_remainders() - Index.of(lane)
+                    with block.when(exists):
+                        self._copy(
+                            block, Load(self.dtype, element.buffer, source), offset, width, inside
+                        )
+                    continue
+                zero = Scalar(element.dtype, Literal.splat(0, element.dtype))
+                needed = tuple(x for x in (*inside, exists) if x.index_.bounds[1] >= x.limit)
+                thread = Thread(block, point, lane)
+                value = thread.value(Guarded(element.dtype, needed, element, zero))
+                loaded.append((exists, thread, offset + Index.of(lane), value))
+            for exists, thread, offset, value in loaded:
+                with block.when(exists):
+                    thread.store(self.buffer, offset, value, self.dtype)
+
+        block.loop(Index(rounds // batch), some)
+
+    def _copy(
+        self, block: Block, source: Load, offset: Index, width: int, inside: Sequence[Within]
+    ) -> None:
+        count = block.either(inside, Index(width), Index(), width + 1)
+        size = block.buffers[source.buffer].type.shape[0]
+        nvgpu.device_async_copy(
+            block.buffers[self.buffer],
+            [block.address(offset)],
+            block.buffers[source.buffer],
+            [block.address(block.either(inside, source.offset, Index(), size))],
+            width,
+            src_elements=block.address(count) if count.terms else None,
+            bypass_l1=width == self.chunk,
+        )

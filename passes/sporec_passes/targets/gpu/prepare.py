@@ -1,0 +1,123 @@
+"""Rewrites a function, before fusion, into the forms that a GPU runs well."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+from sporec_dialects import Function, Node, Value, ops
+from sporec_dialects.bodies import traced, types_of
+from sporec_dialects.ops.views import pad
+from sporec_dialects.tensors import F32
+from sporec_passes.layout import decompose, rewritten, sink_rearrangements, viewed_axis
+from sporec_passes.scaling import fold_scales
+from sporec_passes.simplify import simplify
+from sporec_passes.staging import Limits
+from sporec_passes.steadiness import steady_values
+from sporec_passes.storing import unviewed
+from sporec_passes.target import GpuTarget
+from sporec_passes.targets.chunks import in_chunks
+from sporec_passes.targets.gpu.cards import CARDS
+from sporec_passes.targets.gpu.ordering import grouped_scatter, running_total, sorted_order
+from sporec_passes.targets.products import as_reduction, by_parts, swapped, with_products
+
+SCHEDULE_BYTES = 48 << 10  # of shared memory, which a chain leaves to its stages' schedules
+_NARROW, _TINY = 4, 64  # rows or columns, and their product, below which a tile is mostly empty
+_TILE, _SHORTEST_PART = 64, 256  # by which a matmul's blocks are counted, and its depth is cut
+_REUSED = 128  # reads of each element, which repay a copy in a better order
+_BLOCK_TERMS, _MANY_BLOCKS = 16384, 1024  # of a reduction
+_MOST_PARTS = 64  # of a concatenation, since a kernel's parameters are limited
+
+
+def prepared(function: Function, target: GpuTarget) -> Function:
+    function = rewritten(function, partial(_with_precision, target))
+    function = fold_scales(sink_rearrangements(simplify(decompose(function))))
+    steady = steady_values(function)
+    function = with_products(function, steady, partial(_product, target, steady))
+    function = simplify(sink_rearrangements(rewritten(function, _shared_out)))
+    return rewritten(function, _split_reduction, only_with=ops.Reduce)
+
+
+def tile_limits(target: GpuTarget) -> Limits:
+    room = min(CARDS[target.architecture].shared_bytes - SCHEDULE_BYTES, 128 << 10)
+    return Limits(16, 128, smallest_chain=16 << 10, ideal_tile=16 << 10, largest_tile=room - 2048)
+
+
+def _with_precision(target: GpuTarget, node: Node, operands: list[Value]) -> Value:
+    """Marks the products that may use TF32, while convolutions can still be told apart."""
+
+    def marked(node: Node, operands: list[Value]) -> Value:
+        is_f32 = isinstance(node.op, ops.MatMul) and node.result.dtype == F32
+        return (replace(node.op, tf32=True) if is_f32 else node.op)(*operands)  # type: ignore[type-var]
+
+    op = node.op
+    if isinstance(op, ops.Conv) and node.result.type.size:
+        operands = _with_whole_words(op, *operands)
+    if target.conv_tf32 and isinstance(op, ops.Conv | ops.ConvInputGrad | ops.ConvFilterGrad):
+        body = decompose(traced(types_of(operands), lambda given: [op(*given)]))
+        return rewritten(body, marked).inline(operands)[0]
+    return marked(node, operands) if target.matmul_tf32 else op(*operands)
+
+
+def _with_whole_words(op: ops.Conv, x: Value, w: Value, *fill: Value) -> list[Value]:
+    """Pads an image's few channels, so that a pixel can be copied in one piece."""
+    if op.groups == 1 and x.shape[-1] == 3:
+        none = (0,) * x.type.rank
+        x, w = pad(x, none, (*none[1:], 1)), pad(w, none, (*none[2:], 1, 0))
+    return [x, w, *fill]
+
+
+def _product(
+    target: GpuTarget, steady: set[Value], node: Node, op: ops.MatMul, lhs: Value, rhs: Value
+) -> Value:
+    batch, _, depth, _ = shapes = op.shapes(lhs.shape, rhs.shape)
+    b, m, k, n = map(math.prod, shapes)
+    rhs, (is_lhs_steady, is_rhs_steady) = (
+        rhs.reshape(*batch, *depth, n),
+        (x in steady for x in node.operands),
+    )
+    if k == 1 or min(m, n) < _NARROW or m * n < _TINY:
+        return as_reduction(op, lhs, rhs, is_rhs_steady).reshape(*node.result.shape)
+    lhs = _in_lines(op, lhs, is_lhs_steady or n >= _REUSED)
+    turned = swapped(rhs, op.batch, op.depth)
+    rhs = swapped(_in_lines(op, turned, is_rhs_steady or m >= _REUSED), op.batch, 1)
+    blocks = b * -(-m // _TILE) * -(-n // _TILE)
+    most = min(4 * CARDS[target.architecture].processors // blocks, k // _SHORTEST_PART)
+    total = by_parts(replace(op, is_partial=True), lhs, rhs, 3, max(most, 1)) or op(lhs, rhs)
+    return total.cast(node.result.dtype).reshape(*node.result.shape)
+
+
+def _in_lines(op: ops.MatMul, x: Value, is_reused: bool) -> Value:
+    """Takes [*batch, *free, *depth]. Stores it so, unless its tiles can be copied as it lies."""
+    depth = range(x.type.rank - op.depth, x.type.rank)
+    fits = {max(depth, key=lambda axis: (x.shape[axis] > 1, axis))}
+    if x.dtype.itemsize > 1:
+        fits |= {*range(op.batch, depth.start)}
+    is_repeated = unviewed(x).type.size < x.type.size
+    return x if viewed_axis(x) in fits or is_repeated or not is_reused else ops.Materialize()(x)
+
+
+def _shared_out(node: Node, operands: list[Value]) -> Value:
+    match op := node.op:
+        case ops.MergeOrder():
+            return op(*operands)
+        case ops.ArgSort():
+            return sorted_order(op, *operands)
+        case ops.Scatter():
+            return grouped_scatter(op, *operands)
+        case ops.Cumulative():
+            return running_total(op, *operands)
+        case ops.Concat():
+            while len(operands) > _MOST_PARTS:
+                runs = (operands[at:][:_MOST_PARTS] for at in range(0, len(operands), _MOST_PARTS))
+                operands = [ops.Materialize()(op(*run)) for run in runs]
+    return op(*operands)
+
+
+def _split_reduction(node: Node, operands: list[Value]) -> Value:
+    """If its points are too few to give every multiprocessor some blocks."""
+    if isinstance(op := node.op, ops.Reduce) and (size := operands[0].type.size):
+        (x,), points = operands, node.result.type.size
+        blocks = points if viewed_axis(x) in op.axes else -(-points // 32)
+        if (parts := min(size // _BLOCK_TERMS, _MANY_BLOCKS) // blocks) >= 4:
+            return in_chunks(op, x, size // points // parts)
+    return op(*operands)
