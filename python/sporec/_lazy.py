@@ -6,6 +6,8 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from sporec import _backends, _devices
 from sporec._cache import RecentCache
 from sporec._graph import Graph, Slice, graphs_in
@@ -44,6 +46,9 @@ def flush_if_outermost() -> None:
 
 def value_of(tensor: Tensor) -> Array:
     """The tensor's elements, which the caller must neither change nor keep."""
+    is_own = not (state.scope or tensor._view or tensor._served or tensor._term.scope)
+    if is_own and type(array := tensor._term.array) is np.ndarray:
+        return array
     return computed(tensor).data
 
 

@@ -198,6 +198,8 @@ class Traced:
 
 def arrays_of(inputs: Sequence[Any], device: gpu.Device | None) -> list[Any]:
     """A GPU's program uploads those that are no tensors."""
+    if device is None:
+        return [_lazy.value_of(x) if isinstance(x, Tensor) else _array(x) for x in inputs]
     return [_lazy.computed(x).on(device) if isinstance(x, Tensor) else _array(x) for x in inputs]
 
 

@@ -3,7 +3,9 @@
 // something waits for it, so a missing wait gives wrong values. It knows check_driver.py's kernels.
 //
 // MOCK_INIT, MOCK_VERSION, MOCK_CARDS, MOCK_CAPABILITY, MOCK_MEGABYTES and MOCK_LAUNCH set what it
-// reports. MOCK_LOG names a file to which it writes how often each function was called.
+// reports. `mock_calls` tells how often a function that needs a context has been called.
+#include <dlfcn.h>
+
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -17,15 +19,13 @@
 #include <vector>
 
 #define REQUIRE(x) ((x) ? (void)0 : (fprintf(stderr, "mock: %s: %s\n", __func__, #x), abort()))
-#define ANYWHERE                          \
+#define IN_CONTEXT                        \
   std::lock_guard<std::mutex> held(lock); \
-  ++calls[__func__]
-#define IN_CONTEXT    \
-  ANYWHERE;           \
-  REQUIRE(depth > 0); \
+  ++calls[__func__];                      \
+  REQUIRE(depth > 0);                     \
   if (fault) return fault
 
-namespace {
+namespace mock {
 
 using Address = uint64_t;
 struct Function {
@@ -121,6 +121,8 @@ void submit(const Launch &launch) {
   });
 }
 
+extern "C" {
+
 int cuInit(unsigned flags) { return flags ? 1 : setting("MOCK_INIT", 0); }
 int cuDriverGetVersion(int *version) { return *version = setting("MOCK_VERSION", 13000), 0; }
 int cuDeviceGetCount(int *count) { return *count = setting("MOCK_CARDS", 1), 0; }
@@ -134,8 +136,8 @@ int cuDeviceGetAttribute(int *value, int attribute, int) {
   return 0;
 }
 int cuDevicePrimaryCtxRetain(void **context, int) { return *context = kContext, 0; }
-int cuCtxPushCurrent(void *context) { return REQUIRE(context == kContext), ++depth, 0; }
-int cuCtxPopCurrent(void **context) { return REQUIRE(depth-- > 0), *context = kContext, 0; }
+int cuCtxPushCurrent_v2(void *context) { return REQUIRE(context == kContext), ++depth, 0; }
+int cuCtxPopCurrent_v2(void **context) { return REQUIRE(depth-- > 0), *context = kContext, 0; }
 int cuCtxSynchronize() { IN_CONTEXT; return run_until(end_of_stream()); }
 
 int cuStreamCreate(void **made, unsigned flags) { IN_CONTEXT; return REQUIRE(flags == 1), *made = kStream, 0; }
@@ -146,7 +148,7 @@ int cuStreamWaitEvent(void *given, Event *event, unsigned flags) {
   return 0;
 }
 int cuEventCreate(Event **event, unsigned flags) { IN_CONTEXT; return REQUIRE(!flags), created(event, {}); }
-int cuEventDestroy(Event *event) { IN_CONTEXT; return destroyed(event); }
+int cuEventDestroy_v2(Event *event) { IN_CONTEXT; return destroyed(event); }
 int cuEventRecord(Event *event, void *given) {
   IN_CONTEXT;
   REQUIRE(alive.count(event) && given == kStream);
@@ -159,14 +161,14 @@ int cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
   return *milliseconds = (end->position - start->position) * 0.25f, end->position > done ? 600 : 0;
 }
 
-int cuMemAlloc(Address *address, size_t size) {
+int cuMemAlloc_v2(Address *address, size_t size) {
   IN_CONTEXT;
   REQUIRE(size > 0);
   if (allocated + size > size_t(setting("MOCK_MEGABYTES", 1024)) << 20) return 2;
   memory[*address = next_address + (1ull << 62)].assign(size, char(0xFF));
   return allocated += size, next_address += (size + 511) / 256 * 256, 0;
 }
-int cuMemFree(Address address) {
+int cuMemFree_v2(Address address) {
   IN_CONTEXT;
   allocated -= memory.at(address).size();
   return memory.erase(address), 0;
@@ -180,17 +182,17 @@ int copied(std::function<char *()> to, std::function<char *()> from, size_t size
   stream.push_back([=] { REQUIRE(to() && from()), memcpy(to(), from(), size); });
   return 0;
 }
-int cuMemcpyHtoDAsync(Address to, char *from, size_t size, void *given) {
+int cuMemcpyHtoDAsync_v2(Address to, char *from, size_t size, void *given) {
   IN_CONTEXT;
   REQUIRE(is_pinned(from, size));
   return copied([=] { return find(to, size); }, [=] { return from; }, size, given);
 }
-int cuMemcpyDtoHAsync(char *to, Address from, size_t size, void *given) {
+int cuMemcpyDtoHAsync_v2(char *to, Address from, size_t size, void *given) {
   IN_CONTEXT;
   REQUIRE(is_pinned(to, size));
   return copied([=] { return to; }, [=] { return find(from, size); }, size, given);
 }
-int cuMemcpyDtoDAsync(Address to, Address from, size_t size, void *given) {
+int cuMemcpyDtoDAsync_v2(Address to, Address from, size_t size, void *given) {
   IN_CONTEXT;
   REQUIRE(to + size <= from || from + size <= to);
   return copied([=] { return find(to, size); }, [=] { return find(from, size); }, size, given);
@@ -228,7 +230,7 @@ std::map<Graph *, Graph *> sources;
 int cuGraphCreate(Graph **graph, unsigned flags) { IN_CONTEXT; return REQUIRE(!flags), created(graph, {}); }
 int cuGraphDestroy(Graph *graph) { IN_CONTEXT; return destroyed(graph); }
 int cuGraphExecDestroy(Graph *ready) { IN_CONTEXT; return destroyed(ready); }
-int cuGraphAddKernelNode(uintptr_t *node, Graph *graph, uintptr_t *before, size_t count, Node *given) {
+int cuGraphAddKernelNode_v2(uintptr_t *node, Graph *graph, uintptr_t *before, size_t count, Node *given) {
   IN_CONTEXT;
   REQUIRE(alive.count(graph));
   *node = uintptr_t(graph) + graph->size();
@@ -240,7 +242,7 @@ int cuGraphInstantiateWithFlags(Graph **ready, Graph *graph, unsigned long long 
   REQUIRE(alive.count(graph) && !flags);
   return created(ready, *graph), sources[*ready] = graph, 0;
 }
-int cuGraphExecKernelNodeSetParams(Graph *ready, uintptr_t node, Node *given) {
+int cuGraphExecKernelNodeSetParams_v2(Graph *ready, uintptr_t node, Node *given) {
   IN_CONTEXT;
   REQUIRE(alive.count(ready) && alive.count(sources[ready]));
   return ready->at(node - uintptr_t(sources[ready])) = checked(*given), 0;
@@ -252,29 +254,14 @@ int cuGraphLaunch(Graph *ready, void *given) {
   return 0;
 }
 
-struct Log {
-  ~Log() {
-    if (FILE *file = getenv("MOCK_LOG") ? fopen(getenv("MOCK_LOG"), "w") : nullptr) {
-      for (const auto &[name, count] : calls) fprintf(file, "%s %d\n", name.c_str(), count);
-      fclose(file);
-    }
-  }
-} log_at_exit;
-
-}  // namespace
-
-extern "C" int cuGetProcAddress_v2(const char *name, void **function, int, uint64_t, int *) {
-  *function = nullptr;
-#define HAS(f) \
-  if (!strcmp(name, #f)) *function = reinterpret_cast<void *>(f);
-  HAS(cuInit) HAS(cuDriverGetVersion) HAS(cuDeviceGetCount) HAS(cuDeviceGet) HAS(cuDeviceGetName)
-  HAS(cuDeviceGetAttribute) HAS(cuDevicePrimaryCtxRetain) HAS(cuCtxPushCurrent) HAS(cuCtxPopCurrent)
-  HAS(cuCtxSynchronize) HAS(cuStreamCreate) HAS(cuStreamSynchronize) HAS(cuStreamWaitEvent)
-  HAS(cuEventCreate) HAS(cuEventDestroy) HAS(cuEventRecord) HAS(cuEventSynchronize)
-  HAS(cuEventElapsedTime) HAS(cuMemAlloc) HAS(cuMemFree) HAS(cuMemHostAlloc) HAS(cuMemcpyHtoDAsync)
-  HAS(cuMemcpyDtoHAsync) HAS(cuMemcpyDtoDAsync) HAS(cuModuleLoadDataEx) HAS(cuModuleGetFunction)
-  HAS(cuModuleUnload) HAS(cuFuncSetAttribute) HAS(cuLaunchKernel) HAS(cuGraphCreate)
-  HAS(cuGraphDestroy) HAS(cuGraphExecDestroy) HAS(cuGraphAddKernelNode) HAS(cuGraphLaunch)
-  HAS(cuGraphInstantiateWithFlags) HAS(cuGraphExecKernelNodeSetParams)
+int cuGetProcAddress_v2(const char *name, void **function, int, uint64_t, int *) {
+  void *self = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  *function = dlsym(self, (name + std::string("_v2")).c_str());
+  if (!*function) *function = dlsym(self, name);
   return 0;
 }
+
+int mock_calls(const char *name) { return calls[name]; }
+
+}  // extern "C"
+}  // namespace mock
