@@ -51,6 +51,8 @@ pybind11_add_module(_native_simulator NO_EXTRAS
   src/simulator/tensor_cores.cpp
 )
 target_link_libraries(_native_simulator PRIVATE sporec_core)
+# As one unit it builds much faster, and the hooks inline what they call.
+set_target_properties(_native_simulator PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")  # a shadow stack would not follow a change of fiber
   target_compile_options(_native_simulator PRIVATE -fcf-protection=none)
 endif()

@@ -1,5 +1,6 @@
 """The simulator, on kernels written by hand. The layouts are those of the PTX manual's tables."""
 
+import contextlib
 import itertools
 import re
 import signal
@@ -451,6 +452,36 @@ def test_a_fault_is_found_and_its_twin_passes(name):
     run(correct, *neighbours, threads=64)
 
 
+@pytest.mark.parametrize("base", [S, "%p2"])
+def test_random_accesses_race_just_if_a_comparison_of_all_pairs_says_so(base):
+    sizes, periods, turns, threads = [1, 2, 4, 8, 16], 3, 2, 3
+    kinds = [(access, size) for size in sizes for access in (read, write)]
+    choice = "".join(
+        when("eq", "%kind", f"%c{i}", access(base, "%at", f"vector<{size}xi8>"))
+        for i, (access, size) in enumerate(kinds)
+    )
+    body = f"""scf.for %i = %c0 to %c{periods * turns * threads} step %c{turns * threads} : i32 {{
+      scf.for %j = %t to %c{turns * threads} step %c{threads} : i32 {{
+        %n = arith.addi %i, %j : i32
+        {load("%kind", "%p0", "%n")} {load("%at", "%p1", "%n")} {choice}
+      }} {BARRIER} }}"""
+    code, outcomes = compiled(body, 3), []
+    for _ in range(1000):
+        kind = random.integers(0, len(kinds), (periods, turns * threads), np.int32)
+        size, writes, thread = 1 << kind // 2, kind % 2 == 1, np.arange(turns * threads) % threads
+        at = random.integers(0, 128 // size, dtype=np.int32)
+        races = any(
+            thread[i] != thread[j]
+            and writes[p, i]
+            and -size[p, i] < at[p, i] * size[p, i] - at[p, j] * size[p, j] < size[p, j]
+            for p, i, j in np.ndindex(periods, turns * threads, turns * threads)
+        )
+        with pytest.raises(Fault, match="races") if races else contextlib.nullcontext():
+            launch(code, kind, at, ints(32), threads=threads)
+        outcomes.append(races)
+    assert 0.1 < np.mean(outcomes) < 0.9
+
+
 def test_mma_needs_a_whole_warp():
     with pytest.raises(Fault, match=r"divergent mma\.sync: thread 20 does not exist"):
         run(mma_body("s8", "s8", 32), ints(128), ints(64), ints(128), threads=20)
@@ -471,17 +502,20 @@ def test_a_misaligned_buffer():
 
 
 def test_tables_and_local_arrays_have_bounds():
-    table = "llvm.mlir.global internal constant @t(dense<[7, 8, 9]> : tensor<3xi32>)"
+    table = "llvm.mlir.global constant @t(dense<[7, 8, 9]> : tensor<3xi32>) : !llvm.array<3 x i32>"
     body = f"""%table = llvm.mlir.addressof @t : !llvm.ptr
       %local = llvm.alloca %c2 x i32 : (i32) -> !llvm.ptr
       {load("%x", "%table", "%t")} {store("%x", "%local", "%b")} {BARRIER}
       {load("%y", "%local", "%b")} {when("eq", "%b", "%c1", store("%y", "%p0", "%t"))}"""
-    code = compiled(body, 1, f"{table} : !llvm.array<3 x i32>")
+    code = compiled(body, 1, table)
     assert launch(code, ints(3), threads=3, blocks=2).tolist() == [7, 8, 9]
     with pytest.raises(Fault, match=r"thread 3: a read .* is outside its 12 bytes"):
         launch(code, ints(4), threads=4)
     with pytest.raises(Fault, match=r"block 2, thread 0: a write .* is outside its 8 bytes"):
         launch(code, ints(3), threads=3, blocks=3)
+    body = "%table = llvm.mlir.addressof @t : !llvm.ptr\n" + write("%table", "%c0")
+    with pytest.raises(Fault, match=r"a write .* is not allowed"):
+        launch(compiled(body, 1, table), ints(1))
 
 
 @pytest.mark.parametrize(

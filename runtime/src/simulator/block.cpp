@@ -69,7 +69,8 @@ void Block::suspend() {
   choose_thread();
   Thread &next = thread();
   if (&next == &self) return;
-  sporec_switch_fiber(&self.fiber, next.fiber ? next.fiber : new_fiber(unused_stacks_, run_threads));
+  if (!next.fiber) next.fiber = new_fiber(unused_stacks_, run_threads);
+  sporec_switch_fiber(&self.fiber, next.fiber);
 }
 
 void Block::wait_at_barrier(Site site) {

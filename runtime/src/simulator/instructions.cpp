@@ -20,8 +20,9 @@ struct Span {
   uint8_t *begin, *end;
 };
 
+template <bool kIsConstant>
 void array(Block &block, Site, const Span &span, Address &address) {
-  address = block.memory.address_of(span.begin, span.end);
+  address = block.memory.address_of(span.begin, span.end, kIsConstant);
 }
 
 template <uint32_t (Block::*kRegister)() const>
@@ -139,7 +140,8 @@ Hooks basic_hooks() {
       {"st", access_hook<&Memory::generic<Use::Write>>()},
       {"ld.shared", access_hook<&Memory::shared<Use::Read>>()},
       {"st.shared", access_hook<&Memory::shared<Use::Write>>()},
-      {"array", hook<array>()},
+      {"table", hook<array<true>>()},
+      {"local", hook<array<false>>()},
       {"tid.x", hook<special_register<&Block::thread_index>>()},
       {"ntid.x", hook<special_register<&Block::threads>>()},
       {"ctaid.x", hook<special_register<&Block::index>>()},

@@ -12,7 +12,7 @@ class SimulatedKernel {
  public:
   SimulatedKernel(const Kernel &kernel, size_t threads, std::vector<size_t> buffer_bytes);
 
-  // Calls `pause` between blocks, about every 30 ms. The counts are zeros unless they are asked for.
+  // Calls `pause` between blocks, about every 30 ms. Counts that are not asked for are zeros.
   std::array<Banks::Count, 2> run(const std::vector<uintptr_t> &buffers, bool counts_conflicts,
                                   const std::function<void()> &pause) const;
 

@@ -31,7 +31,7 @@ std::vector<Address> Memory::start_launch(const std::vector<Buffer> &buffers, si
 Address Memory::add_region(uint8_t *data, size_t bytes, size_t low_bits) {
   if (regions_.size() == kMostRegions) fail("the kernel has too many buffers and arrays");
   const Address start = (Address{regions_.size() + 1} << kRegionShift) + low_bits;
-  regions_.push_back({start, data, bytes, std::nullopt});
+  regions_.push_back({start, data, bytes, false, std::nullopt});
   return start;
 }
 
@@ -69,11 +69,18 @@ void Memory::pass_barrier() {
   thread_uses_.start_period(threads_);
 }
 
-Address Memory::address_of(uint8_t *begin, uint8_t *end) {
+Address Memory::address_of(uint8_t *begin, uint8_t *end, bool is_constant) {
   Address &address = arrays_[begin];
   if (!address) address = add_region(begin, 0, reinterpret_cast<uintptr_t>(begin) % 1024);
-  regions_[region_number(address) - 1].bytes = end - begin;  // a stack's bytes are used again
+  Region &region = regions_[region_number(address) - 1];
+  region.bytes = end - begin;  // each time, since another array may take a stack's bytes
+  region.is_constant = is_constant;
   return address;
+}
+
+void Memory::fail_race(Use use, Address address, Site site, const Shadow &shadow,
+                       Shadow::State other, const char *actor) const {
+  fail_at(use, address, site, "races with ", shadow.describe(other, actor));
 }
 
 std::string Memory::describe(Use use, Address address, Site site) const {

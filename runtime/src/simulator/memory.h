@@ -31,7 +31,7 @@ class Memory {
   void pass_barrier();
 
   // The address of a constant table or of a thread's own array.
-  Address address_of(uint8_t *begin, uint8_t *end);
+  Address address_of(uint8_t *begin, uint8_t *end, bool is_constant);
 
   // These check an access, and return where it lies on the host.
   template <Use kUse>
@@ -50,6 +50,7 @@ class Memory {
     const Region &region = regions_[number - 1];
     const size_t offset = address - region.start;
     check_place(kUse, address, offset, region.bytes, site);
+    if (kUse == Use::Write && region.is_constant) fail_at(kUse, address, site, "is not allowed");
     if (region.shadow) {
       check_order<kUse>(thread_uses_, *region.shadow + offset, address, site, "thread", thread);
       check_order<kUse>(block_uses_, *region.shadow + offset, address, site, "block", block_);
@@ -70,6 +71,7 @@ class Memory {
     Address start;
     uint8_t *data;
     size_t bytes;
+    bool is_constant;
     std::optional<size_t> shadow;  // its offset there, if the kernel may write any of it
   };
 
@@ -99,8 +101,12 @@ class Memory {
   void check_order(Shadow &shadow, size_t offset, Address address, Site site, const char *actor,
                    uint32_t number) {
     if (const auto other = shadow.note<kUse>(offset, site.bytes, number))
-      fail_at(kUse, address, site, "races with ", shadow.describe(other, actor));
+      fail_race(kUse, address, site, shadow, other, actor);
   }
+
+  [[noreturn, gnu::cold, gnu::noinline]] void fail_race(Use use, Address address, Site site,
+                                                        const Shadow &shadow, Shadow::State other,
+                                                        const char *actor) const;
 
   std::vector<uint8_t> shared_;
   std::vector<Region> regions_;  // the buffers, and then the arrays

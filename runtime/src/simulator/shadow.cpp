@@ -1,7 +1,5 @@
 #include "shadow.h"
 
-#include <algorithm>
-
 namespace sporec::simulator {
 
 void Shadow::reserve(size_t bytes) {

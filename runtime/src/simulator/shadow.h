@@ -1,7 +1,9 @@
 // Finds races by remembering who has used each byte, so the order of the threads does not matter.
 #pragma once
 
+#include <algorithm>
 #include <string>
+#include <utility>
 
 #include "common.h"
 
@@ -30,12 +32,12 @@ class Shadow {
   // Notes a use, and returns the state that it races with.
   template <Use kUse>
   State note(size_t offset, size_t bytes, uint32_t actor) {
-    State *const words = states_.as<State>();
-    const State self = period_ + actor * kKinds, period = period_;
-    size_t at = offset;
-    if ((offset | bytes) % 4 == 0)
-      while (at < offset + bytes && step<kUse>(words[at / 4], period, self)) at += 4;
-    return at == offset + bytes ? kNoRace : note_bytes<kUse>(at, offset + bytes, self);
+    State *const words = states_.as<State>() + offset / 4, state = words[0];
+    const State self = period_ + actor * kKinds;
+    if (offset % 4 == 0 && bytes == 4 && step<kUse>(words[0], period_, self)) return kNoRace;
+    if (offset % 4 == 0 && bytes == 16 && are_alike(words) && step<kUse>(state, period_, self))
+      return std::fill_n(words, 4, state), kNoRace;
+    return note_piecewise<kUse>(offset, offset + bytes, self);
   }
 
   // Such as "a write by thread 3".
@@ -68,14 +70,21 @@ class Shadow {
     return true;
   }
 
+  static bool are_alike(const State *four) {
+    return ((four[0] ^ four[1]) | (four[0] ^ four[2]) | (four[0] ^ four[3])) == 0;
+  }
+
   template <Use kUse>
-  [[gnu::noinline]] State note_bytes(size_t begin, size_t end, State self) {
-    for (size_t at = begin; at < end; ++at) {
+  [[gnu::noinline]] State note_piecewise(size_t at, size_t end, State self) {
+    while (at < end) {
       State &word = states_.as<State>()[at / 4], *const bytes = bytes_of(at / 4);
-      if (word != kSplit) bytes[0] = bytes[1] = bytes[2] = bytes[3] = word, word = kSplit;
+      if (at % 4 == 0 && at + 4 <= end && step<kUse>(word, period_, self)) {
+        at += 4;
+        continue;
+      }
+      if (word != kSplit) std::fill_n(bytes, 4, std::exchange(word, kSplit));
       if (!step<kUse>(bytes[at % 4], period_, self)) return bytes[at % 4];
-      if (at % 4 == 3 && bytes[0] == bytes[1] && bytes[1] == bytes[2] && bytes[2] == bytes[3])
-        word = bytes[0];
+      if (++at % 4 == 0 && are_alike(bytes)) word = bytes[0];
     }
     return kNoRace;
   }

@@ -18,8 +18,8 @@ _DYNAMIC_INDEX = -(1 << 31)
 _MAIN_LOOP = re.compile(r'"main loop"(?!:)')
 # What would reach memory unchecked, or end the process, or needs a GPU.
 _REFUSED = re.compile(
-    r"^ *(?:%\S+ = )?(nvvm\.[\w.]+|llvm\.(?:inline_asm|call_intrinsic|atomicrmw|cmpxchg|unreachable"
-    r"|intr\.(?:mem|masked|vp\.|\w*trap)[\w.]*))",
+    r"^ *(?:%\S+ = )?(nvvm\.[\w.]+|llvm\.(?:inline_asm|call_intrinsic .llvm.nvvm|atomicrmw|cmpxchg"
+    r"|unreachable|intr\.(?:mem|masked|vp\.|\w*trap)[\w.]*))",
     re.MULTILINE,
 )
 
@@ -57,7 +57,7 @@ class _Instrumenter:
             **dict.fromkeys(("llvm.load", "llvm.store"), self._access),
             **dict.fromkeys(("llvm.sdiv", "llvm.udiv", "llvm.srem", "llvm.urem"), self._division),
             "llvm.mlir.addressof": self._global,
-            "llvm.alloca": lambda op: self._array(op, op.elem_type.value, op.arraySize),
+            "llvm.alloca": lambda op: self._array(op, "local", op.elem_type.value, op.arraySize),
         }
         found: list[ir.OpView] = []
 
@@ -147,13 +147,13 @@ class _Instrumenter:
             op.result.replace_all_uses_with(start.result)
             op.erase()
         else:
-            self._array(op, variable.global_type.value, _constant(32, 1))
+            self._array(op, "table", variable.global_type.value, _constant(32, 1))
 
-    def _array(self, op: ir.OpView, element: ir.Type, count: ir.Value) -> None:
+    def _array(self, op: ir.OpView, kind: str, element: ir.Type, count: ir.Value) -> None:
         """Gives a table or a local array bounds of its own."""
         begin = op.clone().result
         end = llvm.GEPOp(begin.type, begin, [count], [_DYNAMIC_INDEX], element, 0).result
-        call = self._call_hook(op, Hook("array"), [begin, end], begin.type)
+        call = self._call_hook(op, Hook(kind), [begin, end], begin.type)
         op.result.replace_all_uses_with(call.result)
         op.erase()
 
