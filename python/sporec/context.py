@@ -161,7 +161,7 @@ def set_device(device_target: str, device_id: int | None = None) -> None:
 
 
 def _check_device(device: str) -> None:
-    if device.partition(":")[0] not in ("CPU", "GPU"):
+    if str(device).partition(":")[0] not in ("CPU", "GPU"):
         raise ValueError(f"sporec does not support the device {device!r}: it has 'CPU' and 'GPU'")
 
 

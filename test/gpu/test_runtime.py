@@ -1,6 +1,7 @@
 """GPU plans on the simulator: each kind of task, memory, replay, errors and files."""
 
 import functools
+import gc
 import json
 import struct
 import threading
@@ -240,7 +241,9 @@ def test_memory_is_reused_and_stays_within_the_limit():
     device, table = devices.current(), np.zeros(1 << 20, np.uint8)
     first = devices.asarray(table).address
     assert devices.asarray(table).address == first
+    gc.collect()
     with device:
+        device.arenas.clear()
         device.allocator.release_idle()
     limit = device.allocator.held_bytes + (5 << 19)
     try:
@@ -249,7 +252,8 @@ def test_memory_is_reused_and_stays_within_the_limit():
         with pytest.raises(MemoryError, match=r"needs 1.0 MB .* max_device_memory is .*: raise it"):
             devices.asarray(table)
         held.clear()
-        devices.asarray(np.zeros(2 << 20, np.uint8))  # for which the idle blocks must go
+        Program(replace(chain(2), arena_bytes=2 << 20)).run([X])  # the idle blocks must go
+        devices.asarray(np.zeros(3 << 19, np.uint8))  # and then the arena
         assert device.allocator.held_bytes <= limit
     finally:
         ms.set_context(max_device_memory="1024GB")

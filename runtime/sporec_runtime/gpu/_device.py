@@ -31,9 +31,9 @@ class Device:
     """Threads take turns with it, each within `with device`. The counts are since it was opened."""
 
     def __init__(self, driver: Driver) -> None:
-        self.driver, self.allocator = driver, Allocator(driver)
         self.launches = self.uploaded_bytes = self.downloaded_bytes = 0
         self.arenas: list[DeviceArray] = []  # those that no run is using
+        self.driver, self.allocator = driver, Allocator(driver, self.arenas.clear)
         self._turn = threading.RLock()
         self._functions: WeakValueDictionary[DeviceKernel, Any] = WeakValueDictionary()
         with self:

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from sporec_runtime.gpu._driver import Driver
@@ -28,8 +29,8 @@ def _text(size: float) -> str:
 class Allocator:
     """All work is in one stream, so a block may be reused before its last reader has run."""
 
-    def __init__(self, driver: Driver) -> None:
-        self._driver, self.held_bytes = driver, 0
+    def __init__(self, driver: Driver, give_up_spares: Callable[[], None]) -> None:
+        self._driver, self._give_up_spares, self.held_bytes = driver, give_up_spares, 0
         self._idle: defaultdict[int, list[int]] = defaultdict(list)
 
     def take(self, size: int) -> tuple[int, list[int]]:
@@ -43,6 +44,7 @@ class Allocator:
         try:
             return self._new(size), idle
         except MemoryError:
+            self._give_up_spares()
             gc.collect()
             self.release_idle()
         return self._new(size), idle
