@@ -17,6 +17,10 @@ WARP, THREADS = 32, 256
 CHUNK = 16  # bytes of the widest access
 
 
+class TooNarrow(Exception):
+    """An index may not fit 32 bits."""
+
+
 class Room(NamedTuple):
     """What a schedule may use."""
 
@@ -53,18 +57,24 @@ class Block(Emitter):
         bytes_ = ir.MemRefType.get(dynamic, ir.IntegerType.get_signless(8), None, self._space)
         self._shared = gpu.dynamic_shared_memory(bytes_)
 
+    def index(self, index: Index | int) -> ir.Value:
+        low, high = (index, index) if isinstance(index, int) else index.bounds
+        if self._dtype == I32 and max(-low, high) >= 1 << 31:
+            raise TooNarrow
+        return super().index(index)
+
     def bind_id(self, value: ir.Value, extent: int) -> Index:
         return self.bind(arith.index_cast(self._index_type, value), extent)
 
-    def view(self, start: int, type_: TensorType) -> ir.Value:
+    def view(self, start: Index | int, type_: TensorType) -> ir.Value:
         """Shared memory, from that byte on."""
         element = scalar_type(stored_dtype(type_.dtype))
         memory = ir.MemRefType.get([type_.size], element, None, self._space)
-        return memref.view(memory, self._shared, self.address(Index(start)), [])
+        return memref.view(memory, self._shared, self.address(Index() + start), [])
 
-    def scratch(self, start: int, size: int, dtype: DType) -> int:
+    def scratch(self, start: Index | int, size: int, dtype: DType) -> int:
         """Makes a buffer of some of the schedule's shared memory, and gives its number."""
-        self.buffers.append(self.view(self.scratch_start + start, TensorType((size,), dtype)))
+        self.buffers.append(self.view(start + self.scratch_start, TensorType((size,), dtype)))
         return len(self.buffers) - 1
 
     def is_shared(self, buffer: int) -> bool:

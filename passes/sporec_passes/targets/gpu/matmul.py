@@ -5,7 +5,7 @@ multiplications. The sums then pass through shared memory, so that the epilogue 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sporec_dialects import ops
 from sporec_dialects.elements import Load, Within
@@ -16,7 +16,7 @@ from sporec_passes.kernel import Kernel, replaced
 from sporec_passes.targets.emitter import Bindings
 from sporec_passes.targets.gpu.block import Block, Room, Thread
 from sporec_passes.targets.gpu.cards import CARDS
-from sporec_passes.targets.gpu.cores import Registers, TensorCores
+from sporec_passes.targets.gpu.cores import Placed, Registers, TensorCores
 from sporec_passes.targets.gpu.operands import Factor, bound
 from sporec_passes.targets.gpu.sweeps import Side, run_length, sweep_tile, widest
 from sporec_passes.targets.loops import stride_of
@@ -27,15 +27,80 @@ _PADDING = 8  # elements after each row of sums, which spread a fragment over th
 _MOST_SUM_BYTES = 512  # in a thread's registers
 
 
-class MatMulSchedule:
-    def __init__(self, kernel: Kernel, room: Room) -> None:
+class TiledProduct:
+    """What the schedules of a matmul share: the order of the result's tiles, and the epilogue."""
+
+    def __init__(self, kernel: Kernel) -> None:
         ((product, self._computed),) = kernel.computed.items()
-        op = product.op
-        assert isinstance(op, ops.MatMul)
-        self._kernel, self._batch = kernel, kernel.axes[: op.batch]
-        self._lhs = lhs = Factor(kernel.terms[0], kernel.axes[op.batch : -1], kernel.inner)
-        self._rhs = rhs = Factor(kernel.terms[1], kernel.axes[-1:], kernel.inner)
-        is_tensor = TensorCores.take(lhs.element.dtype, rhs.element.dtype, op.tf32)
+        assert isinstance(op := product.op, ops.MatMul)
+        self._kernel, self._op, self._batch = kernel, op, kernel.axes[: op.batch]
+        self._lhs = Factor(kernel.terms[0], kernel.axes[op.batch : -1], kernel.inner)
+        self._rhs = Factor(kernel.terms[1], kernel.axes[-1:], kernel.inner)
+
+    def _count(self, shape: Sequence[int]) -> int:
+        tiles = -(-self._lhs.count // shape[0]) * -(-self._rhs.count // shape[1])
+        return tiles * math.prod(variable.extent for variable in self._batch)
+
+    def _cost(self, shape: Sequence[int], reuse: int, room: Room) -> float:
+        """The time of the busiest multiprocessor."""
+        rows, columns = shape[:2]
+        processors = 1 if room.threads else CARDS[room.target.architecture].processors
+        return -(-self._count(shape) // processors) * (rows * columns + reuse * (rows + columns))
+
+    def _place(self, tile: Index, height: int, width: int) -> tuple[Bindings, Side, Side]:
+        """A tile's batch, rows and columns."""
+        down, across = -(-self._lhs.count // height), -(-self._rhs.count // width)
+        band = math.gcd(down, _BAND)
+        grid = [*(variable.extent for variable in self._batch), down // band, across, band]
+        *batch, major, column, minor = unflatten(tile, grid)
+        return (
+            dict(zip(self._batch, batch, strict=True)),
+            Side((major * band + minor) * height, height, self._lhs.count),
+            Side(column * width, width, self._rhs.count),
+        )
+
+    def _sum_bytes(self, rows: int, columns: int) -> int:
+        return rows * (columns + _PADDING) * self._computed.dtype.itemsize
+
+    def _finish(
+        self,
+        block: Block,
+        fixed: Bindings,
+        rows: Side,
+        columns: Side,
+        placed: Iterable[Placed],
+        start: Index,
+    ) -> None:
+        """Runs the epilogue. The sums pass through shared memory, from that byte on."""
+        pitch, dtype = columns.size + _PADDING, self._computed.dtype
+        buffer = block.scratch(start, rows.size * pitch, dtype)
+        for row, column, sums in placed:
+            lane = Variable(sums.width)
+            offset = row * pitch + column + Index.of(lane)
+            Thread(block, {}, lane).store(buffer, offset, sums, dtype)
+        block.barrier()
+        number, (last,) = Variable(rows.limit), self._rhs.free
+        place = (Index.of(number) - rows.start) * pitch + Index.of(last) - columns.start
+        stores = replaced(self._kernel.stores, {self._computed: Load(dtype, buffer, place)})
+
+        def point(row: Index, column: Index) -> Bindings:
+            return {**fixed, **bound(self._lhs.free, row), number: row, last: column}
+
+        written = stores[0].offset
+        by_row = written.substitute(bound(self._lhs.free, Index.of(number)))
+        if stride_of(written, last) > 1 and stride_of(by_row.without_remainders(), number) == 1:
+            sweep_tile(block, stores, columns, rows, 1, lambda a, b: point(b, a))
+        else:
+            most = widest([store.element for store in stores])
+            width = run_length(lambda at: written.substitute({last: at}), columns.limit, most)
+            sweep_tile(block, stores, rows, columns, width, point)
+
+
+class MatMulSchedule(TiledProduct):
+    def __init__(self, kernel: Kernel, room: Room) -> None:
+        super().__init__(kernel)
+        lhs, rhs = self._lhs, self._rhs
+        is_tensor = TensorCores.take(lhs.element.dtype, rhs.element.dtype, self._op.tf32)
         kind = TensorCores if is_tensor else Registers
         shapes = [x for x in kind.shapes if room.threads in (0, x[2])]
         shapes.sort(key=lambda shape: self._cost(shape, kind.reuse, room))
@@ -44,18 +109,7 @@ class MatMulSchedule:
                 break
         else:
             raise AssertionError("the smallest tile fits any room")
-        self._tiles = -(-lhs.count // shape[0]), -(-rhs.count // shape[1])
         self.threads, self.items = shape[2], self._count(shape)
-
-    def _count(self, shape: Sequence[int]) -> int:
-        tiles = -(-self._lhs.count // shape[0]) * -(-self._rhs.count // shape[1])
-        return tiles * math.prod(variable.extent for variable in self._batch)
-
-    def _cost(self, shape: Sequence[int], reuse: int, room: Room) -> float:
-        """The time of the busiest multiprocessor."""
-        rows, columns, _ = shape
-        processors = 1 if room.threads else CARDS[room.target.architecture].processors
-        return -(-self._count(shape) // processors) * (rows * columns + reuse * (rows + columns))
 
     def _steps(self, kind: type) -> list[int]:
         """The bytes of depth to try for a step."""
@@ -72,7 +126,7 @@ class MatMulSchedule:
             room.shared_bytes if rows * columns > 128 * 128 else min(room.shared_bytes, 99 << 10)
         )
         self._slots = min(limit // stage, self._turns, _MOST_STAGES)
-        sums = rows * (columns + _PADDING) * self._computed.dtype.itemsize
+        sums = self._sum_bytes(rows, columns)
         self.scratch_bytes = max(self._slots * stage, sums)
         fewest = min(3 if cores.left.step * cores.left.dtype.itemsize > 64 else 2, self._turns)
         own = rows * columns // threads * cores.dtype.itemsize
@@ -80,13 +134,8 @@ class MatMulSchedule:
         return self._slots >= fewest and sums <= limit and own <= _MOST_SUM_BYTES
 
     def emit(self, block: Block, item: Index) -> None:
-        cores, (down, across) = self._cores, self._tiles
-        band = math.gcd(down, _BAND)
-        grid = [*(variable.extent for variable in self._batch), down // band, across, band]
-        *batch, major, column, minor = unflatten(item, grid)
-        fixed = dict(zip(self._batch, batch, strict=True))
-        rows = Side((major * band + minor) * cores.left.size, cores.left.size, self._lhs.count)
-        columns = Side(column * cores.right.size, cores.right.size, self._rhs.count)
+        cores = self._cores
+        fixed, rows, columns = self._place(item, cores.left.size, cores.right.size)
         cores.right.allocate(block, cores.left.allocate(block, 0, self._slots), self._slots)
         ahead = max(self._slots - 1, 1)
 
@@ -107,30 +156,4 @@ class MatMulSchedule:
             block.loop(Index(ahead), load)
             totals = block.fold(Index(self._turns), cores.zeros(), step)
         block.barrier()
-        self._finish(block, fixed, rows, columns, totals)
-
-    def _finish(
-        self, block: Block, fixed: Bindings, rows: Side, columns: Side, totals: Sequence[Lanes]
-    ) -> None:
-        pitch, dtype = columns.size + _PADDING, self._computed.dtype
-        buffer = block.scratch(0, rows.size * pitch, dtype)
-        for row, column, sums in self._cores.results(block, totals):
-            lane = Variable(sums.width)
-            offset = row * pitch + column + Index.of(lane)
-            Thread(block, {}, lane).store(buffer, offset, sums, dtype)
-        block.barrier()
-        number, (last,) = Variable(rows.limit), self._rhs.free
-        place = (Index.of(number) - rows.start) * pitch + Index.of(last) - columns.start
-        stores = replaced(self._kernel.stores, {self._computed: Load(dtype, buffer, place)})
-
-        def point(row: Index, column: Index) -> Bindings:
-            return {**fixed, **bound(self._lhs.free, row), number: row, last: column}
-
-        written = stores[0].offset
-        by_row = written.substitute(bound(self._lhs.free, Index.of(number)))
-        if stride_of(written, last) > 1 and stride_of(by_row.without_remainders(), number) == 1:
-            sweep_tile(block, stores, columns, rows, 1, lambda a, b: point(b, a))
-        else:
-            most = widest([store.element for store in stores])
-            width = run_length(lambda at: written.substitute({last: at}), columns.limit, most)
-            sweep_tile(block, stores, rows, columns, width, point)
+        self._finish(block, fixed, rows, columns, cores.results(block, totals), Index())
