@@ -10,13 +10,13 @@ from sporec_dialects.dialect import to_attribute
 from sporec_dialects.index import Index, unflatten
 from sporec_dialects.lanes import scalar_type
 from sporec_dialects.mlir import gpu, ir
-from sporec_dialects.tensors import I32, I64, Ints
+from sporec_dialects.tensors import I32, I64, DType, Ints
 from sporec_passes.kernel import Kernel
 from sporec_passes.stages import is_staged, stages_of, tile_places
 from sporec_passes.target import GpuTarget
 from sporec_passes.targets.borders import slabs_of
 from sporec_passes.targets.emitter import stored_dtype
-from sporec_passes.targets.gpu.block import THREADS, WARP, Block, Room
+from sporec_passes.targets.gpu.block import THREADS, WARP, Block, Room, TooNarrow
 from sporec_passes.targets.gpu.cards import CARDS
 from sporec_passes.targets.gpu.lines import MergeSchedule, RunningSchedule, SortSchedule
 from sporec_passes.targets.gpu.matmul import MatMulSchedule
@@ -25,7 +25,6 @@ from sporec_passes.targets.gpu.reduction import ReductionSchedule
 from sporec_passes.targets.gpu.scatter import RowsSchedule, ScatterSchedule
 
 ITEMS, SCRATCH_BYTES, BUFFER_BYTES = "ms.items", "ms.scratch_bytes", "ms.buffer_bytes"
-_HUGE = 1 << 30  # elements, from which an index may not fit 32 bits
 
 
 class Schedule(Protocol):
@@ -118,12 +117,15 @@ def _lower_stages(function: Function, room: Room) -> None:
 
 
 def _write(
-    function: Function, items: int, threads: int, scratch: int, emit: Callable[[Block, Index], None]
+    function: Function,
+    items: int,
+    threads: int,
+    scratch: int,
+    emit: Callable[[Block, Index], None],
+    dtype: DType = I32,
 ) -> None:
     buffers: Sequence[TensorType] = [*function.argument_types, *function.result_types]
     types = [ir.MemRefType.get([x.size], scalar_type(stored_dtype(x.dtype))) for x in buffers]
-    values = [*function.arguments, *(x for node in function.nodes() for x in node.results)]
-    dtype = I64 if any(x.type.size >= _HUGE for x in values) else I32
     module = gpu.GPUModuleOp(f"{function.name}_gpu")
     with ir.InsertionPoint(module.bodyRegion.blocks.append()):
         signature = ir.FunctionType.get(types, [])
@@ -133,8 +135,12 @@ def _write(
     module.attributes[ITEMS] = to_attribute(items, int)
     module.attributes[SCRATCH_BYTES] = to_attribute(scratch, int)
     module.attributes[BUFFER_BYTES] = to_attribute([x.nbytes for x in buffers], Ints)
-    with ir.InsertionPoint(entry := lowered.add_entry_block()):
-        if items:
-            block = Block(entry.arguments, threads, dtype)
-            emit(block, block.bind_id(gpu.block_id(gpu.Dimension.x), items))
-        gpu.ReturnOp([])
+    try:
+        with ir.InsertionPoint(entry := lowered.add_entry_block()):
+            if items:
+                block = Block(entry.arguments, threads, dtype)
+                emit(block, block.bind_id(gpu.block_id(gpu.Dimension.x), items))
+            gpu.ReturnOp([])
+    except TooNarrow:
+        module.erase()
+        _write(function, items, threads, scratch, emit, I64)
