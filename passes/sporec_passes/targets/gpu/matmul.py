@@ -32,7 +32,8 @@ class TiledProduct:
 
     def __init__(self, kernel: Kernel) -> None:
         ((product, self._computed),) = kernel.computed.items()
-        assert isinstance(op := product.op, ops.MatMul)
+        op = product.op
+        assert isinstance(op, ops.MatMul)
         self._kernel, self._op, self._batch = kernel, op, kernel.axes[: op.batch]
         self._lhs = Factor(kernel.terms[0], kernel.axes[op.batch : -1], kernel.inner)
         self._rhs = Factor(kernel.terms[1], kernel.axes[-1:], kernel.inner)
