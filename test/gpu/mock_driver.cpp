@@ -47,7 +47,8 @@ struct Event {
   size_t position = 0;  // in the stream
 };
 
-void *const kContext = reinterpret_cast<void *>(0xC0), *const kStream = reinterpret_cast<void *>(0x50);
+void *const kContext = reinterpret_cast<void *>(0xC0), *const kStream =
+                                                           reinterpret_cast<void *>(0x50);
 std::mutex lock;
 thread_local int depth = 0;
 int fault = 0;
@@ -59,7 +60,9 @@ std::map<char *, size_t> pinned;
 std::set<void *> alive;
 std::deque<std::function<void()>> stream;
 
-int setting(const char *name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
+int setting(const char *name, int otherwise) {
+  return getenv(name) ? atoi(getenv(name)) : otherwise;
+}
 
 char *find(Address address, size_t size) {
   auto block = memory.upper_bound(address);
@@ -126,35 +129,58 @@ extern "C" {
 int cuInit(unsigned flags) { return flags ? 1 : setting("MOCK_INIT", 0); }
 int cuDriverGetVersion(int *version) { return *version = setting("MOCK_VERSION", 13000), 0; }
 int cuDeviceGetCount(int *count) { return *count = setting("MOCK_CARDS", 1), 0; }
-int cuDeviceGet(int *device, int at) { return *device = at, at < setting("MOCK_CARDS", 1) ? 0 : 101; }
+int cuDeviceGet(int *device, int at) {
+  return *device = at, at < setting("MOCK_CARDS", 1) ? 0 : 101;
+}
 int cuDeviceGetName(char *name, int size, int) { return snprintf(name, size, "Mock Card"), 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int) {
   const int capability = setting("MOCK_CAPABILITY", 90);
-  *value = std::map<int, int>{
-      {13, 1500000}, {16, 100}, {75, capability / 10}, {76, capability % 10}, {97, 99 << 10},
-  }.at(attribute);
+  *value =
+      std::map<int, int>{
+          {13, 1500000}, {16, 100}, {75, capability / 10}, {76, capability % 10}, {97, 99 << 10},
+      }
+          .at(attribute);
   return 0;
 }
 int cuDevicePrimaryCtxRetain(void **context, int) { return *context = kContext, 0; }
 int cuCtxPushCurrent_v2(void *context) { return REQUIRE(context == kContext), ++depth, 0; }
 int cuCtxPopCurrent_v2(void **context) { return REQUIRE(depth-- > 0), *context = kContext, 0; }
-int cuCtxSynchronize() { IN_CONTEXT; return run_until(end_of_stream()); }
+int cuCtxSynchronize() {
+  IN_CONTEXT;
+  return run_until(end_of_stream());
+}
 
-int cuStreamCreate(void **made, unsigned flags) { IN_CONTEXT; return REQUIRE(flags == 1), *made = kStream, 0; }
-int cuStreamSynchronize(void *given) { IN_CONTEXT; return REQUIRE(given == kStream), run_until(end_of_stream()); }
+int cuStreamCreate(void **made, unsigned flags) {
+  IN_CONTEXT;
+  return REQUIRE(flags == 1), *made = kStream, 0;
+}
+int cuStreamSynchronize(void *given) {
+  IN_CONTEXT;
+  return REQUIRE(given == kStream), run_until(end_of_stream());
+}
 int cuStreamWaitEvent(void *given, Event *event, unsigned flags) {
   IN_CONTEXT;
-  REQUIRE(given && given != kStream && alive.count(event) && event->position == end_of_stream() && !flags);
+  REQUIRE(given && given != kStream && alive.count(event) && event->position == end_of_stream() &&
+          !flags);
   return 0;
 }
-int cuEventCreate(Event **event, unsigned flags) { IN_CONTEXT; return REQUIRE(!flags), created(event, {}); }
-int cuEventDestroy_v2(Event *event) { IN_CONTEXT; return destroyed(event); }
+int cuEventCreate(Event **event, unsigned flags) {
+  IN_CONTEXT;
+  return REQUIRE(!flags), created(event, {});
+}
+int cuEventDestroy_v2(Event *event) {
+  IN_CONTEXT;
+  return destroyed(event);
+}
 int cuEventRecord(Event *event, void *given) {
   IN_CONTEXT;
   REQUIRE(alive.count(event) && given == kStream);
   return event->position = end_of_stream(), 0;
 }
-int cuEventSynchronize(Event *event) { IN_CONTEXT; return REQUIRE(alive.count(event)), run_until(event->position); }
+int cuEventSynchronize(Event *event) {
+  IN_CONTEXT;
+  return REQUIRE(alive.count(event)), run_until(event->position);
+}
 int cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
   IN_CONTEXT;
   REQUIRE(alive.count(start) && alive.count(end));
@@ -165,7 +191,7 @@ int cuMemAlloc_v2(Address *address, size_t size) {
   IN_CONTEXT;
   REQUIRE(size > 0);
   if (allocated + size > size_t(setting("MOCK_MEGABYTES", 1024)) << 20) return 2;
-  memory[*address = next_address + (1ull << 62)].assign(size, char(0xFF));
+  memory[ *address = next_address + (1ull << 62)].assign(size, char(0xFF));
   return allocated += size, next_address += (size + 511) / 256 * 256, 0;
 }
 int cuMemFree_v2(Address address) {
@@ -198,7 +224,8 @@ int cuMemcpyDtoDAsync_v2(Address to, Address from, size_t size, void *given) {
   return copied([=] { return find(to, size); }, [=] { return find(from, size); }, size, given);
 }
 
-int cuModuleLoadDataEx(Function **module, const char *text, unsigned count, int *options, void **values) {
+int cuModuleLoadDataEx(Function **module, const char *text, unsigned count, int *options,
+                       void **values) {
   IN_CONTEXT;
   REQUIRE(count == 2 && options[0] == 5 && options[1] == 6);
   if (strstr(text, ".entry")) return created(module, {text, ""});
@@ -211,26 +238,41 @@ int cuModuleGetFunction(Function **function, Function *module, const char *name)
   (*function = module)->name = name;
   return module->text.find(".entry " + module->name + "(") == std::string::npos ? 500 : 0;
 }
-int cuModuleUnload(Function *module) { IN_CONTEXT; return destroyed(module); }
+int cuModuleUnload(Function *module) {
+  IN_CONTEXT;
+  return destroyed(module);
+}
 int cuFuncSetAttribute(Function *function, int attribute, int value) {
   IN_CONTEXT;
   REQUIRE(alive.count(function) && attribute == 8 && value <= 99 << 10);
   return function->shared = value, 0;
 }
-int cuLaunchKernel(Function *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
-                   unsigned bz, unsigned shared, void *given, void **parameters, void **extra) {
+int cuLaunchKernel(Function *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                   unsigned by, unsigned bz, unsigned shared, void *given, void **parameters,
+                   void **extra) {
   IN_CONTEXT;
   REQUIRE(given == kStream);
   if (const int refusal = setting("MOCK_LAUNCH", 0)) return refusal;
-  return submit(checked({function, {gx, gy, gz}, {bx, by, bz}, shared, parameters, extra, {}, {}})), 0;
+  return submit(checked({function, {gx, gy, gz}, {bx, by, bz}, shared, parameters, extra, {}, {}})),
+         0;
 }
 
 // A node is its graph's address plus its position, and must follow just the node before it.
 std::map<Graph *, Graph *> sources;
-int cuGraphCreate(Graph **graph, unsigned flags) { IN_CONTEXT; return REQUIRE(!flags), created(graph, {}); }
-int cuGraphDestroy(Graph *graph) { IN_CONTEXT; return destroyed(graph); }
-int cuGraphExecDestroy(Graph *ready) { IN_CONTEXT; return destroyed(ready); }
-int cuGraphAddKernelNode_v2(uintptr_t *node, Graph *graph, uintptr_t *before, size_t count, Node *given) {
+int cuGraphCreate(Graph **graph, unsigned flags) {
+  IN_CONTEXT;
+  return REQUIRE(!flags), created(graph, {});
+}
+int cuGraphDestroy(Graph *graph) {
+  IN_CONTEXT;
+  return destroyed(graph);
+}
+int cuGraphExecDestroy(Graph *ready) {
+  IN_CONTEXT;
+  return destroyed(ready);
+}
+int cuGraphAddKernelNode_v2(uintptr_t *node, Graph *graph, uintptr_t *before, size_t count,
+                            Node *given) {
   IN_CONTEXT;
   REQUIRE(alive.count(graph));
   *node = uintptr_t(graph) + graph->size();

@@ -213,7 +213,7 @@ class Card:
 
     def packed(self, addresses: list[int]) -> int:
         """As a kernel's parameters, which the next call of the driver copies."""
-        self._values[: len(addresses)] = addresses
+        self._values[: len(addresses)] = [*addresses]
         return ctypes.addressof(self._pointers)
 
     def launch(self, work: Work) -> None:

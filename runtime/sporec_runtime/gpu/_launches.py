@@ -78,6 +78,6 @@ def _loaded(device: Device, kernel: Kernel, source: str) -> Work:
     assert isinstance(kernel, DeviceKernel)
     label = f"the kernel {kernel.symbol} of {source}"
     try:
-        return Work(device.function(kernel), kernel, (), label)
+        return Work(device.function(kernel), kernel, [], label)
     except ValueError as error:
         raise ValueError(f"cannot load {label}: {error}") from None
