@@ -81,7 +81,7 @@ class _LastCall:
     def arrays_if_alike(self, args: Sequence[Any]) -> list[Stored] | None:
         if ((target := self._target) or context._is_gpu) and target != _devices.chosen_gpu():
             return None
-        arrays, types, distinct = [], [], set()
+        arrays, types = [], []
         for x in args:
             if type(x) is not Tensor or x._view or x._hooks or x.const_arg:
                 return None
@@ -91,8 +91,9 @@ class _LastCall:
                 array = term.on(gpu.current() if target else None)
             arrays.append(array)
             types.append(term.type)
-            distinct.add(id(x))
-        if types != self._types or self._rules != patterns.version() or len(distinct) < len(args):
+        if types != self._types or self._rules != patterns.version():
+            return None
+        if len(args) > 1 and len(set(map(id, args))) < len(args):
             return None
         return arrays if self.traced.holds() and not self.traced.has_aliases(args) else None
 

@@ -75,9 +75,7 @@ class Profile:
 
     def __str__(self) -> str:
         if self.is_simulated:
-            head = (
-                "simulated, and so no times\n calls        FLOP       bytes  source: kernel"
-            )
+            head = "simulated, and so no times\n calls        FLOP       bytes  source: kernel"
             rows = (
                 f"{k.calls:6} {k.flops:11} {k.bytes:11}  {Path(k.source).name}: {k.kernel}"
                 for k in self.kernels

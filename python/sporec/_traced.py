@@ -147,7 +147,8 @@ class Traced:
             results = program.run(arrays + weights, versions)
         finally:
             for tensor in recording.updated:
-                array = tensor._term.on(device) if device else tensor._term.data
+                if type(array := tensor._term.array) is not np.ndarray:
+                    array = tensor._term.on(device)
                 tensor._term = Term.of(array, isinstance(tensor, Parameter))
         return self._delivered(list(map(Term.of, results)), inputs)
 
