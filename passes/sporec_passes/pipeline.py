@@ -420,7 +420,8 @@ class Compiled:
     def _replay(self, stage: str, show: Callable[[ir.Module], _T]) -> _T:
         if stage not in self.stages:
             raise ValueError(f"no stage {stage!r}: the stages are {', '.join(self.stages)}")
-        with new_context(), warnings.catch_warnings(action="ignore"):  # they were given once
+        # The warnings were given once.
+        with new_context(), ir.Location.unknown(), warnings.catch_warnings(action="ignore"):
             module = ir.Module.parse(self._bytecode)
             if run := _STAGES[stage]:
                 run(module, self._rules)

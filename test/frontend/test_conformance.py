@@ -16,7 +16,7 @@ import numpy as np
 
 set_context = ms.set_context
 forced = {"mode": getattr(ms, sys.argv[3]), "device_target": sys.argv[4]}
-ms.set_context = lambda **settings: set_context(**settings | forced)
+ms.set_context = ms.context.set_context = lambda **settings: set_context(**settings | forced)
 ms.set_context()
 np.savez(sys.argv[2], **runpy.run_path(sys.argv[1])["run"]())
 """

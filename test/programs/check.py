@@ -18,6 +18,13 @@ DRIVER = """
 import importlib, sys
 import numpy as np
 
+if sys.argv[4:]:
+    import mindspore as ms
+
+    set_context, device = ms.set_context, {"device_target": sys.argv[4]}
+    ms.set_context = ms.context.set_context = lambda **given: set_context(**given | device)
+    ms.set_device = lambda *_: set_context(**device)
+    ms.set_device()
 sys.path.insert(0, sys.argv[1])
 np.savez_compressed(sys.argv[3], **importlib.import_module(sys.argv[2]).run())
 """
@@ -41,7 +48,7 @@ def differences(results, recorded):
                 yield f"{key} has other values"
 
 
-def problems(name, record):
+def problems(name, record, gpu=False):
     """Runs one program, and lists what went wrong."""
     from compatibility import peer
 
@@ -52,7 +59,7 @@ def problems(name, record):
         if record:
             done = peer.run(driver, FOLDER, name, recorded)
         else:
-            command = [MS_RUN, driver, FOLDER, name, results]
+            command = [MS_RUN, driver, FOLDER, name, results, *["GPU"] * gpu]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
         if done.returncode:
             lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
@@ -64,11 +71,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the programs to run (default: all)")
     parser.add_argument("--record", action="store_true", help="run MindSpore, and keep its results")
+    parser.add_argument("--gpu", action="store_true", help="run on a card, or on the simulator")
     options = parser.parse_args()
     every = [path for path in sorted(FOLDER.glob("[!_]*.py")) if path.stem != "check"]
     failed = False
     for name in (Path(path).stem for path in options.names or every):
-        found = problems(name, options.record)
+        found = problems(name, options.record, options.gpu)
         print(f"{name}: {'; '.join(found) or 'ok'}", flush=True)
         failed |= bool(found)
     return failed

@@ -8,7 +8,15 @@ from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.bodies import traced, types_of
 from sporec_dialects.ops.views import pad
 from sporec_dialects.tensors import F32
-from sporec_passes.layout import decompose, rewritten, sink_rearrangements, viewed_axis
+from sporec_passes.layout import (
+    arrangements,
+    decompose,
+    is_one_run,
+    minor_axis,
+    rewritten,
+    sink_rearrangements,
+    viewed_axis,
+)
 from sporec_passes.scaling import fold_scales
 from sporec_passes.simplify import simplify
 from sporec_passes.staging import Limits
@@ -31,9 +39,8 @@ _MOST_PARTS = 64  # of a concatenation, since a kernel's parameters are limited
 def prepared(function: Function, target: GpuTarget) -> Function:
     function = rewritten(function, partial(_with_precision, target))
     function = fold_scales(sink_rearrangements(simplify(decompose(function))))
-    steady = steady_values(function)
-    function = with_products(function, steady, partial(_product, target, steady))
-    function = simplify(sink_rearrangements(rewritten(function, _shared_out)))
+    function = rewritten(_shaped_products(function, target), _shared_out)
+    function = simplify(sink_rearrangements(function))
     return rewritten(function, _split_reduction, only_with=ops.Reduce)
 
 
@@ -66,24 +73,37 @@ def _with_whole_words(op: ops.Conv, x: Value, w: Value, *fill: Value) -> list[Va
     return [x, w, *fill]
 
 
+def _shaped_products(function: Function, target: GpuTarget) -> Function:
+    steady, arranged = steady_values(function), arrangements(function)
+
+    def product(node: Node, op: ops.MatMul, lhs: Value, rhs: Value) -> Value:
+        """Turns one whose result would be transposed, as a weight's gradient is."""
+        batch, rows, _, columns = map(len, op.shapes(lhs.shape, rhs.shape))
+        minor = minor_axis(arranged.get(node.result, node.result), node.result)
+        are_steady, right = [x in steady for x in node.operands], swapped(lhs, batch, rows)
+        if minor in range(batch, batch + rows) and is_one_run(right, batch + op.depth):
+            left = swapped(rhs, batch, op.depth)
+            return swapped(_product(op, left, right, are_steady[::-1], target), batch, columns)
+        return _product(op, lhs, rhs, are_steady, target)
+
+    return with_products(function, steady, product)
+
+
 def _product(
-    target: GpuTarget, steady: set[Value], node: Node, op: ops.MatMul, lhs: Value, rhs: Value
+    op: ops.MatMul, lhs: Value, rhs: Value, are_steady: list[bool], target: GpuTarget
 ) -> Value:
     batch, _, depth, _ = shapes = op.shapes(lhs.shape, rhs.shape)
-    b, m, k, n = map(math.prod, shapes)
-    rhs, (is_lhs_steady, is_rhs_steady) = (
-        rhs.reshape(*batch, *depth, n),
-        (x in steady for x in node.operands),
-    )
+    (b, m, k, n), result = map(math.prod, shapes), op.infer(lhs.type, rhs.type)
+    rhs, (is_lhs_steady, is_rhs_steady) = rhs.reshape(*batch, *depth, n), are_steady
     if k == 1 or min(m, n) < _NARROW or m * n < _TINY:
-        return as_reduction(op, lhs, rhs, is_rhs_steady).reshape(*node.result.shape)
+        return as_reduction(op, lhs, rhs, is_rhs_steady).reshape(*result.shape)
     lhs = _in_lines(op, lhs, is_lhs_steady or n >= _REUSED)
     turned = swapped(rhs, op.batch, op.depth)
     rhs = swapped(_in_lines(op, turned, is_rhs_steady or m >= _REUSED), op.batch, 1)
     blocks = b * -(-m // _TILE) * -(-n // _TILE)
     most = min(4 * CARDS[target.architecture].processors // blocks, k // _SHORTEST_PART)
     total = by_parts(replace(op, is_partial=True), lhs, rhs, 3, max(most, 1)) or op(lhs, rhs)
-    return total.cast(node.result.dtype).reshape(*node.result.shape)
+    return total.cast(result.dtype).reshape(*result.shape)
 
 
 def _in_lines(op: ops.MatMul, x: Value, is_reused: bool) -> Value:
