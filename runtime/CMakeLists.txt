@@ -40,6 +40,7 @@ target_link_libraries(_native PRIVATE sporec_core)
 install(TARGETS _native DESTINATION sporec_runtime)
 
 pybind11_add_module(_native_simulator NO_EXTRAS
+  src/simulator/async_proxy.cpp
   src/simulator/banks.cpp
   src/simulator/bindings.cpp
   src/simulator/block.cpp
@@ -49,6 +50,7 @@ pybind11_add_module(_native_simulator NO_EXTRAS
   src/simulator/memory.cpp
   src/simulator/shadow.cpp
   src/simulator/tensor_cores.cpp
+  src/simulator/warpgroups.cpp
 )
 target_link_libraries(_native_simulator PRIVATE sporec_core)
 # As one unit it builds much faster, and the hooks inline what they call.

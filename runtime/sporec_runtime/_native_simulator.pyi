@@ -2,6 +2,18 @@ from collections.abc import Sequence
 
 class Fault(RuntimeError): ...
 
+class TensorMap:
+    def __init__(
+        self,
+        buffer: int,
+        offset: int,
+        element_bytes: int,
+        sizes: Sequence[int],
+        strides: Sequence[int],
+        box: Sequence[int],
+        /,
+    ) -> None: ...
+
 class Kernel:
     def __init__(
         self,
@@ -11,6 +23,7 @@ class Kernel:
         threads: int,
         shared_bytes: int,
         buffer_bytes: Sequence[int],
+        maps: Sequence[TensorMap],
         /,
     ) -> None: ...
     def run(

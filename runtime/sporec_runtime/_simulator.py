@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from sporec_runtime._native_simulator import Fault, Kernel
+from sporec_runtime._arrays import dtype_named
+from sporec_runtime._native_simulator import Fault, Kernel, TensorMap
 from sporec_runtime.plan import DeviceKernel
 
 __all__ = ["Count", "Counts", "Fault", "counting", "load"]
@@ -47,6 +48,10 @@ def load(kernel: DeviceKernel) -> Callable[[Sequence[int]], None]:
         kernel.threads,
         kernel.scratch_bytes,
         kernel.buffer_bytes,
+        [
+            TensorMap(x.buffer, x.offset, dtype_named(x.dtype).itemsize, x.sizes, x.strides, x.box)
+            for x in kernel.tensor_maps
+        ],
     )
 
     def launch(buffers: Sequence[int]) -> None:

@@ -11,7 +11,7 @@ from sporec_runtime import _outputs, _tasks, host
 from sporec_runtime._arrays import conforming, dtype_named
 from sporec_runtime._container import CPU_VERSION, GPU_VERSION, Reader, Writer
 from sporec_runtime._outputs import Outputs
-from sporec_runtime.plan import Call, DeviceKernel, Kernel, Plan, is_gpu, walk
+from sporec_runtime.plan import Call, DeviceKernel, Kernel, Plan, TensorMap, is_gpu, walk
 
 _CODE = ("code", "simulated")  # a kernel's blobs
 
@@ -89,6 +89,10 @@ def _kernel(fields: Any, architecture: object, reader: Reader) -> Kernel:
     fields = {**fields, **{x: reader.blob(fields[x]).tobytes() for x in _CODE if x in fields}}
     if not is_gpu(architecture):
         return Kernel(**fields)
+    fields["tensor_maps"] = tuple(
+        TensorMap._make(tuple(x) if isinstance(x, list) else x for x in each)
+        for each in fields.get("tensor_maps", ())
+    )
     return DeviceKernel(**{**fields, "buffer_bytes": tuple(fields["buffer_bytes"])})
 
 

@@ -50,6 +50,18 @@ class Kernel:
     scratch_bytes: int
 
 
+class TensorMap(NamedTuple):
+    """A tensor in a kernel's buffer, from which TMA loads boxes. The innermost axis is first."""
+
+    buffer: int  # position among the kernel's
+    offset: int  # bytes
+    dtype: str
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]  # bytes, of all axes but the first
+    box: tuple[int, ...]
+    swizzle: int  # bytes of a line in shared memory
+
+
 @dataclass(frozen=True)
 class DeviceKernel(Kernel):
     """`code` is PTX, whose entry `symbol` takes a pointer to each buffer, aligned to 16 bytes.
@@ -60,6 +72,7 @@ class DeviceKernel(Kernel):
     threads: int  # of a block
     buffer_bytes: tuple[int, ...]
     simulated: bytes = b""  # the same kernel for the simulator, as a relocatable ELF object
+    tensor_maps: tuple[TensorMap, ...] = ()  # which the entry takes by value, after the pointers
 
 
 @dataclass(frozen=True)

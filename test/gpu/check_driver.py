@@ -28,7 +28,7 @@ ARENA = p.Buffer(p.Space.ARENA, 0)
 PTX = """.version 8.0
 .target sm_80
 .address_size 64
-.extern .shared .align 16 .b8 tile[];
+.extern .shared .align 1024 .b8 tile[];
 .visible .entry NAME(.param .u64 from, .param .u64 to) {
   .reg .pred %p; .reg .b32 %r<4>; .reg .b64 %a<4>; .reg .f32 %x;
   mov.u32 %r0, %ctaid.x; mov.u32 %r1, %ntid.x; mov.u32 %r2, %tid.x;
@@ -59,6 +59,29 @@ THROUGH_SHARED = kernel(
 )
 FAIL_IF_NEGATIVE = kernel(
     "fail_if_negative", "setp.lt.f32 %p, %x, 0f00000000; @%p mov.u64 %a1, 16;"
+)
+
+# All threads wait for the block's floats, which one of them loads as two lines of halves.
+THROUGH_TMA = kernel(
+    "through_tma",
+    """.reg .b32 %s<6>; mov.u32 %s0, tile; add.u32 %s1, %s0, 1024;
+    setp.eq.u32 %p, %r2, 0; @%p mbarrier.init.shared.b64 [%s1], 1;
+    fence.mbarrier_init.release.cluster; bar.sync 0;
+    mov.u64 %a3, map; cvta.param.u64 %a3, %a3; mov.u32 %s2, 0; shr.u32 %s3, %r0, 5;
+    @%p mbarrier.arrive.expect_tx.shared.b64 _, [%s1], 256;
+    @%p cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes
+        [%s0], [%a3, {%s2, %s3}], [%s1];
+    WAIT: mbarrier.try_wait.parity.shared.b64 %p, [%s1], 0; @!%p bra WAIT;
+    shr.u32 %s4, %r2, 5; shl.b32 %s4, %s4, 2; xor.b32 %s4, %s4, %r2;
+    mad.lo.u32 %s5, %s4, 4, %s0; ld.shared.f32 %x, [%s5];""",
+    shared=1032,
+)
+THROUGH_TMA = replace(
+    THROUGH_TMA,
+    code=THROUGH_TMA.code.replace(b"sm_80", b"sm_90").replace(
+        b".u64 to)", b".u64 to, .param .align 64 .b8 map[128])"
+    ),
+    tensor_maps=(p.TensorMap(0, 0, "float16", (64, SIZE // 32), (128,), (64, 2), 128),),
 )
 
 
@@ -97,6 +120,16 @@ def check_shared_memory():
     program = Program(chain(ADD_ONE, THROUGH_SHARED, ADD_ONE))
     for _ in range(3):
         same(program.run([X])[0], X + 3)
+
+
+def check_tensor_maps():
+    """In launches and in a graph, with an input that moves."""
+    if gpu.current().driver.capability < (9, 0):
+        print("    skipped: the card has no TMA")
+        return
+    program = Program(replace(chain(THROUGH_TMA, ADD_ONE, THROUGH_TMA), architecture="sm_90"))
+    for step, x in enumerate([gpu.asarray(X + step) for step in range(4)]):
+        same(program.run([x])[0], X + step + 3)
 
 
 def check_replay():

@@ -108,6 +108,8 @@ Launch checked(const Node &node) {
     launch.buffers.push_back(*static_cast<Address *>(node.parameters[i]));
     REQUIRE(launch.buffers[i] % 16 == 0);
   }
+  if (node.function->name == "through_tma")  // it reads through its map
+    launch.buffers[0] = *static_cast<Address *>(node.parameters[2]);
   return launch;
 }
 
@@ -255,6 +257,19 @@ int cuLaunchKernel(Function *function, unsigned gx, unsigned gy, unsigned gz, un
   if (const int refusal = setting("MOCK_LAUNCH", 0)) return refusal;
   return submit(checked({function, {gx, gy, gz}, {bx, by, bz}, shared, parameters, extra, {}, {}})),
          0;
+}
+
+// A map starts with its tensor's address.
+int cuTensorMapEncodeTiled(Address *map, int type, unsigned rank, Address address,
+                           const uint64_t *sizes, const uint64_t *strides, const unsigned *box,
+                           const unsigned *steps, int interleave, int swizzle, int promotion,
+                           int fill) {
+  IN_CONTEXT;
+  REQUIRE(type == 6 && rank == 2 && !interleave && swizzle == 3 && promotion <= 3 && !fill);
+  REQUIRE(address % 16 == 0 && strides[0] % 16 == 0 && steps[0] == 1 && steps[1] == 1);
+  REQUIRE(box[0] * 2 == 128 && box[1] > 0 && box[1] <= 256);
+  REQUIRE(find(address, sizes[0] * 2 + (sizes[1] - 1) * strides[0]));
+  return *map = address, 0;
 }
 
 // A node is its graph's address plus its position, and must follow just the node before it.

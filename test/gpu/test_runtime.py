@@ -283,7 +283,7 @@ def test_only_a_gpu_file_has_the_new_version(tmp_path):
         ms.compile(lambda x: x * 2, X, target=target).save(path := tmp_path / "model.spx")
         _, version, _, size = struct.unpack_from("<8sIQQ", contents := path.read_bytes())
         headers.append((version, len(json.loads(contents[28 : 28 + size])["kernels"][0])))
-    assert headers == [(2, 4), (3, 7)]
+    assert headers == [(2, 4), (3, 8)]
 
 
 def test_a_file_without_the_simulators_code_says_so(tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sporec_runtime import plan as p
 from sporec_runtime._arrays import dtype_named
-from sporec_runtime.gpu._driver import Driver
+from sporec_runtime.gpu._driver import MAPPED_TYPES, Driver
 
 _MOST_BLOCKS, _MOST_THREADS, _DEEPEST = (1 << 31) - 1, 1024, 128
 
@@ -50,6 +50,24 @@ def _require_among(at: int, count: int, what: str) -> None:
         raise ValueError(f"the plan names {what} {at}, but has {count}")
 
 
+def _check_tensor_map(map_: p.TensorMap, kernel: p.DeviceKernel) -> None:
+    """By the rules of cuTensorMapEncodeTiled, for the one swizzle that kernels use."""
+    buffer, offset, dtype, sizes, strides, box, swizzle = map_
+    _require_among(buffer, len(kernel.buffer_bytes), "buffer")
+    _require_sizes(offset, swizzle, *sizes, *strides, *box)
+    fits = (
+        dtype in MAPPED_TYPES
+        and 2 <= len(sizes) == len(box) == len(strides) + 1 <= 5
+        and all(x % 16 == 0 and x < 1 << 40 for x in (offset, *strides))
+        and all(0 < x <= 1 << 32 for x in sizes)
+        and all(0 < x <= 256 for x in box)
+        and box[0] * (itemsize := dtype_named(dtype).itemsize) == swizzle == 128
+        and offset + sizes[0] * itemsize + sum(map(lambda n, x: (n - 1) * x, sizes[1:], strides))
+        <= kernel.buffer_bytes[buffer]
+    )
+    _require(fits, f"gives {kernel.symbol} the impossible {map_}")
+
+
 def check_plan(plan: p.Plan) -> None:
     _capability(plan)
     _require_sizes(plan.arena_bytes, plan.prepared_bytes, plan.sequences)
@@ -64,6 +82,8 @@ def check_plan(plan: p.Plan) -> None:
         _require_sizes(kernel.items, kernel.threads, kernel.scratch_bytes, *kernel.buffer_bytes)
         fits = kernel.items <= _MOST_BLOCKS and 0 < kernel.threads <= _MOST_THREADS
         _require(fits, f"gives {kernel.symbol} {kernel.items} blocks of {kernel.threads} threads")
+        for map_ in kernel.tensor_maps:
+            _check_tensor_map(map_, kernel)
     _Tasks(plan, in_setup=True).check(plan.setup)
     _Tasks(plan, in_setup=False).check(plan.tasks)
     reserves = sum(isinstance(task, p.Reserve) for task in p.walk((*plan.setup, *plan.tasks)))

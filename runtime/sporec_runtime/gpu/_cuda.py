@@ -6,13 +6,14 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sporec_runtime.gpu._driver import Work
-from sporec_runtime.plan import DeviceKernel
+from sporec_runtime.gpu._driver import MAPPED_TYPES, Work
+from sporec_runtime.plan import DeviceKernel, TensorMap
 
 _OR_SIMULATE = "or set SPOREC_SIMULATE=1 to run on the simulator"
 _OLDEST_DRIVER = 12000  # CUDA 12.0, the first to read PTX ISA 8.0
 _UNASKED_SHARED_BYTES = 48 << 10
 _MOST_BUFFERS = 4096  # beyond what any driver takes
+_KEPT_MAPS = 1024  # since most buffers come back at the same address
 _OUT_OF_MEMORY, _NOT_INITIALIZED, _NO_DEVICE = 2, 3, 100
 _FAULTS = {700, 702, 710, *range(714, 720)}  # any later call reports these, and goes on doing so
 
@@ -111,7 +112,7 @@ class _Graph:
         node.func, node.sharedMemBytes = work.function.value, work.kernel.scratch_bytes
         node.gridDimX, node.gridDimY, node.gridDimZ = work.kernel.items, 1, 1
         node.blockDimX, node.blockDimY, node.blockDimZ = work.kernel.threads, 1, 1
-        node.kernelParams = self._card.packed(work.addresses)
+        node.kernelParams = self._card.packed(work)
         return node
 
     def change(self, position: int, work: Work) -> None:
@@ -146,6 +147,7 @@ class Card:
         self._pointers = (ctypes.c_void_p * _MOST_BUFFERS)(
             *range(first, first + 8 * _MOST_BUFFERS, 8)
         )
+        self._encoded = functools.lru_cache(_KEPT_MAPS)(self._encode)
         self._context = _call("cuDevicePrimaryCtxRetain", device)  # which other libraries share
         self.enter()
         try:
@@ -211,19 +213,40 @@ class Card:
             raise ValueError(f"{error}: {reason}" if reason else str(error)) from None
         return function
 
-    def packed(self, addresses: list[int]) -> int:
+    def packed(self, work: Work) -> int:
         """As a kernel's parameters, which the next call of the driver copies."""
+        addresses, maps = work.addresses, work.kernel.tensor_maps
         self._values[: len(addresses)] = [*addresses]
-        return ctypes.addressof(self._pointers)
+        if not maps:
+            return ctypes.addressof(self._pointers)
+        encoded = [self._encoded(x, addresses[x.buffer] + x.offset) for x in maps]
+        pointers = [*self._pointers[: len(addresses)], *(x.getPtr() for x in encoded)]
+        self._held = encoded, (ctypes.c_void_p * len(pointers))(*pointers)
+        return ctypes.addressof(self._held[1])
+
+    def _encode(self, map_: TensorMap, address: int) -> Any:
+        cuda, kind = _library(), MAPPED_TYPES[map_.dtype]
+        return self.call(
+            "cuTensorMapEncodeTiled",
+            getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{kind}"),
+            len(map_.sizes),
+            address,
+            [*map(cuda.cuuint64_t, map_.sizes)],
+            [*map(cuda.cuuint64_t, map_.strides)],
+            [*map(cuda.cuuint32_t, map_.box)],
+            [cuda.cuuint32_t(1) for _ in map_.box],
+            cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+            getattr(cuda.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{map_.swizzle}B"),
+            cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,  # zeros
+        )
 
     def launch(self, work: Work) -> None:
-        function, kernel, addresses, label = work
+        function, kernel, _, label = work
         sizes = kernel.items, 1, 1, kernel.threads, 1, 1, kernel.scratch_bytes
         self.unconfirmed[label] = [label]  # first, as with CUDA_LAUNCH_BLOCKING the call runs it
         try:
-            self.call(
-                "cuLaunchKernel", function.value, *sizes, self.stream, self.packed(addresses), 0
-            )
+            self.call("cuLaunchKernel", function.value, *sizes, self.stream, self.packed(work), 0)
         except _Refusal as error:
             raise RuntimeError(f"{label} failed: {error}") from None
 

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 from sporec_runtime.plan import DeviceKernel
 
+MAPPED_TYPES = {"float16": "FLOAT16", "bfloat16": "BFLOAT16", "int8": "UINT8", "uint8": "UINT8"}
+"""The dtypes of tensor maps, with the driver's names for them."""
+
 
 class Work(NamedTuple):
     """One launch."""

@@ -11,8 +11,10 @@ namespace sporec::simulator {
 namespace {
 
 SimulatedKernel load(const std::string &symbol, const py::bytes &code, size_t blocks,
-                     size_t threads, size_t shared_bytes, std::vector<size_t> buffer_bytes) {
-  return {{symbol, std::string_view(code), blocks, shared_bytes}, threads, std::move(buffer_bytes)};
+                     size_t threads, size_t shared_bytes, std::vector<size_t> buffer_bytes,
+                     std::vector<TensorMap> maps) {
+  const Kernel kernel{symbol, std::string_view(code), blocks, shared_bytes};
+  return {kernel, threads, std::move(buffer_bytes), std::move(maps)};
 }
 
 py::tuple run(const SimulatedKernel &kernel, const std::vector<uintptr_t> &buffers,
@@ -36,5 +38,8 @@ py::tuple run(const SimulatedKernel &kernel, const std::vector<uintptr_t> &buffe
 PYBIND11_MODULE(_native_simulator, module) {
   using namespace sporec::simulator;
   py::register_local_exception<Fault>(module, "Fault", PyExc_RuntimeError);
+  using Sizes = std::vector<size_t>;
+  py::class_<TensorMap>(module, "TensorMap")
+      .def(py::init<size_t, size_t, size_t, Sizes, Sizes, Sizes>());
   py::class_<SimulatedKernel>(module, "Kernel").def(py::init(&load)).def("run", run);
 }

@@ -23,6 +23,8 @@ void Block::run(ThreadFunction function, const Address *buffers, uint32_t index,
   index_ = index, blocks_ = blocks, size_ = threads;
   for (uint32_t i = 0; i < threads; ++i) threads_[i].fiber = nullptr;
   for (uint32_t i = threads; i % kLanes; ++i) threads_[i].place = kAbsent;
+  std::fill_n(products_, (threads + kLanes - 1) / kLanes, Products());
+  group_barriers_ = {}, has_progressed_ = false;
   memory.start_block(index);
   make_all_ready();
   choose_thread();
@@ -89,13 +91,34 @@ void Block::wait_for_lanes(Site site, const WarpOp &op, uint32_t lanes, const vo
   suspend();
 }
 
+void Block::wait_for_progress(Site site, const char *awaited) {
+  thread().place = site.place, thread().awaited = awaited;
+  warps_[current_ / kLanes].stalled |= 1u << current_ % kLanes;
+  suspend();
+}
+
+void Block::wait_for_group(Site site, uint32_t number) {
+  if (number == 0 || number >= group_barriers_.size()) fail("a warpgroup has no barrier ", number);
+  auto &[arrived, passes, group, place] = group_barriers_[number];
+  if (arrived++ == 0) group = current_ / kGroupThreads, place = site.place;
+  if (group != current_ / kGroupThreads) fail("barrier ", number, " serves another warpgroup");
+  if (place != site.place) fail("divergent barrier: others of the warpgroup wait elsewhere");
+  const uint32_t before = passes;
+  if (arrived == kGroupThreads) {
+    arrived = 0, ++passes;
+    memory.pass_group_barrier(group);
+    note_progress();
+  }
+  while (passes == before) wait_for_progress(site, "its warpgroup's barrier");
+}
+
 uint32_t Block::lanes_of(uint32_t warp) const {
   const uint32_t count = size_ - warp * kLanes;
   return count >= kLanes ? kAllLanes : (1u << count) - 1;
 }
 
 void Block::make_all_ready() {
-  for (uint32_t warp = 0; warp * kLanes < size_; ++warp) warps_[warp] = {lanes_of(warp), 0};
+  for (uint32_t warp = 0; warp * kLanes < size_; ++warp) warps_[warp] = {lanes_of(warp), 0, 0};
   current_ = 0;
 }
 
@@ -104,10 +127,9 @@ bool Block::choose_thread() {
   uint32_t warp = current_ / kLanes;
   while (!warps_[warp].ready) {
     if (memory.banks) memory.banks->count_warp();
-    if (warps_[warp].meeting) {
-      complete_warp_ops(warp);
-    } else if (++warp * kLanes >= size_) {
-      if (!pass_barrier()) return false;
+    if (warps_[warp].meeting && complete_warp_ops(warp)) break;
+    if (++warp * kLanes >= size_) {
+      if (!wake_stalled() && !pass_barrier()) return false;
       warp = 0;
     }
   }
@@ -117,10 +139,10 @@ bool Block::choose_thread() {
   return true;
 }
 
-// No lane can run, so unless all the lanes of some op have come, they never will.
-void Block::complete_warp_ops(uint32_t warp) {
+// No lane can run, so unless all the lanes of some op have come, only stalled ones still may.
+bool Block::complete_warp_ops(uint32_t warp) {
   Thread *const threads = &threads_[warp * kLanes];
-  auto &[ready, meeting] = warps_[warp];
+  auto &[ready, meeting, stalled] = warps_[warp];
   const auto missing = [&](const Thread &waiter) {
     uint32_t lanes = 0;
     for (uint32_t i = 0; i < kLanes; ++i)
@@ -133,12 +155,29 @@ void Block::complete_warp_ops(uint32_t warp) {
     waiter.op->complete(threads, waiter.lanes);
     ready |= waiter.lanes;
   }
-  if (!ready) {
+  if (!ready && !stalled) {
     current_ = warp * kLanes + first_of(meeting);
     const uint32_t other = warp * kLanes + first_of(missing(thread()));
     fail("divergent ", thread().op->name, ": thread ", other, " ", whereabouts(threads_[other]));
   }
   meeting &= ~ready;
+  return ready;
+}
+
+// No thread can run, so unless something has changed since the stalled ones tried, nothing will.
+bool Block::wake_stalled() {
+  bool has_woken = false;
+  for (uint32_t warp = 0; warp * kLanes < size_; ++warp) {
+    if (!warps_[warp].stalled) continue;
+    if (!has_progressed_) {
+      current_ = warp * kLanes + first_of(warps_[warp].stalled);
+      fail("it waits forever at ", thread().awaited);
+    }
+    warps_[warp].ready = std::exchange(warps_[warp].stalled, 0);
+    has_woken = true;
+  }
+  has_progressed_ = false;
+  return has_woken;
 }
 
 bool Block::pass_barrier() {

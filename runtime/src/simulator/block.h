@@ -28,7 +28,8 @@ struct WarpOp {
 struct Thread {
   Fiber fiber;  // null until the thread starts
   uint8_t *stack_end;
-  uint32_t place;  // of the op at which it waits
+  uint32_t place;       // of the op at which it waits
+  const char *awaited;  // while it waits for progress
 
   // While it waits for other lanes:
   const WarpOp *op;
@@ -40,8 +41,15 @@ struct Thread {
   uint64_t committed_groups;
 };
 
+// A warp's wgmmas, by their numbers.
+struct Products {
+  uint32_t started = 0, finished = 0;
+  std::vector<uint32_t> groups;  // the last of each that is committed and unfinished
+  bool is_fenced = false;
+};
+
 // A thread runs until it must wait, and then hands over to the next lane. A warp runs until all
-// its lanes have ended or stand at a barrier.
+// its lanes have ended or wait for other warps.
 class Block {
  public:
   static constexpr uint32_t kMostThreads = 1024;
@@ -62,22 +70,33 @@ class Block {
     block.leave();
   }
 
+  static Block &running() { return *running_; }
   uint32_t index() const { return index_; }
   uint32_t blocks() const { return blocks_; }
   uint32_t threads() const { return size_; }
   uint32_t thread_index() const { return current_; }
   Thread &thread() { return threads_[current_]; }
+  Products &products() { return products_[current_ / kLanes]; }
   uint32_t lanes_of_warp() const { return lanes_of(current_ / kLanes); }
 
   void wait_at_barrier(Site site);
   void wait_for_lanes(Site site, const WarpOp &op, uint32_t lanes, const void *operands,
                       void *result);
+  void wait_for_group(Site site, uint32_t barrier);
+
+  // Lets the others run, until one may have ended what this thread waits for.
+  void wait_for_progress(Site site, const char *awaited);
+  void note_progress() { has_progressed_ = true; }
 
   Memory memory;
 
  private:
   struct Warp {
-    uint32_t ready, meeting;  // lanes that can run, and those that wait for other lanes
+    uint32_t ready, meeting, stalled;  // lanes that can run, or wait for lanes, or for progress
+  };
+
+  struct GroupBarrier {
+    uint32_t arrived, passes, group, place;
   };
 
   [[noreturn]] static void run_threads();
@@ -85,7 +104,8 @@ class Block {
   uint32_t lanes_of(uint32_t warp) const;
   void make_all_ready();
   bool choose_thread();
-  void complete_warp_ops(uint32_t warp);
+  bool complete_warp_ops(uint32_t warp);
+  bool wake_stalled();
   bool pass_barrier();
   void suspend();
 
@@ -96,6 +116,9 @@ class Block {
   uint32_t index_, blocks_, size_, current_;
   std::vector<Thread> threads_{kMostThreads};
   Warp warps_[kMostThreads / kLanes];
+  Products products_[kMostThreads / kLanes];
+  std::array<GroupBarrier, 16> group_barriers_;
+  bool has_progressed_;
 
   // An odd number of cache lines, so that the stacks' tops fall in different sets.
   static constexpr size_t kStackBytes = (256 << 10) + 17 * 64;

@@ -11,7 +11,7 @@
 
 namespace sporec::simulator {
 
-constexpr uint32_t kLanes = 32, kAllLanes = ~0u;
+constexpr uint32_t kLanes = 32, kAllLanes = ~0u, kGroupThreads = 4 * kLanes;
 constexpr uint8_t kPoison = 0xff;  // a NaN in every float type
 
 // Describes one op of a kernel, which passes it as an i64.

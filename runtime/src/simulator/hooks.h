@@ -30,5 +30,6 @@ uintptr_t hook() {
 
 Hooks basic_hooks();
 Hooks tensor_core_hooks();
+Hooks warpgroup_hooks();
 
 }  // namespace sporec::simulator

@@ -15,6 +15,7 @@ uintptr_t hook_or_provided(std::string_view name) {
   static const Hooks hooks = [] {
     Hooks all = basic_hooks();
     all.merge(tensor_core_hooks());
+    all.merge(warpgroup_hooks());
     return all;
   }();
   if (name.substr(0, kHookPrefix.size()) == kHookPrefix)
@@ -26,12 +27,13 @@ uintptr_t hook_or_provided(std::string_view name) {
 }  // namespace
 
 SimulatedKernel::SimulatedKernel(const Kernel &kernel, size_t threads,
-                                 std::vector<size_t> buffer_bytes)
+                                 std::vector<size_t> buffer_bytes, std::vector<TensorMap> maps)
     : code_({kernel}, hook_or_provided),
       blocks_(kernel.items),
       threads_(threads),
       shared_bytes_(kernel.scratch_bytes),
-      buffer_bytes_(std::move(buffer_bytes)) {
+      buffer_bytes_(std::move(buffer_bytes)),
+      maps_(std::move(maps)) {
   const auto limit = [&](size_t count, size_t least, size_t most, const char *what) {
     if (count < least || count > most)
       refuse("kernel '", kernel.symbol, "' has ", count, what, ", not ", least, " to ", most);
@@ -39,6 +41,12 @@ SimulatedKernel::SimulatedKernel(const Kernel &kernel, size_t threads,
   limit(threads_, 1, Block::kMostThreads, " threads");
   limit(blocks_, 0, Shadow::kMostActors, " blocks");
   limit(shared_bytes_, 0, kMostSharedBytes, " bytes of shared memory");
+  for (const TensorMap &map : maps_) {
+    const size_t rank = map.strides.size() + 1;
+    if (map.buffer >= buffer_bytes_.size() || map.sizes.size() != rank || map.box.size() != rank ||
+        map.box[0] * map.element_bytes != AsyncProxy::kLineBytes)
+      refuse("kernel '", kernel.symbol, "' has a tensor map that the simulator lacks");
+  }
 }
 
 std::array<Banks::Count, 2> SimulatedKernel::run(const std::vector<uintptr_t> &addresses,
@@ -57,7 +65,7 @@ std::array<Banks::Count, 2> SimulatedKernel::run(const std::vector<uintptr_t> &a
   static thread_local std::unique_ptr<Block> spare;
   std::unique_ptr<Block> block = spare ? std::move(spare) : std::make_unique<Block>();
   Memory &memory = block->memory;
-  const auto arguments = memory.start_launch(buffers, shared_bytes_, blocks_, threads_);
+  const auto arguments = memory.start_launch(buffers, maps_, shared_bytes_, blocks_, threads_);
   memory.banks = counts_conflicts ? std::optional(Banks()) : std::nullopt;
   auto paused = std::chrono::steady_clock::now();
   for (size_t index = 0; index < blocks_; ++index) {

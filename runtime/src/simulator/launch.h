@@ -10,7 +10,8 @@ namespace sporec::simulator {
 
 class SimulatedKernel {
  public:
-  SimulatedKernel(const Kernel &kernel, size_t threads, std::vector<size_t> buffer_bytes);
+  SimulatedKernel(const Kernel &kernel, size_t threads, std::vector<size_t> buffer_bytes,
+                  std::vector<TensorMap> maps);
 
   // Calls `pause` between blocks, about every 30 ms. Counts that are not asked for are zeros.
   std::array<Banks::Count, 2> run(const std::vector<uintptr_t> &buffers, bool counts_conflicts,
@@ -26,6 +27,7 @@ class SimulatedKernel {
   CodeImage code_;
   size_t blocks_, threads_, shared_bytes_;
   std::vector<size_t> buffer_bytes_;
+  std::vector<TensorMap> maps_;
 };
 
 }  // namespace sporec::simulator

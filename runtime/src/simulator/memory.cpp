@@ -9,7 +9,8 @@ namespace sporec::simulator {
 
 constexpr size_t kBufferAlignment = 16, kMostRegions = (1 << (64 - kRegionShift)) - 1;
 
-std::vector<Address> Memory::start_launch(const std::vector<Buffer> &buffers, size_t shared_bytes,
+std::vector<Address> Memory::start_launch(const std::vector<Buffer> &buffers,
+                                          const std::vector<TensorMap> &maps, size_t shared_bytes,
                                           uint32_t blocks, uint32_t threads) {
   regions_.clear();
   arrays_.clear();
@@ -17,12 +18,15 @@ std::vector<Address> Memory::start_launch(const std::vector<Buffer> &buffers, si
   threads_ = threads;
   shared_.resize(shared_bytes);
   shared_uses_.reserve(shared_bytes);
+  group_uses_.reserve(shared_bytes);
   std::vector<Address> addresses;
   for (const Buffer &buffer : buffers) {
     // A buffer has no more alignment than is promised, and less if the caller gave it less.
     const size_t excess = reinterpret_cast<uintptr_t>(buffer.data) % kBufferAlignment;
     addresses.push_back(add_region(buffer.data, buffer.bytes, kBufferAlignment + excess));
   }
+  maps_ = &maps;
+  for (size_t i = 0; i < maps.size(); ++i) addresses.push_back(add_region(nullptr, 0, 0));
   place_shadows(buffers);
   block_uses_.start_period(blocks);
   return addresses;
@@ -61,12 +65,29 @@ void Memory::start_block(uint32_t block) {
   block_ = block;
   std::fill(shared_.begin(), shared_.end(), kPoison);
   shared_uses_.clear(shared_.size());  // of the copies that nobody waited for
+  proxy.start_block(shared_.size(), threads_);
   pass_barrier();
 }
 
 void Memory::pass_barrier() {
   shared_uses_.start_period(threads_);
   thread_uses_.start_period(threads_);
+  has_groups_ = false;
+  proxy.share_knowledge(0, threads_);
+}
+
+void Memory::pass_group_barrier(uint32_t group) {
+  if (!std::exchange(has_groups_, true)) group_uses_.start_period(threads_ / kGroupThreads + 1);
+  shared_uses_.hand_over(group_uses_, shared_.size(), kGroupThreads, group);
+  proxy.share_knowledge(group * kGroupThreads, kGroupThreads);
+}
+
+std::pair<const TensorMap &, Address> Memory::tensor_map(Address address) const {
+  const size_t number = region_number(address) - buffers_ - 1;
+  if (number >= maps_->size() || address != regions_[buffers_ + number].start)
+    fail("a TMA load is given no tensor map");
+  const TensorMap &map = (*maps_)[number];
+  return {map, regions_[map.buffer].start + map.offset};
 }
 
 Address Memory::address_of(uint8_t *begin, uint8_t *end, bool is_constant) {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "async_proxy.h"
 #include "banks.h"
 #include "shadow.h"
 
@@ -22,13 +23,24 @@ struct Buffer {
   bool may_be_written;
 };
 
+// As in plan.py, with the swizzle of 128 bytes.
+struct TensorMap {
+  size_t buffer, offset, element_bytes;
+  std::vector<size_t> sizes, strides, box;
+};
+
 class Memory {
  public:
-  // Returns the buffers' addresses.
-  std::vector<Address> start_launch(const std::vector<Buffer> &buffers, size_t shared_bytes,
+  // Returns the addresses of the buffers, and then of the maps.
+  std::vector<Address> start_launch(const std::vector<Buffer> &buffers,
+                                    const std::vector<TensorMap> &maps, size_t shared_bytes,
                                     uint32_t blocks, uint32_t threads);
   void start_block(uint32_t block);
   void pass_barrier();
+  void pass_group_barrier(uint32_t group);
+
+  // The map at an address, and where its tensor starts.
+  std::pair<const TensorMap &, Address> tensor_map(Address address) const;
 
   // The address of a constant table or of a thread's own array.
   Address address_of(uint8_t *begin, uint8_t *end, bool is_constant);
@@ -39,6 +51,12 @@ class Memory {
     const size_t offset = address - kSharedStart;
     check_place(kUse, address, offset, shared_.size(), site);
     check_order<kUse>(shared_uses_, offset, address, site, "thread", thread);
+    if (has_groups_)
+      check_order<kUse == Use::Read || kUse == Use::ReadByWarp ? Use::Read : Use::Write>(
+          group_uses_, offset, address, site, "warpgroup", thread / kGroupThreads);
+    if (proxy.is_used())
+      if (auto problem = proxy.access(offset, kUse != Use::Read && kUse != Use::ReadByWarp, thread))
+        fail_at(kUse, address, site, problem);
     if (kUse != Use::EndCopy && banks) banks->note(site, thread % kLanes, offset);
     return shared_.data() + offset;
   }
@@ -64,6 +82,16 @@ class Memory {
                                        : global<kUse>(address, site, thread);
   }
 
+  // A line of shared memory for TMA or wgmma, unless `check(offset)` gives a problem.
+  template <typename Check>
+  uint8_t *line(Use use, Address address, Check check) {
+    const Site site{AsyncProxy::kLineBytes, AsyncProxy::kLineBytes, 0};
+    check_place(use, address, address - kSharedStart, shared_.size(), site);
+    if (const char *problem = check(address - kSharedStart)) fail_at(use, address, site, problem);
+    return shared_.data() + (address - kSharedStart);
+  }
+
+  AsyncProxy proxy;
   std::optional<Banks> banks;
 
  private:
@@ -109,11 +137,16 @@ class Memory {
                                                         const char *actor) const;
 
   std::vector<uint8_t> shared_;
-  std::vector<Region> regions_;  // the buffers, and then the arrays
+  std::vector<Region> regions_;  // the buffers, the maps, and then the arrays
+  const std::vector<TensorMap> *maps_;
   std::unordered_map<uint8_t *, Address> arrays_;
   size_t buffers_ = 0;
   uint32_t block_ = 0, threads_ = 0;
   Shadow shared_uses_, thread_uses_, block_uses_;
+
+  // A warpgroup's barrier orders its own threads, so their uses become the warpgroup's.
+  Shadow group_uses_;
+  bool has_groups_ = false;
 };
 
 }  // namespace sporec::simulator

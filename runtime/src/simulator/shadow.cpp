@@ -22,6 +22,20 @@ void Shadow::start_period(uint32_t actors) {
   next_period_ += actors * kKinds;
 }
 
+void Shadow::hand_over(Shadow &to, size_t bytes, uint32_t actors, uint32_t run) {
+  const State first = period_ + run * actors * kKinds;
+  const auto move = [&](State &state, size_t offset, size_t count) {
+    if (state - first >= actors * kKinds || state % kKinds == kReadBySeveral) return;
+    if (std::exchange(state, 0) % kKinds == kRead) to.note<Use::Read>(offset, count, run);
+    else to.note<Use::Write>(offset, count, run);
+  };
+  for (size_t at = 0; at < bytes; at += 4) {
+    State &word = states_.as<State>()[at / 4];
+    if (word != kSplit) move(word, at, 4);
+    else for (size_t i = 0; i < 4; ++i) move(bytes_of(at / 4)[i], at + i, 1);
+  }
+}
+
 std::string Shadow::describe(State state, const char *actor) const {
   const State number = (state - period_) / kKinds;
   switch (state % kKinds) {

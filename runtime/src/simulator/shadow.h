@@ -40,6 +40,9 @@ class Shadow {
     return note_piecewise<kUse>(offset, offset + bytes, self);
   }
 
+  // Moves the uses of a run of `actors` to another shadow, in which they count as one actor's.
+  void hand_over(Shadow &to, size_t bytes, uint32_t actors, uint32_t run);
+
   // Such as "a write by thread 3".
   std::string describe(State state, const char *actor) const;
 

@@ -9,7 +9,7 @@ from sporec_dialects import Function, TensorType, ops
 from sporec_dialects.dialect import to_attribute
 from sporec_dialects.index import Index, unflatten
 from sporec_dialects.lanes import scalar_type
-from sporec_dialects.mlir import gpu, ir
+from sporec_dialects.mlir import gpu, ir, llvm
 from sporec_dialects.tensors import I32, I64, DType, Ints
 from sporec_passes.kernel import Kernel
 from sporec_passes.stages import is_staged, stages_of, tile_places
@@ -23,8 +23,12 @@ from sporec_passes.targets.gpu.matmul import MatMulSchedule
 from sporec_passes.targets.gpu.pointwise import PointwiseSchedule, TransposingSchedule
 from sporec_passes.targets.gpu.reduction import ReductionSchedule
 from sporec_passes.targets.gpu.scatter import RowsSchedule, ScatterSchedule
+from sporec_passes.targets.gpu.warpgroups import WarpgroupSchedule
+from sporec_runtime.plan import TensorMap
 
 ITEMS, SCRATCH_BYTES, BUFFER_BYTES = "ms.items", "ms.scratch_bytes", "ms.buffer_bytes"
+TENSOR_MAPS = "ms.tensor_maps"
+TensorMaps = tuple[TensorMap, ...]
 
 
 class Schedule(Protocol):
@@ -39,7 +43,7 @@ def _schedule(kernel: Kernel, room: Room) -> Schedule:
     for value in kernel.computed:
         match op := value.op:
             case ops.MatMul():
-                return MatMulSchedule(kernel, room)
+                return WarpgroupSchedule.of(kernel, room) or MatMulSchedule(kernel, room)
             case ops.Scatter():
                 return ScatterSchedule(kernel, room, op)
             case ops.PutRows():
@@ -70,7 +74,8 @@ def lower_kernel(function: Function, target: GpuTarget) -> None:
             _fill_borders(block, kernel, room, item, schedule.items)
             schedule.emit(block, item)
 
-        _write(function, schedule.items, schedule.threads, schedule.scratch_bytes, emit)
+        maps = schedule.tensor_maps if isinstance(schedule, WarpgroupSchedule) else ()
+        _write(function, schedule.items, schedule.threads, schedule.scratch_bytes, emit, maps)
 
 
 def _fill_borders(block: Block, kernel: Kernel, room: Room, item: Index, items: int) -> None:
@@ -122,19 +127,22 @@ def _write(
     threads: int,
     scratch: int,
     emit: Callable[[Block, Index], None],
+    maps: TensorMaps = (),
     dtype: DType = I32,
 ) -> None:
     buffers: Sequence[TensorType] = [*function.argument_types, *function.result_types]
     types = [ir.MemRefType.get([x.size], scalar_type(stored_dtype(x.dtype))) for x in buffers]
     module = gpu.GPUModuleOp(f"{function.name}_gpu")
     with ir.InsertionPoint(module.bodyRegion.blocks.append()):
-        signature = ir.FunctionType.get(types, [])
+        signature = ir.FunctionType.get(types + [llvm.PointerType.get()] * len(maps), [])
         lowered = gpu.GPUFuncOp(
             signature, function.name, kernel=True, known_block_size=[threads, 1, 1]
         )
     module.attributes[ITEMS] = to_attribute(items, int)
     module.attributes[SCRATCH_BYTES] = to_attribute(scratch, int)
     module.attributes[BUFFER_BYTES] = to_attribute([x.nbytes for x in buffers], Ints)
+    if maps:
+        module.attributes[TENSOR_MAPS] = to_attribute(maps, TensorMaps)
     try:
         with ir.InsertionPoint(entry := lowered.add_entry_block()):
             if items:
@@ -143,4 +151,4 @@ def _write(
             gpu.ReturnOp([])
     except TooNarrow:
         module.erase()
-        _write(function, items, threads, scratch, emit, I64)
+        _write(function, items, threads, scratch, emit, maps, I64)

@@ -6,11 +6,18 @@ from typing import Any
 
 import llvmlite.binding as binding
 
+from sporec_dialects.dialect import from_attribute, to_attribute
 from sporec_dialects.mlir import PassManager, gpu, ir, llvm, math, rewrite
 from sporec_passes.target import GpuTarget
 from sporec_passes.targets.gpu import simulation
 from sporec_passes.targets.gpu.libm import expand_math
-from sporec_passes.targets.gpu.lower import BUFFER_BYTES, ITEMS, SCRATCH_BYTES
+from sporec_passes.targets.gpu.lower import (
+    BUFFER_BYTES,
+    ITEMS,
+    SCRATCH_BYTES,
+    TENSOR_MAPS,
+    TensorMaps,
+)
 from sporec_passes.targets.llvm import llvm_ir, machine_for
 from sporec_runtime import plan
 
@@ -20,7 +27,8 @@ _TO_NVVM = (
     "reconcile-unrealized-casts,canonicalize)"
 )
 _TO_LLVM = "builtin.module(strip-debuginfo,convert-nvvm-to-llvm)"
-_SHARED_SPACE = 3
+_SHARED_SPACE, _SHARED_ALIGNMENT = 3, 1024  # after which a swizzle repeats
+_BY_VALUE = "{llvm.byval = !llvm.array<128 x i8>, llvm.align = 64 : i64, nvvm.grid_constant}"
 _PTX = "ptx80"  # of CUDA 12.0, the first with sm_90a
 # Upstream's conversion would call NVIDIA's libdevice even for these, which are instructions.
 _NATIVE = {
@@ -43,6 +51,11 @@ def _lowered(module: ir.Module) -> Iterator[gpu.GPUModuleOp]:
     return (op for op in module.body.operations if isinstance(op, gpu.GPUModuleOp))
 
 
+def _tensor_maps(kernel: gpu.GPUModuleOp) -> TensorMaps:
+    found = kernel.attributes
+    return from_attribute(found[TENSOR_MAPS], TensorMaps) if TENSOR_MAPS in found else ()
+
+
 def _run(pipeline: str, module: ir.Module) -> None:
     manager = PassManager.parse(pipeline)
     manager.enable_verifier(False)
@@ -63,6 +76,12 @@ def _in_nvvm(kernel: gpu.GPUModuleOp) -> ir.Module:
         if isinstance(op, llvm.GlobalOp) and op.addr_space.value == _SHARED_SPACE:
             # Upstream leaves it internal, of which PTX makes one static byte.
             op.linkage = ir.Attribute.parse("#llvm.linkage<external>")
+            op.alignment = to_attribute(_SHARED_ALIGNMENT, int)
+        elif "nvvm.kernel" in op.attributes and (maps := len(_tensor_maps(kernel))):
+            # A `gpu.func` may not have these. Without the second, ptxas ignores `setmaxnreg`.
+            plain = [ir.DictAttr.get({})] * (len(op.body.blocks[0].arguments) - maps)
+            op.arg_attrs = ir.ArrayAttr.get(plain + [ir.Attribute.parse(_BY_VALUE)] * maps)
+            op.attributes["nvvm.minctasm"] = ir.Attribute.parse("1 : i32")
     copy.erase()
     return module
 
@@ -96,6 +115,7 @@ def _assembler(kernel: gpu.GPUModuleOp, target: GpuTarget) -> Callable[[], plan.
         attributes[SCRATCH_BYTES].value,
         entry.known_block_size[0],
         tuple(attributes[BUFFER_BYTES]),
+        tensor_maps=_tensor_maps(kernel),
     )
     simulated: Callable[[], bytes] = bytes
     if target.host:

@@ -17,6 +17,7 @@ class Hook(NamedTuple):
     bytes: int = 0  # that it accesses
     alignment: int = 0
     constants: tuple[int, ...] = ()
+    deferred: int = 0  # of the first operands, which come last since their size varies
 
 
 def _word(op: ir.OpView, name: str, default: str = "") -> str:
@@ -27,7 +28,7 @@ def _word(op: ir.OpView, name: str, default: str = "") -> str:
 
 
 def _barrier(op: nvvm.BarrierOp) -> Hook | None:
-    return None if len(op.operands) else Hook("barrier")
+    return {0: Hook("barrier"), 2: Hook("barrier.group")}.get(len(op.operands))
 
 
 def _shuffle(op: nvvm.ShflOp) -> Hook:
@@ -62,6 +63,30 @@ def _start_copy(op: nvvm.CpAsyncOp) -> Hook:
     return Hook("cp.async", size, size, (size,) if op.cpSize is None else ())
 
 
+def _load_box(op: nvvm.CpAsyncBulkTensorGlobalToSharedClusterOp) -> Hook | None:
+    rank = len(op.coordinates)
+    is_known = rank > 1 and len(op.operands) == rank + 3 and _word(op, "mode", "tile") == "tile"
+    return Hook(f"tma.load.{rank}d") if is_known else None
+
+
+def _wgmma(op: nvvm.WgmmaMmaAsyncOp) -> Hook | None:
+    kind, columns = _word(op, "typeA"), 2 * len(op.inouts.type.body)
+    is_known = (
+        kind == _word(op, "typeB") != "tf32"
+        and f"m = 64, n = {columns}, k = {_MMA_DEPTHS.get(kind)}>" in str(op.shape)
+        and _word(op, "typeD") in ("f32", "s32")
+        and _word(op, "scaleA") == _word(op, "scaleB") == "one"
+        and _word(op, "satfinite", "wrapped") == "wrapped"
+    )
+    transposes = _word(op, "layoutA") == "col", _word(op, "layoutB") == "row"
+    constants = (*map(int, transposes), columns, int(_word(op, "scaleD") == "one"))
+    return Hook(f"wgmma.{kind}", constants=constants, deferred=1) if is_known else None
+
+
+def _with_operands(count: int, hook: Hook, op: ir.OpView) -> Hook | None:
+    return hook if len(op.operands) == count and not len(op.results) else None
+
+
 def _plain(name: str, op: ir.OpView) -> Hook:
     return Hook(name)
 
@@ -79,5 +104,18 @@ HOOKS: dict[str, Callable[[ir.OpView], Hook | None]] = {
     "nvvm.cp.async.shared.global": _start_copy,
     "nvvm.cp.async.commit.group": partial(_plain, "cp.async.commit_group"),
     "nvvm.cp.async.wait.group": lambda op: Hook("cp.async.wait_group", constants=(op.n.value,)),
+    "nvvm.mbarrier.init": partial(_with_operands, 2, Hook("mbarrier.init")),
+    "nvvm.mbarrier.arrive": partial(_with_operands, 1, Hook("mbarrier.arrive", constants=(0,))),
+    "nvvm.mbarrier.arrive.expect_tx": partial(_with_operands, 2, Hook("mbarrier.arrive")),
+    "nvvm.mbarrier.try_wait.parity": partial(_plain, "mbarrier.wait"),
+    "nvvm.fence.mbarrier.init": partial(_plain, "fence.mbarrier_init"),
+    "nvvm.cp.async.bulk.tensor.shared.cluster.global": _load_box,
+    "nvvm.setmaxregister": partial(_plain, "setmaxnreg"),
+    "nvvm.wgmma.mma_async": _wgmma,
+    "nvvm.wgmma.fence.aligned": partial(_plain, "wgmma.fence"),
+    "nvvm.wgmma.commit.group.sync.aligned": partial(_plain, "wgmma.commit_group"),
+    "nvvm.wgmma.wait.group.sync.aligned": lambda op: Hook(
+        "wgmma.wait_group", constants=(op.group.value,)
+    ),
 }
 """Each gives None for a form of its op that is not simulated."""

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from sporec_dialects import IRError
-from sporec_dialects.mlir import ir, llvm, rewrite
+from sporec_dialects.mlir import ir, llvm, nvvm, rewrite
 from sporec_passes.target import GpuTarget
 from sporec_passes.targets.gpu.simulated_ops import HOOKS, Hook
 from sporec_passes.targets.llvm import host_machine, llvm_ir, optimized
@@ -66,9 +66,11 @@ class _Instrumenter:
             return True
 
         patterns = rewrite.RewritePatternSet()  # so that Python never sees the other ops
-        for name in rules:
+        for name in (*rules, "llvm.extractvalue"):
             patterns.add(name, note)
         rewrite.walk_and_apply_patterns(self._module.operation, patterns.freeze())
+        sums = {op.result.type for op in found if isinstance(op, nvvm.WgmmaMmaAsyncOp)}
+        rules["llvm.extractvalue"] = functools.partial(self._read_sum, sums)
         for op in found:
             with ir.InsertionPoint(op):
                 rules[op.operation.name](op)
@@ -99,11 +101,16 @@ class _Instrumenter:
         hook = HOOKS[op.operation.name](op)
         if hook is None:
             raise IRError(op.location, f"the simulator lacks this form of {op.operation.name}")
-        operands = [*op.operands, *(_constant(32, value) for value in hook.constants)]
+        given, constants = [*op.operands], [_constant(32, value) for value in hook.constants]
+        operands = [*given[hook.deferred :], *constants, *given[: hook.deferred]]
         call = self._call_hook(op, hook, operands, op.result.type if len(op.results) else None)
         if len(op.results):
             op.result.replace_all_uses_with(call.result)
         op.erase()
+
+    def _read_sum(self, sums: set[ir.Type], op: llvm.ExtractValueOp) -> None:
+        if op.container.type in sums:
+            self._call_hook(op, Hook("wgmma.read"), [], None)
 
     def _access(self, op: llvm.LoadOp | llvm.StoreOp) -> None:
         is_store, address = isinstance(op, llvm.StoreOp), op.addr
@@ -214,7 +221,7 @@ def assembler(module: ir.Module, symbol: str, target: GpuTarget) -> Callable[[],
     (kernel,) = (op for op in module.body.operations if "nvvm.kernel" in op.attributes)
     for op in (module.operation, kernel):
         for name in list(op.attributes):
-            if name.startswith(("nvvm.", "gpu.", "llvm.")):
+            if name.startswith(("nvvm.", "gpu.", "llvm.", "arg_attrs")):
                 del op.attributes[name]
     kernel.sym_name = ir.StringAttr.get(f"{symbol}.body")
     kernel.linkage = ir.Attribute.parse("#llvm.linkage<internal>")
