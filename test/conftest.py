@@ -12,6 +12,11 @@ def pytest_configure(config):
         ms.set_context(device_target="GPU")
 
 
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("gpu"):
+        items[:] = [item for item in items if not item.get_closest_marker("cpu_only")]
+
+
 @pytest.fixture(autouse=True, scope="session")
 def own_kernel_cache(tmp_path_factory):
     """Tests compile afresh, and leave the user's cache alone."""

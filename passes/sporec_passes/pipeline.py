@@ -302,23 +302,20 @@ def _lower(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> N
         _set_stage(module, target.kind)
 
 
-def _lower_for(module: ir.Module, target: AnyTarget) -> None:
-    if _stage(module) not in (*_UNFUSED, "reduced") and target != target_of(module):
-        raise IRError(
-            module.operation.location,
-            f"cannot change the target of kernels that were formed for "
-            f"{target_of(module).architecture}; give this pass an earlier stage",
-        )
+def _aim(choose: Callable[..., AnyTarget], module: ir.Module, **options: str) -> None:
+    target, own = choose(module, **options), target_of(module)
+    if _stage(module) not in (*_UNFUSED, "reduced") and target != own:
+        message = f"cannot change the target of kernels that were formed for {own.architecture}"
+        raise IRError(module.operation.location, f"{message}; start from an earlier stage")
     set_target(module, target)
-    _lower(module)
 
 
-def _to_cpu(module: ir.Module) -> None:
-    _lower_for(module, cpu_target(module))
+def _lowering(name: str, summary: str, choose: Callable[..., AnyTarget], **options: str) -> "Pass":
+    def run(module: ir.Module, **given: str) -> None:
+        _aim(choose, module, **given)
+        _lower(module)
 
-
-def _to_gpu(module: ir.Module, arch: str = "", tf32: str = "") -> None:
-    _lower_for(module, gpu_target(module, arch, tf32))
+    return Pass(name, summary, run, options, functools.partial(_aim, choose))
 
 
 @dataclass(frozen=True)
@@ -327,6 +324,7 @@ class Pass:
     summary: str
     run: Callable[..., None]
     options: Mapping[str, str] = field(default_factory=dict)
+    aim: Callable[..., None] | None = None  # sets the target, which the passes before it need too
 
 
 PASSES = {
@@ -358,15 +356,13 @@ PASSES = {
         ),
         Pass("ms-reduce-sparse-grad", "Keep the gradients of lookups as rows", _reduce),
         Pass("ms-fuse", "Choose layouts, group ops into kernels and plan memory", _fuse),
-        Pass("ms-to-cpu", "Lower kernels to tiled, vectorised loops", _to_cpu),
-        Pass(
+        _lowering("ms-to-cpu", "Lower kernels to tiled, vectorised loops", cpu_target),
+        _lowering(
             "ms-to-gpu",
             "Lower kernels to blocks of threads, for NVIDIA's cards",
-            _to_gpu,
-            {
-                "arch": "sm_80, sm_90 or sm_90a; the default is the module's, or sm_80",
-                "tf32": "true lets tensor cores multiply f32 with 11 significant bits",
-            },
+            gpu_target,
+            arch="sm_80, sm_90 or sm_90a; the default is the module's, or sm_80",
+            tf32="true lets tensor cores multiply f32 with 11 significant bits",
         ),
     )
 }

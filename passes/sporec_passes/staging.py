@@ -17,6 +17,7 @@ from typing import NamedTuple
 from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.op import Region
 from sporec_dialects.ops.calls import Symbol
+from sporec_passes.arena import Arena
 from sporec_passes.cuts import Accesses, Place, can_be_staged
 from sporec_passes.structure import Structure
 
@@ -32,6 +33,7 @@ class Limits(NamedTuple):
     smallest_chain: int
     ideal_tile: int
     largest_tile: int
+    scratch: float = math.inf  # for what a tile's stages hand on
 
 
 class _Digit(NamedTuple):
@@ -52,6 +54,16 @@ class _Chain:
             shared |= seen & touched
             seen |= touched
         return sum(value.type.nbytes for value in shared)
+
+    def handed_on(self, tiles: int) -> int:
+        """The bytes that one tile needs for the values which pass between its stages."""
+        last = {x: at for at, node in enumerate(self.launches) for x in node.operands}
+        arena, top = Arena(), 0
+        for at, node in enumerate(self.launches):
+            for value in filter(last.__contains__, node.results):
+                size = value.type.nbytes // tiles
+                top = max(top, arena.allocate(size, at, last[value]) + size)
+        return top
 
 
 def staged(
@@ -172,6 +184,7 @@ class _Stager:
         union = _Chain(launches, list(filter(self._holds, digits)))
         tiles = math.prod(digit.size for digit in self._chosen(union))
         is_cached = union.shared_bytes() <= self._limits.largest_tile * tiles
+        is_cached = is_cached and union.handed_on(tiles) <= self._limits.scratch
         return union if tiles >= self._limits.fewest_tiles and is_cached else None
 
     def _chosen(self, chain: _Chain) -> list[_Digit]:

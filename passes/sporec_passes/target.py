@@ -108,17 +108,17 @@ def cpu_target(module: ir.Module) -> Target:
     return own if isinstance(own := target_of(module), Target) else _host()
 
 
-def gpu_target(module: ir.Module, architecture: str, tf32: str) -> GpuTarget:
+def gpu_target(module: ir.Module, arch: str = "", tf32: str = "") -> GpuTarget:
     """The module's own, if that is a GPU, with the options of a pass."""
     target = own if isinstance(own := target_of(module), GpuTarget) else GpuTarget("sm_80")
     location = module.operation.location
-    if architecture not in ("", *GPU_ARCHITECTURES):
-        raise IRError(location, f"knows {', '.join(GPU_ARCHITECTURES)}, got {architecture!r}")
+    if arch not in ("", *GPU_ARCHITECTURES):
+        raise IRError(location, f"needs one of {', '.join(GPU_ARCHITECTURES)}, got {arch!r}")
     if tf32 not in ("", "true", "false"):
         raise IRError(location, f"needs 'true' or 'false' for tf32, got {tf32!r}")
     if tf32:
         target = replace(target, matmul_tf32=tf32 == "true", conv_tf32=tf32 == "true")
-    return replace(target, architecture=architecture or target.architecture)
+    return replace(target, architecture=arch or target.architecture)
 
 
 def target_of(module: ir.Module) -> AnyTarget:

@@ -220,6 +220,7 @@ def surroundings(tasks, argument):
         (in_loop(in_branch(lambda _, *xs: products(*xs))), [plan.Loop, plan.Branch]),
     ],
 )
+@pytest.mark.cpu_only
 def test_packing_leaves_loops_and_only_setup_leaves_branches(build, around, is_weight):
     arrays = [np.array(3), np.arange(40).reshape(2, 20), np.arange(400).reshape(20, 20)]
     compiled = check(build, arrays, parameters={2: "w"} if is_weight else {})
@@ -229,6 +230,7 @@ def test_packing_leaves_loops_and_only_setup_leaves_branches(build, around, is_w
 
 @pytest.mark.parametrize("columns", [5, 21])
 @pytest.mark.parametrize("source", ["argument", "weight", "constant", "splat", "carried", "loop"])
+@pytest.mark.cpu_only
 def test_a_right_operand_keeps_the_padding_of_its_panels(source, columns):
     """One that changes in each step is packed within the matmul's kernel instead."""
 

@@ -123,6 +123,7 @@ def test_the_host_is_exact(case):
     ("name", "products"),
     [("3x3", "6x4"), ("3x3, small", "4x4"), ("3x3, strided", "5x5"), ("3x3, near overflow", "6x4")],
 )
+@pytest.mark.cpu_only
 def test_winograd_serves_where_bytes_are_widened(name, products):
     op, *shapes = CASES[name]
     arrays = next(operands(op, shapes, (U8, I8)))
@@ -148,6 +149,7 @@ def test_other_signs_and_changing_weights_are_exact(machine, dtypes, monkeypatch
 
 
 @pytest.mark.parametrize("machine", [name for name in MACHINES if name != "mla 128"])
+@pytest.mark.cpu_only
 def test_the_inner_loop_has_the_instruction_and_no_spill(machine):
     arrays = [np.zeros((96, 1024), U8), np.zeros((1024, 512), I8)]
     op, instruction, target = ops.IntegerMatMul(0, 1), machine.split()[0], target_for(machine, 1)
@@ -163,6 +165,7 @@ def test_the_inner_loop_has_the_instruction_and_no_spill(machine):
     assert not re.search("pmaddubsw|vpdpbusds", assembly)  # which saturate
 
 
+@pytest.mark.cpu_only
 def test_only_a_program_with_an_integer_product_needs_the_instruction():
     def features(op):
         arrays = [np.zeros((16, 16), I8)] * 2

@@ -314,12 +314,14 @@ def as_if_large(patch):
 
 
 @pytest.mark.parametrize("seed", [*range(100, 160), 1404, 1482, 1785])
+@pytest.mark.cpu_only
 def test_with_the_schedules_of_large_tensors(seed, monkeypatch):
     check_seed(seed, as_if_large(monkeypatch))
 
 
 @pytest.mark.parametrize("seed", range(160, 166))
 @pytest.mark.parametrize("newest", ["sse2", "sse4.2", "avx", "fma", "bmi2"])
+@pytest.mark.cpu_only
 def test_each_older_set_of_features(seed, newest):
     """Each is the host's own features, up to one that it may have."""
     count = HOST.features.index(newest) + 1 if newest in HOST.features else len(HOST.features)
@@ -346,6 +348,7 @@ def check_seed(seed, target, load=lambda compiled: sporec_runtime.Program(compil
             assert_same(actual, expected)
 
 
+@pytest.mark.cpu_only
 def test_a_small_constant_is_padded_to_whole_vectors_for_a_matmul():
     weight = Literal.of(np.arange(15, dtype=np.float32).reshape(3, 5))
     compiled = compile_function(

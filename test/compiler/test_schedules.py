@@ -15,6 +15,8 @@ from sporec_dialects.ops.views import pad
 from sporec_passes.autodiff import autodiff
 from sporec_runtime import plan
 
+pytestmark = pytest.mark.cpu_only
+
 TARGET = SCHEDULES["avx2"]
 SAME = ((1, 1), (1, 1), (1, 1), (1, 1), 1)
 EPSILON = np.finfo(np.float32).eps

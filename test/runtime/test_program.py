@@ -229,7 +229,7 @@ def test_an_impossible_allocation_is_a_memory_error(change):
 
 def test_the_host_is_described_as_llvm_describes_it():
     targeted = {"sse2", "sse4.2", "avx", "avx2", "fma", "f16c", "bmi", "bmi2", "neon", "dotprod"}
-    targeted |= {"bf16"}
+    targeted |= {"bf16", "avxvnni"}
     targeted |= {f"avx512{part}" for part in ("f", "vl", "bw", "dq", "vnni", "bf16")}
     present = llvm.get_host_cpu_features()
     assert host_features() == {name for name in targeted if present.get(name)}

@@ -22,7 +22,7 @@ _SWITCHES = {
     "verify-diagnostics": "check diagnostics against comments such as 'expected-error {{text}}'",
     "allow-unregistered-dialect": "accept ops of unknown dialects",
     "emit-bytecode": "write MLIR bytecode",
-    "emit-assembly": "write the host assembly of a module that has been through --ms-to-cpu",
+    "emit-assembly": "write the assembly that --ms-to-cpu leads to, or the PTX of --ms-to-gpu",
     "mlir-print-debuginfo": "print locations",
     "mlir-print-op-generic": "print every op in generic form",
     "mlir-print-local-scope": "print attributes and locations in place, without aliases",

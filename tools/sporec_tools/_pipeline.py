@@ -22,6 +22,7 @@ class PipelineError(Exception):
 class Step:
     name: str
     run: Callable[[ir.Module], None]  # leaves the module verified
+    aim: Callable[[ir.Module], None] | None = None  # comes before the whole pipeline
 
 
 def parse(text: str) -> list[Step]:
@@ -30,8 +31,10 @@ def parse(text: str) -> list[Step]:
     for anchors, name, options in _passes(text, ()):
         if anchors[:1] in ((_MODULE,), ("any",)):
             anchors = anchors[1:]
-        make = _own_step if name in passes() else _upstream_step
-        steps.append(Step(name, make(anchors, name, options)))
+        if name in passes():
+            steps.append(_own_step(anchors, name, options))
+        else:
+            steps.append(Step(name, _upstream_step(anchors, name, options)))
     return steps
 
 
@@ -65,7 +68,7 @@ def _split(text: str, separators: str) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _own_step(anchors: tuple[str, ...], name: str, text: str) -> Callable[[ir.Module], None]:
+def _own_step(anchors: tuple[str, ...], name: str, text: str) -> Step:
     if anchors:
         raise PipelineError(f"{name} runs on the whole module, not within {anchors[-1]}")
     known = passes()[name].options
@@ -79,7 +82,8 @@ def _own_step(anchors: tuple[str, ...], name: str, text: str) -> Callable[[ir.Mo
         if value and _CLOSING.get(value[0]) == value[-1] and value[0] in "{\"'":
             value = value[1:-1]
         options[key] = value if equals else "true"
-    return partial(_run_own, name, options)
+    aim = passes()[name].aim
+    return Step(name, partial(_run_own, name, options), aim and partial(aim, **options))
 
 
 def _run_own(name: str, options: dict[str, str], module: ir.Module) -> None:

@@ -29,6 +29,7 @@ class TensorCores:
         (32, 32, 128),
     )
     reuse = 64  # multiply-adds in the time that it takes to fetch an element
+    sum_bytes = 512  # of a thread's registers
 
     def __init__(self, lhs: Factor, rhs: Factor, shape: Sequence[int], step_bytes: int) -> None:
         rows, columns, threads = shape
@@ -151,7 +152,7 @@ class Registers:
         *((m, n, 256) for m in (128, 64, 32) for n in (128, 64, 32)),
         *((m, n, 128) for m, n in ((64, 64), (32, 32), (64, 16), (16, 16))),
     )
-    reuse = 16
+    reuse, sum_bytes = 16, 256
 
     def __init__(self, lhs: Factor, rhs: Factor, shape: Sequence[int], step_bytes: int) -> None:
         rows, columns, threads = shape

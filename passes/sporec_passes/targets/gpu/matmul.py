@@ -4,14 +4,16 @@ A block takes a tile of the result. Copies of the factors' tiles run some steps 
 multiplications. The sums then pass through shared memory, so that the epilogue sweeps whole rows.
 """
 
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sporec_dialects import ops
 from sporec_dialects.elements import Load, Within
 from sporec_dialects.index import Index, Variable, unflatten
 from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import ir, nvvm
+from sporec_dialects.tensors import Ints
 from sporec_passes.kernel import Kernel, replaced
 from sporec_passes.targets.emitter import Bindings
 from sporec_passes.targets.gpu.block import Block, Room, Thread
@@ -24,7 +26,7 @@ from sporec_passes.targets.loops import stride_of
 MAIN_LOOP = "main loop"
 _MOST_STAGES, _BAND = 4, 8  # tiles in flight; rows of tiles whose blocks run together, for L2
 _PADDING = 8  # elements after each row of sums, which spread a fragment over the banks
-_MOST_SUM_BYTES = 512  # in a thread's registers
+_TWO_BLOCKS = 99 << 10  # bytes of shared memory for each
 
 
 class TiledProduct:
@@ -100,39 +102,33 @@ class TiledProduct:
 class MatMulSchedule(TiledProduct):
     def __init__(self, kernel: Kernel, room: Room) -> None:
         super().__init__(kernel)
+        self._cores, self._slots, shape = next(self._choices(room))
+        self._turns = -(-self._lhs.length // self._cores.left.step)
+        self.threads, self.items = shape[2], self._count(shape)
+        stage = self._cores.left.slot_bytes + self._cores.right.slot_bytes
+        self.scratch_bytes = max(self._slots * stage, self._sum_bytes(*shape[:2]))
+
+    def _choices(self, room: Room) -> Iterator[tuple[TensorCores | Registers, int, Ints]]:
+        """What fits, the best first: the cores, the number of slots, and the shape."""
         lhs, rhs = self._lhs, self._rhs
         is_tensor = TensorCores.take(lhs.element.dtype, rhs.element.dtype, self._op.tf32)
         kind = TensorCores if is_tensor else Registers
-        shapes = [x for x in kind.shapes if room.threads in (0, x[2])]
+        shapes = [shape for shape in kind.shapes if room.threads in (0, shape[2])]
         shapes.sort(key=lambda shape: self._cost(shape, kind.reuse, room))
-        for shape in shapes:
-            if any(self._fits(kind(lhs, rhs, shape, n), shape, room) for n in self._steps(kind)):
-                break
-        else:
-            raise AssertionError("the smallest tile fits any room")
-        self.threads, self.items = shape[2], self._count(shape)
-
-    def _steps(self, kind: type) -> list[int]:
-        """The bytes of depth to try for a step."""
-        is_long = self._lhs.length * self._lhs.element.dtype.itemsize >= 128
-        return [128, 64] if kind is TensorCores and is_long else [64]
-
-    def _fits(self, cores: TensorCores | Registers, shape: Sequence[int], room: Room) -> bool:
-        """Adopts the cores, with as many stages as there is room for."""
-        rows, columns, threads = shape
-        self._cores, self._turns = cores, -(-self._lhs.length // cores.left.step)
-        stage = cores.left.slot_bytes + cores.right.slot_bytes
-        # Two small blocks should fit a multiprocessor, so that one works while the other waits.
-        limit = (
-            room.shared_bytes if rows * columns > 128 * 128 else min(room.shared_bytes, 99 << 10)
-        )
-        self._slots = min(limit // stage, self._turns, _MOST_STAGES)
-        sums = self._sum_bytes(rows, columns)
-        self.scratch_bytes = max(self._slots * stage, sums)
-        fewest = min(3 if cores.left.step * cores.left.dtype.itemsize > 64 else 2, self._turns)
-        own = rows * columns // threads * cores.dtype.itemsize
-        own *= 2 if isinstance(cores, Registers) else 1  # its factors take as many again
-        return self._slots >= fewest and sums <= limit and own <= _MOST_SUM_BYTES
+        depth = lhs.length * lhs.element.dtype.itemsize
+        steps = [128, 64] if -depth % 128 < 64 or depth >= 1024 else [64]
+        for shape, step in itertools.product(shapes, steps):
+            (rows, columns, threads), cores = shape, kind(lhs, rhs, shape, step)
+            turns = -(-lhs.length // cores.left.step)
+            # A multiprocessor should hold two small blocks, so that one works while one waits.
+            limit = min(room.shared_bytes, _TWO_BLOCKS if rows * columns <= 128**2 else 1 << 30)
+            slots = min(limit // (step * (rows + columns)), turns, _MOST_STAGES)
+            if (
+                slots >= min(3 if step > 64 else 2, turns)
+                and self._sum_bytes(rows, columns) <= limit
+                and rows * columns // threads * cores.dtype.itemsize <= kind.sum_bytes
+            ):
+                yield cores, slots, shape
 
     def emit(self, block: Block, item: Index) -> None:
         cores = self._cores

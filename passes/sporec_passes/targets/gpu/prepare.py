@@ -28,7 +28,7 @@ from sporec_passes.targets.gpu.cards import CARDS
 from sporec_passes.targets.gpu.ordering import grouped_scatter, running_total, sorted_order
 from sporec_passes.targets.products import as_reduction, by_parts, swapped, with_products
 
-SCHEDULE_BYTES = 48 << 10  # of shared memory, which a chain leaves to its stages' schedules
+_SCHEDULE_BYTES = 32 << 10  # of shared memory, which a chain leaves to its stages' schedules
 _NARROW, _TINY = 4, 64  # rows or columns, and their product, below which a tile is mostly empty
 _TILE, _SHORTEST_PART = 64, 256  # by which a matmul's blocks are counted, and its depth is cut
 _REUSED = 128  # reads of each element, which repay a copy in a better order
@@ -45,8 +45,8 @@ def prepared(function: Function, target: GpuTarget) -> Function:
 
 
 def tile_limits(target: GpuTarget) -> Limits:
-    room = min(CARDS[target.architecture].shared_bytes - SCHEDULE_BYTES, 128 << 10)
-    return Limits(16, 128, smallest_chain=16 << 10, ideal_tile=16 << 10, largest_tile=room - 2048)
+    scratch = CARDS[target.architecture].shared_bytes - _SCHEDULE_BYTES
+    return Limits(16, 128, 16 << 10, ideal_tile=16 << 10, largest_tile=256 << 10, scratch=scratch)
 
 
 def _with_precision(target: GpuTarget, node: Node, operands: list[Value]) -> Value:
