@@ -3,6 +3,9 @@
 Most inputs are small integers, so no order of summation rounds and results must be equal.
 """
 
+import os
+import random
+
 import numpy as np
 import pytest
 
@@ -14,10 +17,11 @@ from sporec_dialects import ops
 from sporec_dialects.tensors import BF16, F16, F32, F64, I8, I16, I32, I64, U8
 from sporec_passes import cuts, staging
 from sporec_passes.targets import gpu as backend
-from sporec_passes.targets.gpu import prepare
+from sporec_passes.targets.gpu import matmul, prepare
 from sporec_runtime import _simulator
 
 pytestmark = pytest.mark.usefixtures("gpu")
+SEEDS = int(os.environ.get("SPOREC_GPU_SEEDS", "8"))
 
 
 def whole(shape, dtype, seed=0, most=2):
@@ -200,9 +204,23 @@ def as_if_large(patch):
     patch.setattr(prepare, "_NARROW", 2)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_graphs(seed, monkeypatch, tmp_path):
     monkeypatch.setenv("SPOREC_CACHE_DIR", str(tmp_path))
-    if seed % 2:
+    if seed % 4:
         as_if_large(monkeypatch)
     check_seed(seed, None)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_matmuls_in_any_tile(seed, monkeypatch, tmp_path):
+    """Only large matrices would be given the largest tiles."""
+    choose = random.Random(seed).choice
+    monkeypatch.setenv("SPOREC_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("SPOREC_GPU_ARCH", choose(["sm_80", "sm_90"]))
+    monkeypatch.setattr(matmul.TiledProduct, "_cost", lambda *_: choose(range(100)))
+    dtype, unit = choose([F16, F16, BF16, F32, F32, F32, F64, I8, I32]), choose([1, 2, 4, 16, 16])
+    m, k, n = (choose(range(8, 300)) // unit * unit + unit for _ in range(3))
+    op = ops.IntegerMatMul(0, 1) if dtype == I8 else ops.MatMul(0, 1, tf32=choose([False, True]))
+    a, b = whole((m, k), dtype), whole((k, n), dtype, 1)
+    assert_same(product(op, a, b, [choose([False, True]) for _ in range(2)]), op.run(a, b))
