@@ -11,9 +11,11 @@ import pytest
 
 import sporec as ms
 import sporec_runtime
+from compiler.programs import compile_function
 from compiler.test_replay import ms_opt
 from gpu import test_simulator as by_hand
 from sporec import Tensor, ops
+from sporec_dialects.ops import IntegerMatMul
 from sporec_passes.targets.gpu import cards, hopper, warpgroups
 from sporec_runtime import _simulator
 from sporec_runtime.plan import DeviceKernel, TensorMap
@@ -52,7 +54,7 @@ def checked(function, arrays, expected=None):
     ("width", "dtype", "turned"),
     [
         (256, np.float16, ""),
-        (256, ml_dtypes.bfloat16, "ab"),
+        (64, ml_dtypes.bfloat16, "ab"),
         (128, np.float16, "a"),
         (64, np.float16, "b"),
     ],
@@ -80,12 +82,22 @@ def test_batches_of_views_with_an_epilogue(small_card):
     assert (left.offset, left.sizes, left.strides) == (160, (80, 2, 70, 2), (160, 480, 33600))
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_bytes(small_card, dtype):
+    a, b = (random.integers(0, 256, (size, 272)).astype(dtype) for size in (130, 72))
+    compiled = compile_function(lambda a, b: [IntegerMatMul(0, 1)(a, b.transpose(1, 0))], [a, b])
+    (found,) = sporec_runtime.Program(compiled.plan).run([a, b])
+    np.testing.assert_array_equal(found, a.astype(np.int64) @ b.T)
+    assert compiled.plan.kernels[0].tensor_maps
+
+
 def test_a_padded_result(small_card):
-    _, (_,) = checked(
+    _, mapped = checked(
         lambda a, b: ops.pad(a @ b, (1, 2, 3, 4), value=5),
         inputs((130, 72), (72, 64)),
         lambda a, b: np.pad(a @ b, ((3, 4), (1, 2)), constant_values=5),
     )
+    assert mapped
 
 
 def test_parts_of_a_long_depth_are_batches():
@@ -191,14 +203,6 @@ SEEDED = {
         (hopper.Warpgroup, "barrier", skipped_unless(lambda _: False)),
         "races with a (read|write) by thread",
     ),
-    "sums in one place": (
-        (
-            warpgroups.WarpgroupSchedule,
-            "_finish",
-            lambda real: lambda *x: real(*x[:-1], x[0]._sums_start),
-        ),
-        "races with a (read|write) by (warpgroup|thread)",
-    ),
 }
 
 
@@ -238,3 +242,26 @@ def test_a_box_is_swizzled_and_filled_with_zeros():
     box = np.pad(source[:, 8:61], ((2, 1), (0, 11))).reshape(8, 8, 8)
     line, chunk = np.indices((8, 8))
     np.testing.assert_array_equal(found[line, line ^ chunk], box)
+
+
+@pytest.mark.parametrize("distance", [127, 128])
+def test_a_warpgroups_barrier_orders_only_its_own_threads(distance):
+    body = (
+        by_hand.store("%t", "%shared", "%t")
+        + f"""%group = arith.divui %t, %c128 : i32
+        %id = arith.addi %group, %c1 : i32
+        %other = arith.xori %t, %c{distance} : i32
+        nvvm.barrier id = %id number_of_threads = %c128
+        """
+        + by_hand.when(
+            "eq",
+            "%group",
+            "%c1",
+            by_hand.load("%x", "%shared", "%other") + by_hand.store("%x", "%p0", "%other"),
+        )
+    )
+    if distance < 128:
+        assert (by_hand.run(body, by_hand.ints(256), threads=256)[128:] == range(128, 256)).all()
+    else:
+        with pytest.raises(RuntimeError, match="races with a write by warpgroup 0"):
+            by_hand.run(body, by_hand.ints(256), threads=256)

@@ -139,7 +139,8 @@ void read_factor(Block &block, uint64_t descriptor, bool is_transposed, uint32_t
   constexpr uint32_t kBytes = 4 / Element::kPerWord, kDepth = 32 / kBytes, kRun = kChunk / kBytes;
   const auto field = [&](int bit) { return (descriptor >> bit & 0x3fff) << 4; };
   const Address start = field(0), leading = field(16), stride = field(32);
-  if (descriptor >> 46 != 1 << 16) fail("a descriptor lacks the swizzle of 128 bytes, or has a base");
+  if (descriptor >> 46 != 1 << 16)
+    fail("a descriptor lacks the swizzle of 128 bytes, or has a base");
   Memory &memory = block.memory;
   const uint32_t thread = block.thread_index(), number = block.products().started;
   for (uint32_t k = 0; k < kDepth; k += is_transposed ? 1 : kRun) {
