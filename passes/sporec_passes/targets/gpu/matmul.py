@@ -24,13 +24,15 @@ from sporec_passes.targets.gpu.sweeps import Side, run_length, sweep_tile, wides
 from sporec_passes.targets.loops import stride_of
 
 MAIN_LOOP = "main loop"
-_MOST_STAGES, _BAND = 4, 8  # tiles in flight; rows of tiles whose blocks run together, for L2
+_MOST_STAGES = 4  # tiles in flight
 _PADDING = 8  # elements after each row of sums, which spread a fragment over the banks
 _TWO_BLOCKS = 99 << 10  # bytes of shared memory for each
 
 
 class TiledProduct:
     """What the schedules of a matmul share: the order of the result's tiles, and the epilogue."""
+
+    band = 8  # rows of tiles whose blocks run together, for L2
 
     def __init__(self, kernel: Kernel) -> None:
         ((product, self._computed),) = kernel.computed.items()
@@ -53,7 +55,7 @@ class TiledProduct:
     def _place(self, tile: Index, height: int, width: int) -> tuple[Bindings, Side, Side]:
         """A tile's batch, rows and columns."""
         down, across = -(-self._lhs.count // height), -(-self._rhs.count // width)
-        band = math.gcd(down, _BAND)
+        band = math.gcd(down, self.band)
         grid = [*(variable.extent for variable in self._batch), down // band, across, band]
         *batch, major, column, minor = unflatten(tile, grid)
         return (

@@ -38,7 +38,7 @@ _LOADING_REGISTERS, _MULTIPLYING_REGISTERS = 40, 232  # of a thread, which start
 
 
 class WarpgroupSchedule(TiledProduct):
-    threads = (_GROUPS + 1) * GROUP
+    threads, band = (_GROUPS + 1) * GROUP, 16
 
     def __init__(self, kernel: Kernel, room: Room) -> None:
         super().__init__(kernel)
