@@ -138,6 +138,9 @@ def _write(
         lowered = gpu.GPUFuncOp(
             signature, function.name, kernel=True, known_block_size=[threads, 1, 1]
         )
+    if any(isinstance(node.op, ops.MatMul) for node in function.nodes()):
+        # Or else ptxas may spill to fit a second block, and ignores `setmaxnreg`.
+        lowered.attributes["nvvm.minctasm"] = ir.Attribute.parse("1 : i32")
     module.attributes[ITEMS] = to_attribute(items, int)
     module.attributes[SCRATCH_BYTES] = to_attribute(scratch, int)
     module.attributes[BUFFER_BYTES] = to_attribute([x.nbytes for x in buffers], Ints)

@@ -78,10 +78,9 @@ def _in_nvvm(kernel: gpu.GPUModuleOp) -> ir.Module:
             op.linkage = ir.Attribute.parse("#llvm.linkage<external>")
             op.alignment = to_attribute(_SHARED_ALIGNMENT, int)
         elif "nvvm.kernel" in op.attributes and (maps := len(_tensor_maps(kernel))):
-            # A `gpu.func` may not have these. Without the second, ptxas ignores `setmaxnreg`.
+            # A `gpu.func` may not have these.
             plain = [ir.DictAttr.get({})] * (len(op.body.blocks[0].arguments) - maps)
             op.arg_attrs = ir.ArrayAttr.get(plain + [ir.Attribute.parse(_BY_VALUE)] * maps)
-            op.attributes["nvvm.minctasm"] = ir.Attribute.parse("1 : i32")
     copy.erase()
     return module
 

@@ -139,5 +139,5 @@ def _split_reduction(node: Node, operands: list[Value]) -> Value:
         (x,), points = operands, node.result.type.size
         blocks = points if viewed_axis(x) in op.axes else -(-points // 32)
         if (parts := min(size // _BLOCK_TERMS, _MANY_BLOCKS) // blocks) >= 4:
-            return in_chunks(op, x, size // points // parts)
+            return in_chunks(op, x, max(size // points // parts, 1))
     return op(*operands)
