@@ -15,6 +15,7 @@ Placed = tuple[Index, Index, Lanes]
 """Sums that lie side by side, from a row and column of the block's tile on."""
 
 _PTX_TYPES = {F16: "f16", BF16: "bf16", F32: "tf32", I8: "s8", U8: "u8"}
+_UNROLLED = "#llvm.loop_annotation<unroll = <full = true>>"
 _STEP_BYTES = 32  # of the depth, in one `mma`
 
 
@@ -205,7 +206,10 @@ class Registers:
                 ]
             return totals
 
-        return block.fold(Index(self.left.step // self.left.chunk), totals, step)
+        totals = block.fold(Index(self.left.step // self.left.chunk), totals, step)
+        # Unrolled, a chunk's loads overlap the chunk before. LLVM does that faster than Python.
+        totals[0].value.owner.attributes["loop_annotation"] = ir.Attribute.parse(_UNROLLED)
+        return totals
 
     def results(self, block: Block, totals: Sequence[Lanes]) -> Iterator[Placed]:
         (tops, height), (lefts, width) = self._runs(block, 0), self._runs(block, 1)
