@@ -26,9 +26,13 @@ def _sample(x: np.ndarray, count: int) -> np.ndarray:
     return x.ravel()[places]
 
 
+def _digest(x: np.ndarray) -> int:
+    return zlib.crc32(x.ravel().view(np.uint8))
+
+
 def _of_the_whole(x: np.ndarray) -> int:
     """What no sample can miss: an integer that differs, or a float that is left as NaN."""
-    return zlib.crc32(x.tobytes()) if x.dtype.kind in "biu" else int(np.isnan(x).sum())
+    return _digest(x) if x.dtype.kind in "biu" else int(np.isnan(x).sum())
 
 
 def expectations(answers: list[tuple[np.ndarray, float, float]], blobs: Blobs) -> list[Any]:
@@ -88,7 +92,7 @@ def check(case: Case, program: Program, arguments: list[Any], blobs: Blobs, runs
         fresh = [x.copy() if at in updated else x for at, x in enumerate(arguments)]
         _poison(program)
         found = outputs(program, fresh, case["steps"], kept)
-        runs_seen.append([zlib.crc32(np.asarray(x).tobytes()) for x in found])
+        runs_seen.append(found if isinstance(found, str) else [*map(_digest, found)])
     problems, worst, expected = [], 0.0, case["expected"]
     if changed := [at for at, seen in enumerate(runs_seen) if seen != runs_seen[0]]:
         problems.append(f"the results of runs {changed} differ from those of run 0")

@@ -16,7 +16,7 @@ from sporec_runtime import gpu
 from sporec_runtime.gpu._checks import check_device
 from sporec_runtime.plan import Plan
 
-_PATIENCE = 60  # seconds for a job on a card
+_PATIENCE = 45  # seconds for a job on a card
 _SLOWEST, _CHUNK = 4, 4  # kernels: to print of a row, and to compile in one job
 
 
@@ -118,13 +118,14 @@ class _Session:
         self.say(f"on {card[0]}" + ", which gives no times" * gpu.is_simulating())
         return card[1]
 
-    def check(self, cases: list[Case], timed: list[Case]) -> None:
+    def check(self, cases: list[Case], timed: list[Case], architectures: list[str]) -> None:
         """Also does all that timing needs and that may share the machine."""
         jobs = {"peer": _warm_up_the_peer} if timed and timing.HAS_PEER else {}
         checks = {
             f"{case['name']} {name}": partial(checking.check_plan, case, name, self._blobs)
+            for name in architectures  # so that a hang in a later one delays none of the first
             for case in cases
-            for name in case["plans"]
+            if name in case["plans"]
         }
         plans = [self._blobs.plan(x["plan"]) for case in timed for x in case["plans"].values()]
         kernels = [*{x.code: x for plan in plans for x in plan.kernels if x.items}.values()]
@@ -140,14 +141,24 @@ class _Session:
         self.report["skipped"] += [name for name in checks if name not in done]
         self.say(f"{sum(not x['problems'] for x in done.values())} of {len(done)} checks passed")
 
+    def _safe(self, case: Case) -> list[str]:
+        """An architecture whose products have crashed or hung would take the others with it."""
+        family = "/".join(case["name"].split("/")[1:3])
+        broken = {
+            name.split()[-1]
+            for name, result in self.report["checks"].items()
+            if name.startswith(family) and "details" in result
+        }
+        safe = [name for name in case["plans"] if name not in broken] or [*case["plans"]]
+        self.report["skipped"] += [f"{case['name']} {x}" for x in case["plans"] if x not in safe]
+        return safe
+
     def time(self, cases: list[Case]) -> None:
         absent = "PyTorch is not installed, so ours are timed alone"
         self.say(
             f"the peer is PyTorch {self.report.get('torch', '')}" if timing.HAS_PEER else absent
         )
-        jobs = [
-            partial(timing.measure, x, [*x["plans"]], self._blobs, timing.HAS_PEER) for x in cases
-        ]
+        jobs = [partial(timing.measure, x, self._safe(x), self._blobs) for x in cases]
         for at, result in self.run(jobs, 1):
             self.record("timings", name := cases[at]["name"], result)
             if not isinstance(result, Failure):
@@ -183,7 +194,7 @@ def main(path: str) -> int:
         case["plans"] = {name: x for name, x in case["plans"].items() if name in runnable}
     session.report["skipped"] += [case["name"] for case in cases if not case["plans"]]
     timed = [case for case in cases if case["plans"] and "peer" in case]
-    session.check([case for case in cases if "peer" not in case], timed)
+    session.check([case for case in cases if "peer" not in case], timed, runnable)
     if timed:
         session.time(timed)
     session.save()

@@ -64,7 +64,7 @@ def _launches(program: Program, arguments: list[Any], work: list[Any]) -> list[d
     return found
 
 
-def measure(case: Case, architectures: list[str], blobs: Blobs, with_peer: bool) -> Any:
+def measure(case: Case, architectures: list[str], blobs: Blobs) -> Any:
     on_host = blobs.arguments(case["arguments"])
     arguments = [*map(gpu.asarray, on_host)]
     programs = {
@@ -82,7 +82,7 @@ def measure(case: Case, architectures: list[str], blobs: Blobs, with_peer: bool)
         steps["copy"], result["copy_bytes"] = arguments[0].copy, 2 * arguments[0].nbytes
         arrays = [*arguments, *steps[architectures[0]]()]
         result["bytes"] = sum(x.nbytes for x in arrays)
-    if with_peer:
+    if HAS_PEER:
         try:
             from runner import peers
 
