@@ -78,6 +78,14 @@ class Summed(Element):
     inside: Element
 
 
+@dataclass(frozen=True, eq=False)
+class Contracted(Summed):
+    """A sum of products, whose factors a schedule may multiply in a way of its own."""
+
+    lhs: Element
+    rhs: Element
+
+
 Read = Callable[["Value", Indices], Element]
 
 

@@ -99,7 +99,7 @@ def can_be_staged(kernel: Function) -> bool:
     The parts of a sum were made to run side by side.
     """
     return bool(kernel.results[0].type.size) and not any(
-        isinstance(node.op, AlongAxis | InPlace)
+        isinstance(node.op, AlongAxis | InPlace | ops.InlineMatMul | ops.SoftmaxMatMul)
         or (isinstance(node.op, ops.MatMul) and (node.op.is_partial or not node.op.batch))
         for node in kernel.nodes()
     )

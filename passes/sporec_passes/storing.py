@@ -189,7 +189,7 @@ def _required(function: Function, nodes: list[Node]) -> set[Value]:
 def _reread(node: Node) -> Sequence[Value]:
     if isinstance(node.op, ops.Gather):
         return node.operands[:1]
-    if isinstance(node.op, ops.Padding):
+    if isinstance(node.op, ops.Padding | ops.SoftmaxMatMul):
         return node.operands[1:]
     return node.operands if isinstance(node.op, ops.MatMul) else ()
 

@@ -225,6 +225,8 @@ ROWS = [
     ),
     Row(ops.Dequantize(), (SHAPE,) * 3, (U8, I32), ulps=1, accumulates=True, floats=(0.3, -2)),
     Row(ops.Requantize(U8), (SHAPE,) * 5, (I8, I32, F32), floats=(32, 100, 7, 230)),
+    summing(ops.InlineMatMul(1, 1), ((2, 7, 12), (2, 12, 19)), dtypes=(F16, F32, F64)),
+    summing(ops.SoftmaxMatMul(1, 1), ((2, 7, 12), (2, 12, 19)), dtypes=(F32, F64)),
     Row(ops.IntegerMul(), TWO, (I8, U8)),
     Row(ops.IntegerMatMul(1, 1), ((2, 7, 12), (2, 12, 19)), (I8, U8)),
     Row(ops.IntegerConv(*SPARSE), (X, SPARSE_W, ()), (I8, U8)),

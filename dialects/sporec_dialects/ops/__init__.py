@@ -1,6 +1,7 @@
 """The ops of the `ms` dialect, by family."""
 
 from sporec_dialects.ops.arithmetic import *
+from sporec_dialects.ops.attention import *
 from sporec_dialects.ops.bits import *
 from sporec_dialects.ops.branch import *
 from sporec_dialects.ops.calls import *

@@ -3,8 +3,12 @@
 import numpy as np
 
 from sporec_dialects.errors import require
+from sporec_dialects.examples import with_axis_moved
+from sporec_dialects.graph import Value
 from sporec_dialects.lanes import U64, Lanes
-from sporec_dialects.op import AlongAxis, check_axes
+from sporec_dialects.op import AlongAxis, Composite, check_axes
+from sporec_dialects.ops.arithmetic import FloorDiv
+from sporec_dialects.ops.indexing import Gather
 from sporec_dialects.tensors import I64, Array, TensorType
 
 
@@ -43,7 +47,7 @@ class ArgSort(AlongAxis, name="arg_sort"):
         return (~x if self.descending else x).cast(U64)
 
 
-class MergeOrder(ArgSort, name="merge_order"):
+class MergeOrder(ArgSort, Composite, name="merge_order"):
     """Takes lines that are in order within each run. Gives their order within each two runs."""
 
     run_length: int
@@ -58,3 +62,9 @@ class MergeOrder(ArgSort, name="merge_order"):
         order = super().evaluate(x)
         pairs = np.argsort(order // (2 * self.run_length), self.axis, kind="stable")
         return np.take_along_axis(order, pairs, self.axis)
+
+    def decompose(self, x: Value) -> Value:
+        last = x.type.rank - 1
+        order = ArgSort(last, self.descending, self.count)(with_axis_moved(x, self.axis, last))
+        pairs = ArgSort(last, False, self.count)(FloorDiv()(order, order.like(2 * self.run_length)))
+        return with_axis_moved(Gather(last)(order, pairs), last, self.axis)

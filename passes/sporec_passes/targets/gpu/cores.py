@@ -1,7 +1,7 @@
 """The two ways to multiply tiles in shared memory: on tensor cores, and with multiply-adds."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sporec_dialects.elements import Load
 from sporec_dialects.index import Index, Variable
@@ -32,7 +32,10 @@ class TensorCores:
     reuse = 64  # multiply-adds in the time that it takes to fetch an element
     sum_bytes = 512  # of a thread's registers
 
-    def __init__(self, lhs: Factor, rhs: Factor, shape: Sequence[int], step_bytes: int) -> None:
+    def __init__(
+        self, lhs: Factor, rhs: Factor, shape: Sequence[int], step_bytes: int, across: int = 0
+    ) -> None:
+        """`across` warps stand side by side: by default, so that their parts are most square."""
         rows, columns, threads = shape
         self.dtype = F32 if lhs.element.dtype in FLOATS else I32
 
@@ -44,14 +47,8 @@ class TensorCores:
 
         self.left, self.right = tiles(lhs, rows), tiles(rhs, columns)
         warps = threads // WARP
-        self._across = min(
-            (
-                n
-                for n in (1, 2, 4, 8)
-                if n <= warps and columns >= 16 * n and rows * n >= 16 * warps
-            ),
-            key=lambda n: rows * n // warps + columns // n,
-        )
+        counts = (n for n in (1, 2, 4, 8) if 16 * warps / rows <= n <= min(warps, columns / 16))
+        self._across = across or min(counts, key=lambda n: rows * n // warps + columns // n)
         self._height, self._width = rows * self._across // warps, columns // self._across
 
     @staticmethod
@@ -65,13 +62,22 @@ class TensorCores:
         down, right = divmod(block.thread // WARP, self._across)
         return down * self._height, right * self._width
 
-    def multiply(self, block: Block, slot: Index, totals: Sequence[Lanes]) -> Sequence[Lanes]:
-        top, left = self._corner(block)
+    def rows(self, block: Block, slot: Index, depth: int) -> list[list[ir.Value]]:
+        """The warp's left fragments at that depth."""
+        tops = (self._corner(block)[0] + at for at in range(0, self._height, 16))
+        return [_fragments(block, self.left, slot, top, depth, is_left=True) for top in tops]
+
+    def multiply(
+        self,
+        block: Block,
+        slot: Index,
+        totals: Sequence[Lanes],
+        given: Callable[[int], list[list[ir.Value]]] | None = None,
+    ) -> Sequence[Lanes]:
+        """The left fragments may be `given`, for each depth."""
+        _, left = self._corner(block)
         for depth in range(0, self.left.step, _STEP_BYTES // self.left.dtype.itemsize):
-            rows = [
-                _fragments(block, self.left, slot, top + at, depth, is_left=True)
-                for at in range(0, self._height, 16)
-            ]
+            rows = given(depth) if given else self.rows(block, slot, depth)
             pairs = [
                 _fragments(block, self.right, slot, left + at, depth, is_left=False)
                 for at in range(0, self._width, 16)
@@ -120,7 +126,7 @@ def _fragments(
     block: Block, tiles: Tiles, slot: Index, free: Index, depth: int, is_left: bool
 ) -> list[ir.Value]:
     """Four registers of each thread, for 16 rows or columns and one step of an `mma`."""
-    lane, word = block.thread % WARP, scalar_type(I32)
+    lane = block.thread % WARP
     if tiles.dtype == F32 and not tiles.by_depth:  # `ldmatrix` transposes only halves of words
         (group, member), words = divmod(lane, 4), []
         for number in range(4):
@@ -143,7 +149,12 @@ def _fragments(
         words = [vector.extract(loaded, [], [i, 0][: 1 + (tiles.dtype == F32)]) for i in range(4)]
     if tiles.dtype == F32:
         return [nvvm.convert_float_to_tf32(x, rnd=nvvm.FPRoundingMode.RNA) for x in words]
-    return words if tiles.dtype == F16 else [llvm.bitcast(word, x) for x in words]
+    return [register(x, tiles.dtype) for x in words]
+
+
+def register(word: ir.Value, dtype: DType) -> ir.Value:
+    """A vector of 32 bits, in the type that NVVM's `mma` takes."""
+    return word if dtype == F16 else llvm.bitcast(scalar_type(I32), word)
 
 
 class Registers:

@@ -16,6 +16,7 @@ from sporec_passes.stages import is_staged, stages_of, tile_places
 from sporec_passes.target import GpuTarget
 from sporec_passes.targets.borders import slabs_of
 from sporec_passes.targets.emitter import stored_dtype
+from sporec_passes.targets.gpu.attention import AttentionSchedule
 from sporec_passes.targets.gpu.block import THREADS, WARP, Block, Room, TooNarrow
 from sporec_passes.targets.gpu.cards import CARDS
 from sporec_passes.targets.gpu.lines import MergeSchedule, RunningSchedule, SortSchedule
@@ -42,6 +43,8 @@ class Schedule(Protocol):
 def _schedule(kernel: Kernel, room: Room) -> Schedule:
     for value in kernel.computed:
         match op := value.op:
+            case ops.SoftmaxMatMul():
+                return AttentionSchedule(kernel, room)
             case ops.MatMul():
                 return WarpgroupSchedule.of(kernel, room) or MatMulSchedule(kernel, room)
             case ops.Scatter():

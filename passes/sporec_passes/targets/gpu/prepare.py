@@ -26,6 +26,7 @@ from sporec_passes.target import GpuTarget
 from sporec_passes.targets.chunks import in_chunks
 from sporec_passes.targets.gpu.cards import CARDS
 from sporec_passes.targets.gpu.ordering import grouped_scatter, running_total, sorted_order
+from sporec_passes.targets.gpu.streaming import with_streamed_attention
 from sporec_passes.targets.products import as_reduction, by_parts, swapped, with_products
 
 _SCHEDULE_BYTES = 32 << 10  # of shared memory, which a chain leaves to its stages' schedules
@@ -39,7 +40,8 @@ _MOST_PARTS = 64  # of a concatenation, since a kernel's parameters are limited
 def prepared(function: Function, target: GpuTarget) -> Function:
     function = rewritten(function, partial(_with_precision, target))
     function = fold_scales(sink_rearrangements(simplify(decompose(function))))
-    function = rewritten(_shaped_products(function, target), _shared_out)
+    function = _shaped_products(with_streamed_attention(function), target)
+    function = rewritten(function, _shared_out)
     function = simplify(sink_rearrangements(function))
     return rewritten(function, _split_reduction, only_with=ops.Reduce)
 
@@ -78,6 +80,8 @@ def _shaped_products(function: Function, target: GpuTarget) -> Function:
 
     def product(node: Node, op: ops.MatMul, lhs: Value, rhs: Value) -> Value:
         """Turns one whose result would be transposed, as a weight's gradient is."""
+        if isinstance(op, ops.InlineMatMul | ops.SoftmaxMatMul):
+            return op(lhs, rhs)
         batch, rows, _, columns = map(len, op.shapes(lhs.shape, rhs.shape))
         minor = minor_axis(arranged.get(node.result, node.result), node.result)
         are_steady, right = [x in steady for x in node.operands], swapped(lhs, batch, rows)
@@ -118,8 +122,6 @@ def _in_lines(op: ops.MatMul, x: Value, is_reused: bool) -> Value:
 
 def _shared_out(node: Node, operands: list[Value]) -> Value:
     match op := node.op:
-        case ops.MergeOrder():
-            return op(*operands)
         case ops.ArgSort():
             return sorted_order(op, *operands)
         case ops.Scatter():
