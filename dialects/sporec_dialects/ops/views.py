@@ -319,6 +319,12 @@ class PadCodes(Padding, name="pad_codes"):
     def filler(self, read: Read, result: Value) -> Element:
         return read(result.operands[1], ())
 
+    def batched(
+        self, size: int, operands: Sequence[Value], mapped: Sequence[bool]
+    ) -> Sequence[Value] | None:
+        padded = PadCodes((0, *self.low), (0, *self.high), (0, *self.gaps))
+        return None if mapped[1] else [padded(*operands)]
+
     def varies_with(self, position: int) -> bool:
         return False
 
