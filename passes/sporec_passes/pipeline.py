@@ -302,20 +302,24 @@ def _lower(module: ir.Module, rules: Sequence[patterns.Rule] | None = None) -> N
         _set_stage(module, target.kind)
 
 
-def _aim(choose: Callable[..., AnyTarget], module: ir.Module, **options: str) -> None:
-    target, own = choose(module, **options), target_of(module)
+_TARGETS: dict[str, Callable[..., AnyTarget]] = {"ms-to-cpu": cpu_target, "ms-to-gpu": gpu_target}
+
+
+def aim(name: str, module: ir.Module, **options: str) -> bool:
+    """Sets the target of that pass, if it has one, which the passes before it need too."""
+    if name not in _TARGETS:
+        return False
+    target, own = _TARGETS[name](module, **options), target_of(module)
     if _stage(module) not in (*_UNFUSED, "reduced") and target != own:
         message = f"cannot change the target of kernels that were formed for {own.architecture}"
         raise IRError(module.operation.location, f"{message}; start from an earlier stage")
     set_target(module, target)
+    return True
 
 
-def _lowering(name: str, summary: str, choose: Callable[..., AnyTarget], **options: str) -> "Pass":
-    def run(module: ir.Module, **given: str) -> None:
-        _aim(choose, module, **given)
-        _lower(module)
-
-    return Pass(name, summary, run, options, functools.partial(_aim, choose))
+def _lower_by(name: str, module: ir.Module, **options: str) -> None:
+    aim(name, module, **options)
+    _lower(module)
 
 
 @dataclass(frozen=True)
@@ -324,7 +328,6 @@ class Pass:
     summary: str
     run: Callable[..., None]
     options: Mapping[str, str] = field(default_factory=dict)
-    aim: Callable[..., None] | None = None  # sets the target, which the passes before it need too
 
 
 PASSES = {
@@ -356,13 +359,19 @@ PASSES = {
         ),
         Pass("ms-reduce-sparse-grad", "Keep the gradients of lookups as rows", _reduce),
         Pass("ms-fuse", "Choose layouts, group ops into kernels and plan memory", _fuse),
-        _lowering("ms-to-cpu", "Lower kernels to tiled, vectorised loops", cpu_target),
-        _lowering(
+        Pass(
+            "ms-to-cpu",
+            "Lower kernels to tiled, vectorised loops",
+            functools.partial(_lower_by, "ms-to-cpu"),
+        ),
+        Pass(
             "ms-to-gpu",
             "Lower kernels to blocks of threads, for NVIDIA's cards",
-            gpu_target,
-            arch="sm_80, sm_90 or sm_90a; the default is the module's, or sm_80",
-            tf32="true lets tensor cores multiply f32 with 11 significant bits",
+            functools.partial(_lower_by, "ms-to-gpu"),
+            {
+                "arch": "sm_80, sm_90 or sm_90a; the default is the module's, or sm_80",
+                "tf32": "true lets tensor cores multiply f32 with 11 significant bits",
+            },
         ),
     )
 }

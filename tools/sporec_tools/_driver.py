@@ -50,9 +50,7 @@ class Driver:
                 module = ir.Module.parseFile(source.name)
             else:
                 module = ir.Module.parse(source.contents)
-        if aim := next((step.aim for step in steps if step.aim), None):
-            with self._stage("parser", report):
-                aim(module)
+            any(step.aim(module) for step in steps)  # the first that has a target
         for step in steps:
             with self._stage(step.name, report), warnings.catch_warnings(record=True) as given:
                 warnings.simplefilter("always", UserWarning)

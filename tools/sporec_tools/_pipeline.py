@@ -7,6 +7,7 @@ from functools import partial
 
 from sporec_dialects.mlir import PassManager, ir
 from sporec_passes import passes
+from sporec_passes.pipeline import aim
 
 _MODULE = "builtin.module"
 _CLOSING = {"(": ")", "{": "}", "[": "]", '"': '"', "'": "'"}
@@ -22,7 +23,7 @@ class PipelineError(Exception):
 class Step:
     name: str
     run: Callable[[ir.Module], None]  # leaves the module verified
-    aim: Callable[[ir.Module], None] | None = None  # comes before the whole pipeline
+    aim: Callable[[ir.Module], bool] = lambda _: False  # sets its target, if it has one
 
 
 def parse(text: str) -> list[Step]:
@@ -82,8 +83,7 @@ def _own_step(anchors: tuple[str, ...], name: str, text: str) -> Step:
         if value and _CLOSING.get(value[0]) == value[-1] and value[0] in "{\"'":
             value = value[1:-1]
         options[key] = value if equals else "true"
-    aim = passes()[name].aim
-    return Step(name, partial(_run_own, name, options), aim and partial(aim, **options))
+    return Step(name, partial(_run_own, name, options), partial(aim, name, **options))
 
 
 def _run_own(name: str, options: dict[str, str], module: ir.Module) -> None:
