@@ -49,8 +49,8 @@ def test_a_wrong_fragment_index(monkeypatch):
 
 
 def test_a_missing_mask_on_a_copy(monkeypatch):
-    copy = operands.Tiles._copy
-    monkeypatch.setattr(operands.Tiles, "_copy", lambda *given: copy(*given[:-1], ()))
+    piece = operands._Piece
+    monkeypatch.setattr(operands, "_Piece", lambda exists, _, *rest: piece(exists, (), *rest))
     with pytest.raises(RuntimeError, match=r"of buffer [01] is outside its"):
         multiply()
 

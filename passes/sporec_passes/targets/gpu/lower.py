@@ -82,17 +82,15 @@ def lower_kernel(function: Function, target: GpuTarget) -> None:
 
 
 def _fill_borders(block: Block, kernel: Kernel, room: Room, item: Index, items: int) -> None:
-    for variables, store, is_own in slabs_of(kernel):
-        fill = PointwiseSchedule(variables, [store], room._replace(threads=block.threads))
-        first, pace = (Index(), 1) if is_own else (item, items)
-        count = (Index(fill.items + pace - 1) - first) // pace
-
-        def step(
-            turn: Index, fill: Schedule = fill, first: Index = first, pace: int = pace
-        ) -> None:
+    def share(fill: Schedule, first: Index, pace: int) -> None:
+        def step(turn: Index) -> None:
             fill.emit(block, block.bind(block.index(turn * pace + first), fill.items))
 
-        block.loop(count, step)
+        block.loop((Index(fill.items + pace - 1) - first) // pace, step)
+
+    for variables, store, is_own in slabs_of(kernel):
+        fill = PointwiseSchedule(variables, [store], room._replace(threads=block.threads))
+        share(fill, *((Index(), 1) if is_own else (item, items)))
 
 
 def _lower_stages(function: Function, room: Room) -> None:

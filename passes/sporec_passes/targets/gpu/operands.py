@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from sporec_dialects.elements import Element, Guarded, Load, Scalar, Within
+from sporec_dialects.elements import Element, Load, Scalar, Within, guarded
 from sporec_dialects.index import Index, Variable, unflatten
 from sporec_dialects.mlir import nvgpu
 from sporec_dialects.tensors import DType, Literal
@@ -42,6 +43,15 @@ class Factor:
         return run_length(lambda at: self._offset.substitute(bound(axes, at)), extent, most)
 
 
+class _Piece(NamedTuple):
+    """The vector that a thread brings to a tile."""
+
+    exists: Within
+    inside: Sequence[Within]  # of the factor
+    point: Bindings
+    offset: Index  # in shared memory
+
+
 class Tiles:
     """Slots for tiles of `size` by `step`, whose lines run along the depth or across it.
 
@@ -77,56 +87,58 @@ class Tiles:
     def load(self, block: Block, fixed: Bindings, start: Index, turn: Index, slot: Index) -> None:
         """Starts to fill a slot. What lies beyond the factor's edges is zero."""
         factor, element = self.factor, self.factor.element
-        width = factor.run_length(self.by_depth, self.chunk)
-        lane, pieces = Variable(width), self.size * self.step // width
-        is_copy = isinstance(element, Load) and element.dtype == self.dtype
-        is_copy = is_copy and width * self.dtype.itemsize >= 4
-        rounds = -(-pieces // block.threads)
+        lane = Variable(factor.run_length(self.by_depth, self.chunk))
+        count = self.size * self.step // lane.extent
+        rounds = -(-count // block.threads)
         batch = math.gcd(rounds, _IN_FLIGHT)
 
+        def piece(number: Index) -> _Piece:
+            line, place = divmod(number * lane.extent, self._line)
+            free, depth = (line, place) if self.by_depth else (place, line)
+            offset = self.offset(block, slot, free, depth)
+            free, depth = start + free, turn * self.step + depth
+            inside = Within(free, factor.count), Within(depth, factor.length)
+            free += Index.of(lane) * (not self.by_depth)
+            depth += Index.of(lane) * self.by_depth
+            point = {**fixed, **bound(factor.free, free), **bound(factor.depth, depth)}
+            return _Piece(Within(number, count), inside, point, offset)
+
         def some(number: Index) -> None:
-            loaded = []
-            for piece in (
-                (number * batch + i) * block.threads + block.thread for i in range(batch)
-            ):
-                line, place = divmod(piece * width, self._line)
-                free, depth = (line, place) if self.by_depth else (place, line)
-                offset = self.offset(block, slot, free, depth)
-                free, depth = start + free, turn * self.step + depth
-                inside = Within(free, factor.count), Within(depth, factor.length)
-                free += Index.of(lane) * (not self.by_depth)
-                depth += Index.of(lane) * self.by_depth
-                point = {**fixed, **bound(factor.free, free), **bound(factor.depth, depth)}
-                exists = Within(piece, pieces)
-                if isinstance(element, Load) and is_copy and not block.is_shared(element.buffer):
-                    source = element.offset.substitute(point).without_remainders() - Index.of(lane)
-                    with block.when(exists):
-                        self._copy(
-                            block, Load(self.dtype, element.buffer, source), offset, width, inside
-                        )
-                    continue
-                zero = Scalar(element.dtype, Literal.splat(0, element.dtype))
-                needed = tuple(x for x in (*inside, exists) if x.index_.bounds[1] >= x.limit)
-                thread = Thread(block, point, lane)
-                value = thread.value(Guarded(element.dtype, needed, element, zero))
-                loaded.append((exists, thread, offset + Index.of(lane), value))
-            for exists, thread, offset, value in loaded:
-                with block.when(exists):
-                    thread.store(self.buffer, offset, value, self.dtype)
+            first = number * batch * block.threads + block.thread
+            pieces = [piece(first + at * block.threads) for at in range(batch)]
+            is_whole = element.dtype == self.dtype and lane.extent * self.dtype.itemsize >= 4
+            if isinstance(element, Load) and is_whole and not block.is_shared(element.buffer):
+                for each in pieces:
+                    self._copy(block, element, lane, each)
+            else:
+                self._move(block, lane, pieces)
 
         block.loop(Index(rounds // batch), some)
 
-    def _copy(
-        self, block: Block, source: Load, offset: Index, width: int, inside: Sequence[Within]
-    ) -> None:
-        count = block.either(inside, Index(width), Index(), width + 1)
-        size = block.buffers[source.buffer].type.shape[0]
-        nvgpu.device_async_copy(
-            block.buffers[self.buffer],
-            [block.address(offset)],
-            block.buffers[source.buffer],
-            [block.address(block.either(inside, source.offset, Index(), size))],
-            width,
-            src_elements=block.address(count) if count.terms else None,
-            bypass_l1=width == self.chunk,
-        )
+    def _copy(self, block: Block, load: Load, lane: Variable, piece: _Piece) -> None:
+        source, width = block.buffers[load.buffer], lane.extent
+        offset = load.offset.substitute(piece.point).without_remainders() - Index.of(lane)
+        with block.when(piece.exists):
+            count = block.either(piece.inside, Index(width), Index(), width + 1)
+            nvgpu.device_async_copy(
+                block.buffers[self.buffer],
+                [block.address(piece.offset)],
+                source,
+                [block.address(block.either(piece.inside, offset, Index(), source.type.shape[0]))],
+                width,
+                src_elements=block.address(count) if count.terms else None,
+                bypass_l1=width == self.chunk,
+            )
+
+    def _move(self, block: Block, lane: Variable, pieces: Sequence[_Piece]) -> None:
+        """Through registers, with all loads before the first store."""
+        element, values = self.factor.element, []
+        zero = Scalar(element.dtype, Literal.splat(0, element.dtype))
+        for exists, inside, point, _ in pieces:
+            value = guarded([exists, *inside], lambda: element, zero)
+            values.append(Thread(block, point, lane).value(value))
+        for (exists, _, _, offset), lanes in zip(pieces, values, strict=True):
+            with block.when(exists):
+                Thread(block, {}, lane).store(
+                    self.buffer, offset + Index.of(lane), lanes, self.dtype
+                )

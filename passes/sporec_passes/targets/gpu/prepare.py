@@ -29,6 +29,7 @@ from sporec_passes.targets.gpu.ordering import grouped_scatter, running_total, s
 from sporec_passes.targets.gpu.streaming import with_streamed_attention
 from sporec_passes.targets.products import as_reduction, by_parts, swapped, with_products
 
+_Convolution = ops.Conv | ops.ConvInputGrad | ops.ConvFilterGrad
 _SCHEDULE_BYTES = 32 << 10  # of shared memory, which a chain leaves to its stages' schedules
 _NARROW, _TINY = 4, 64  # rows or columns, and their product, below which a tile is mostly empty
 _TILE, _SHORTEST_PART = 64, 256  # by which a matmul's blocks are counted, and its depth is cut
@@ -38,7 +39,9 @@ _MOST_PARTS = 64  # of a concatenation, since a kernel's parameters are limited
 
 
 def prepared(function: Function, target: GpuTarget) -> Function:
-    function = rewritten(function, partial(_with_precision, target))
+    if target.matmul_tf32:  # before convolutions are matmuls too
+        function = rewritten(function, _with_tf32, only_with=ops.MatMul)
+    function = rewritten(function, partial(_convolution, target), only_with=_Convolution)
     function = fold_scales(sink_rearrangements(simplify(decompose(function))))
     function = _shaped_products(with_streamed_attention(function), target)
     function = rewritten(function, _shared_out)
@@ -51,28 +54,22 @@ def tile_limits(target: GpuTarget) -> Limits:
     return Limits(16, 128, 16 << 10, ideal_tile=16 << 10, largest_tile=256 << 10, scratch=scratch)
 
 
-def _with_precision(target: GpuTarget, node: Node, operands: list[Value]) -> Value:
-    """Marks the products that may use TF32, while convolutions can still be told apart."""
+def _with_tf32(node: Node, operands: list[Value]) -> Value:
+    if isinstance(node.op, ops.MatMul) and node.result.dtype == F32:
+        return replace(node.op, tf32=True)(*operands)
+    return node.op(*operands)
 
-    def marked(node: Node, operands: list[Value]) -> Value:
-        is_f32 = isinstance(node.op, ops.MatMul) and node.result.dtype == F32
-        return (replace(node.op, tf32=True) if is_f32 else node.op)(*operands)  # type: ignore[type-var]
 
+def _convolution(target: GpuTarget, node: Node, operands: list[Value]) -> Value:
+    """Pads an image of three channels, so that a pixel can be copied in one piece."""
     op = node.op
-    if isinstance(op, ops.Conv) and node.result.type.size:
-        operands = _with_whole_words(op, *operands)
-    if target.conv_tf32 and isinstance(op, ops.Conv | ops.ConvInputGrad | ops.ConvFilterGrad):
+    if isinstance(op, ops.Conv) and op.groups == 1 and operands[0].shape[-1] == 3:
+        (x, w), none = operands[:2], (0,) * node.result.type.rank
+        operands[:2] = pad(x, none, (*none[1:], 1)), pad(w, none, (*none[2:], 1, 0))
+    if target.conv_tf32 and isinstance(op, _Convolution):
         body = decompose(traced(types_of(operands), lambda given: [op(*given)]))
-        return rewritten(body, marked).inline(operands)[0]
-    return marked(node, operands) if target.matmul_tf32 else op(*operands)
-
-
-def _with_whole_words(op: ops.Conv, x: Value, w: Value, *fill: Value) -> list[Value]:
-    """Pads an image's few channels, so that a pixel can be copied in one piece."""
-    if op.groups == 1 and x.shape[-1] == 3:
-        none = (0,) * x.type.rank
-        x, w = pad(x, none, (*none[1:], 1)), pad(w, none, (*none[2:], 1, 0))
-    return [x, w, *fill]
+        return rewritten(body, _with_tf32).inline(operands)[0]
+    return op(*operands)
 
 
 def _shaped_products(function: Function, target: GpuTarget) -> Function:

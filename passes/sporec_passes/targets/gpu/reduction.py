@@ -39,7 +39,11 @@ class ReductionSchedule:
         # Neighbouring threads, and each one's lanes, run along the terms or along the points.
         self._is_by_rows = self._inner.size > 1 and cost(self._inner) < cost(self._outer)
         along = self._inner if self._is_by_rows else self._outer
-        width = along.width(widest([*self._terms, *(x.element for x in kernel.stores)]))
+        most = widest([*self._terms, *(x.element for x in kernel.stores)])
+        size = sum(dtype.itemsize for dtype in self._dtypes)
+        while most > 1 and most * size * THREADS > room.shared_bytes:
+            most //= 2
+        width = along.width(most)
         self._width = width if along.size % width == 0 else 1
         self._points = self._outer.size // (1 if self._is_by_rows else self._width)
         self._steps = self._inner.size // (self._width if self._is_by_rows else 1)
@@ -50,7 +54,6 @@ class ReductionSchedule:
         self._distance = 1 if self._is_by_rows else self.threads // self._parts
         self._lanes = 1 if self._is_by_rows else self._width  # of a total
         spans_warps = self._parts > 1 and self._distance * self._parts > WARP
-        size = sum(dtype.itemsize for dtype in self._dtypes)
         self.scratch_bytes = self.threads * self._lanes * size * spans_warps
 
     def _count_parts(self, room: Room) -> int:

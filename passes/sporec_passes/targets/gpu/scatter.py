@@ -3,6 +3,7 @@
 A row has one writer for each vector of its columns. So nothing is atomic, and a run repeats.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -23,6 +24,7 @@ class _Slots:
     """Each thread takes one index, and one vector of the columns."""
 
     scratch_bytes = 0
+    _listed: Sequence[Variable]  # the axes of the indices
 
     def __init__(
         self, kernel: Kernel, room: Room, batch: int, position: Element, new: Sequence[Element]
@@ -34,12 +36,9 @@ class _Slots:
         width = self._columns.width(widest(new))
         self._lane = Variable(1 if self._columns.size % width else width)
         self._count = self._columns.size // self._lane.extent
-        for variable in self._listed:
-            self._count *= variable.extent
+        self._count *= math.prod(variable.extent for variable in self._listed)
         self.threads = room.threads_for(self._count)
         self.items = -(-self._count // self.threads)
-
-    _listed: Sequence[Variable]  # the axes of the indices
 
     def _position_at(self, block: Block, point: Bindings) -> Lanes:
         return Thread(block, point, Variable(1)).value(self._position)

@@ -63,14 +63,15 @@ class Box:
 
     def width(self, most: int) -> int:
         """Of a thread's vector. With one axis, the last points may be left over."""
-        extent = self.size if len(self.variables) > 1 else self.size // most * most or self.size
         if len(self.variables) > 1:
-            most = math.gcd(most, self.variables[-1].extent)
-        widths = (
-            run_length(lambda at, x=x: x.substitute(self.point(at)), extent, most)  # type: ignore[misc]
-            for x in (self._leading if extent else ())
-        )
-        return max(widths, default=1)
+            extent, most = self.size, math.gcd(most, self.variables[-1].extent)
+        else:
+            extent = self.size // most * most or self.size
+
+        def own(offset: Index) -> int:
+            return run_length(lambda at: offset.substitute(self.point(at)), extent, most)
+
+        return max(map(own, self._leading), default=1) if extent else 1
 
 
 def store_points(
