@@ -29,12 +29,12 @@ def chosen_gpu() -> GpuTarget | None:
 
 def gpu_target() -> GpuTarget:
     """It needs no device."""
-    config = context.get_context("gpu_config")
+    matmul_tf32, conv_tf32 = context._tf32_flags(context.get_context("gpu_config"))
     return _gpu_target(
         os.environ.get("SPOREC_GPU_ARCH", ""),
         gpu.is_simulating(),
-        config.get("matmul_allow_tf32", False),
-        config.get("conv_allow_tf32", False),
+        matmul_tf32,
+        conv_tf32,
         context._device_id,
     )
 

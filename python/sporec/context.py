@@ -1,6 +1,7 @@
 """Settings for the whole process."""
 
 import copy
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,10 +47,14 @@ def _is_jit_config(config: dict[str, Any]) -> bool:
     return known and all(_SETTINGS[key].accepts(value) for key, value in config.items())
 
 
-def _is_gpu_config(config: dict[str, Any]) -> bool:
-    """The algorithms are cuDNN's, whose absence changes only speed, and the order of sums."""
-    flags = [value for key, value in config.items() if key not in _ALGORITHMS]
-    return config.keys() <= {*_TF32, *_ALGORITHMS} and all(type(x) is bool for x in flags)
+def _tf32_flags(config: dict[str, Any]) -> list[bool]:
+    """Only a GPU reads them. The algorithms are cuDNN's, which change only a sum's order."""
+    for key, value in config.items():
+        if key not in _ALGORITHMS and not (key in _TF32 and value in (False, True)):
+            raise ValueError(
+                f"gpu_config takes the bools {' and '.join(_TF32)}, got {key}={value!r}"
+            )
+    return [bool(config.get(key)) for key in _TF32]
 
 
 def _any(default: Any) -> _Setting:
@@ -60,7 +65,7 @@ _SETTINGS: dict[str, _Setting] = {
     "mode": _one_of(PYNATIVE_MODE, GRAPH_MODE),
     "device_target": _one_of("CPU", "GPU"),
     "device_id": _Setting(0, lambda n: n >= 0, "0 or more"),
-    "gpu_config": _Setting({}, _is_gpu_config, f"a dict of the bools {' and '.join(_TF32)}"),
+    "gpu_config": _any({}),
     "print_file_path": _any(""),
     "check_bprop": _one_of(False, True),
     "grad_for_scalar": _one_of(False, True),
@@ -120,6 +125,8 @@ def set_context(**settings: Any) -> None:
         settings["gpu_config"] = _settings["gpu_config"] | settings["gpu_config"]
     new = _settings | settings
     limit = _gpu_limit(new)
+    if new["device_target"] == "GPU":
+        _tf32_flags(new["gpu_config"])
     if any(new[key] != _settings[key] for key in ("device_target", "gpu_config")):
         _finish_waiting_ops()
     if path is not None:
@@ -161,7 +168,7 @@ def set_device(device_target: str, device_id: int | None = None) -> None:
 
 
 def _check_device(device: str) -> None:
-    if str(device).partition(":")[0] not in ("CPU", "GPU"):
+    if not re.fullmatch(r"(CPU|GPU)(:\d+)?", str(device)):
         raise ValueError(f"sporec does not support the device {device!r}: it has 'CPU' and 'GPU'")
 
 

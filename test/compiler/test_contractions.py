@@ -113,3 +113,12 @@ def test_packed_weights_follow_their_key(target):
     program = sporec_runtime.Program(compiled.plan)
     for key, w in (("first", first), ("first", first), ("second", second)):
         assert_same(*program.run([x, w], key), x @ w.T)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+def test_a_matmul_of_narrow_integers_wraps_in_its_own_dtype(target, dtype):
+    rng, op = np.random.default_rng(0), ops.MatMul(0, 1)
+    a, b = (rng.integers(-300, 300, shape).astype(dtype) for shape in ((9, 32), (32, 20)))
+    for parameters in ({}, {1: "weight"}):
+        compiled = compile_function(lambda *xs: [op(*xs)], [a, b], target, parameters=parameters)
+        assert_same(*sporec_runtime.Program(compiled.plan).run([a, b]), a @ b)

@@ -61,7 +61,7 @@ def test_pairs_give_the_plain_products(case, monkeypatch, tmp_path):
             total = a.multiply_add(b, total)
         return total
 
-    is_native = dots.dot_for(BF16, BF16, HOST)
+    is_native = dots.dot_for(BF16, BF16, BF16, HOST)
     monkeypatch.setenv("SPOREC_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(dots, "add_products", add_products)
     pairs = HOST.features[0], HOST.vector_bytes, dots.Dot(BF16, BF16, "stand-in")

@@ -137,9 +137,10 @@ int cuDeviceGet(int *device, int at) {
 int cuDeviceGetName(char *name, int size, int) { return snprintf(name, size, "Mock Card"), 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int) {
   const int capability = setting("MOCK_CAPABILITY", 90);
+  const int shared = capability == 90 || capability == 100 ? 227 : 99;
   *value =
       std::map<int, int>{
-          {13, 1500000}, {16, 100}, {75, capability / 10}, {76, capability % 10}, {97, 99 << 10},
+          {13, 1500000}, {16, 100}, {75, capability / 10}, {76, capability % 10}, {97, shared << 10},
       }
           .at(attribute);
   return 0;

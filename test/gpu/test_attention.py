@@ -56,6 +56,11 @@ def test_weights_that_something_else_reads_are_stored():
     check(exe(*given)[0], *given)
 
 
+def test_heads_of_no_elements_give_the_mean_of_the_values():
+    given = [*inputs(20, 40, 0, 16), np.zeros(40, F16)]
+    check(ms.compile(attention, *given)(*given), *given)
+
+
 def test_a_chain_of_ops_that_is_too_long_for_one_kernel():
     def lengthy(q, k, v, mask):
         scores = ops.matmul(q, k.swapaxes(1, 2)) * 0.25 + mask

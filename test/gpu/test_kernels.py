@@ -13,11 +13,11 @@ import sporec_runtime
 from compiler.programs import assert_same, compile_function, run, run_op, unfolded
 from compiler.test_random_graphs import check_seed
 from compiler.test_schedules import attention, attention_step, checked, normal, spread
-from sporec_dialects import ops
+from sporec_dialects import IRError, ops
 from sporec_dialects.tensors import BF16, F16, F32, F64, I8, I16, I32, I64, U8
 from sporec_passes import cuts, staging
 from sporec_passes.targets import gpu as backend
-from sporec_passes.targets.gpu import matmul, prepare
+from sporec_passes.targets.gpu import lower, matmul, prepare
 from sporec_runtime import _simulator
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -146,11 +146,24 @@ def test_a_scatter_applies_its_updates_in_order(kind, dtype):
     assert_same(run_op(op, table, indices, updates), op.run(table, indices, updates))
 
 
-def test_a_concatenation_of_more_parts_than_a_kernel_has_parameters():
-    parts = [np.full(1, n, I32) for n in range(520)]
+def test_a_long_concatenation_is_made_in_pieces():
+    parts = [np.full(1, n, I32) for n in range(130)]
     compiled = compile_function(lambda *xs: unfolded(ops.Concat(0), *xs), parts)
-    assert max(len(kernel.buffer_bytes) for kernel in compiled.plan.kernels) < 512
-    assert_same(*sporec_runtime.Program(compiled.plan).run(parts), np.arange(520, dtype=I32))
+    assert max(len(kernel.buffer_bytes) for kernel in compiled.plan.kernels) < 70
+    assert_same(*sporec_runtime.Program(compiled.plan).run(parts), np.arange(130, dtype=I32))
+
+
+def test_a_kernel_with_too_many_buffers_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setenv("SPOREC_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(lower, "_MOST_BUFFERS", 3)
+    with pytest.raises(IRError, match="one expression reads 4 tensors, but a GPU takes 3"):
+        compile_function(lambda a, b, c: [a + b + c], normal(5, 5, 5))
+
+
+def test_a_shift_reads_all_of_its_count():
+    x, count = np.array([1, 5, -8, 3]), np.array([1 << 32, (1 << 32) + 3, -(1 << 63), 63])
+    assert_same(run_op(ops.ShiftLeft(), x, count), np.array([0, 0, 0, -(1 << 63)]))
+    assert "min.u64" in assembly_of(lambda *xs: [ops.ShiftLeft()(*xs)], x, count)  # PTX's takes 32
 
 
 def test_indices_beyond_32_bits_are_wide():

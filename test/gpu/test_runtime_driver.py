@@ -57,13 +57,13 @@ with mock.patch("cuda.bindings.driver.cuInit", side_effect=RuntimeError("no libc
     refusal("no NVIDIA driver: install one, or set SPOREC_SIMULATE=1")
 refusal("CUDA_VISIBLE_DEVICES, or set SPOREC_SIMULATE=1", MOCK_INIT="100")
 refusal("does not start (CUDA_ERROR_SYSTEM_DRIVER_MISMATCH)", MOCK_INIT="803")
-refusal("for CUDA 11.8, but sporec needs 12.0", MOCK_VERSION="11080")
+refusal("for CUDA 11.8, but sporec needs 12.1", MOCK_VERSION="11080")
 refusal("Mock Card has compute capability 7.5, but sporec needs 8.0", MOCK_CAPABILITY="75")
 gpu.select(2)
 refusal("device_id is 2, but this machine has 1")
 
-os.environ["MOCK_CARDS"] = "4"
-cards = [(2, 86, "sm_90", "sm_80"), (3, 100, "sm_90a", "sm_90")]
+os.environ["MOCK_CARDS"] = "5"
+cards = [(4, 120, "sm_90a", "sm_80"), (2, 86, "sm_90", "sm_80"), (3, 100, "sm_90a", "sm_90")]
 for ordinal, capability, architecture, best in cards:
     gpu.select(ordinal)
     os.environ["MOCK_CAPABILITY"] = str(capability)
@@ -72,7 +72,7 @@ for ordinal, capability, architecture, best in cards:
     refusal(f"compile with SPOREC_GPU_ARCH={best}", newer, ValueError)
     same(Program(replace(newer, architecture=best)).run([X])[0], X + 1)
 gpu.select(None)
-os.environ["MPI_LOCALRANKID"] = "5"
+os.environ["MPI_LOCALRANKID"] = "6"
 assert gpu.current().driver.ordinal == 1
 
 refusal("add_one of model.py:1 failed: cuLaunchKernel gave CUDA_ERROR_LAUNCH", MOCK_LAUNCH="701")

@@ -18,8 +18,17 @@ class _Shift(Elementwise):
         return False
 
     @staticmethod
-    def _fits(count: Lanes) -> Lanes:
-        return count.bitcast(np.dtype(f"u{count.dtype.itemsize}")) < 8 * count.dtype.itemsize
+    def _halves(count: Lanes) -> tuple[Lanes, Lanes]:
+        """Two valid counts that together shift as far, or else every bit out.
+
+        LLVM would take a select around one shift for PTX's, which reads only 32 bits of its count.
+        """
+        bits, unsigned = (
+            8 * count.dtype.itemsize,
+            count.bitcast(np.dtype(f"u{count.dtype.itemsize}")),
+        )
+        total = (unsigned < bits).where(count, bits)
+        return total >> 1, total - (total >> 1)
 
 
 class ShiftLeft(_Shift, name="shift_left"):
@@ -27,7 +36,8 @@ class ShiftLeft(_Shift, name="shift_left"):
         return x << count
 
     def lower(self, x: Lanes, count: Lanes) -> Lanes:
-        return self._fits(count).where(x << count, 0)
+        first, second = self._halves(count)
+        return x << first << second
 
 
 class ShiftRight(_Shift, name="shift_right"):
@@ -37,8 +47,8 @@ class ShiftRight(_Shift, name="shift_right"):
         return x >> count
 
     def lower(self, x: Lanes, count: Lanes) -> Lanes:
-        filled = x >> (8 * x.dtype.itemsize - 1) if x.is_signed else 0
-        return self._fits(count).where(x >> count, filled)
+        first, second = self._halves(count)
+        return x >> first >> second
 
 
 class Bitcast(Elementwise, name="bitcast"):

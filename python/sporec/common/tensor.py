@@ -28,6 +28,16 @@ if TYPE_CHECKING:
 __all__ = ["Tensor", "tensor"]
 
 
+class _Default:
+    """A property that a program may shadow with an attribute of its own."""
+
+    def __init__(self, get: Callable[[Any], str]) -> None:
+        self._get, self.__doc__ = get, get.__doc__
+
+    def __get__(self, tensor: Tensor | None, _: type) -> str:
+        return "CPU" if tensor is None else self._get(tensor)
+
+
 class Tensor:
     """An array of one dtype, made from data (which is copied), or from `shape` and `init`.
 
@@ -181,7 +191,7 @@ class Tensor:
         self._term.share()
         return self
 
-    @property
+    @_Default
     def device(self) -> str:
         """Where the elements lie, or will once they are computed: "CPU", or "GPU:0" and so on."""
         term = self._term

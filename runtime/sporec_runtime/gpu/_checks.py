@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sporec_runtime import plan as p
 from sporec_runtime._arrays import dtype_named
-from sporec_runtime.gpu._driver import MAPPED_TYPES, Driver
+from sporec_runtime.gpu._driver import MAPPED_TYPES, Driver, best_architecture
 
 _MOST_BLOCKS, _MOST_THREADS, _DEEPEST = (1 << 31) - 1, 1024, 128
 
@@ -19,11 +19,11 @@ def check_device(plan: p.Plan, driver: Driver) -> None:
     """The driver compiles PTX for any later card, unless its architecture ends in a letter."""
     wanted, is_exact = _capability(plan)
     if driver.capability < wanted or (is_exact and driver.capability != wanted):
+        (major, minor), shared = driver.capability, driver.shared_bytes
         raise ValueError(
-            "compiled for {}, but {} has compute capability {}.{}: ".format(
-                plan.architecture, driver.name, *driver.capability
-            )
-            + f"compile with SPOREC_GPU_ARCH=sm_{90 if driver.capability >= (9, 0) else 80}"
+            f"compiled for {plan.architecture}, but {driver.name} has compute capability "
+            f"{major}.{minor}: compile with "
+            f"SPOREC_GPU_ARCH={best_architecture(driver.capability, shared)}"
         )
     driver.check_host(plan.features)
 

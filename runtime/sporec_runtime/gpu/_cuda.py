@@ -6,11 +6,11 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sporec_runtime.gpu._driver import MAPPED_TYPES, Work
+from sporec_runtime.gpu._driver import MAPPED_TYPES, Work, best_architecture
 from sporec_runtime.plan import DeviceKernel, TensorMap
 
 _OR_SIMULATE = "or set SPOREC_SIMULATE=1 to run on the simulator"
-_OLDEST_DRIVER = 12000  # CUDA 12.0, the first to read PTX ISA 8.0
+_OLDEST_DRIVER = 12010  # CUDA 12.1, the first to read PTX ISA 8.1
 _UNASKED_SHARED_BYTES = 48 << 10
 _MOST_BUFFERS = 4096  # beyond what any driver takes
 _KEPT_MAPS = 1024  # since most buffers come back at the same address
@@ -41,7 +41,7 @@ def _library() -> Any:
     if (version := driver.cuDriverGetVersion()[1]) < _OLDEST_DRIVER:
         raise RuntimeError(
             f"the NVIDIA driver is for CUDA {version // 1000}.{version % 1000 // 10}, but sporec "
-            "needs 12.0: install driver 525 or later"
+            "needs 12.1: install driver 530 or later"
         )
     return driver
 
@@ -77,6 +77,12 @@ def count() -> int:
 def _attribute(ordinal: int, name: str) -> int:
     attribute = getattr(_library().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
     return int(_call("cuDeviceGetAttribute", attribute, _call("cuDeviceGet", ordinal)))
+
+
+def architecture(ordinal: int) -> str:
+    return best_architecture(
+        capability(ordinal), _attribute(ordinal, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+    )
 
 
 def capability(ordinal: int) -> tuple[int, int]:

@@ -68,7 +68,7 @@ class Device:
         if kernel.scratch_bytes > self.driver.shared_bytes:
             raise ValueError(
                 f"it needs {kernel.scratch_bytes} bytes of shared memory, but {self.driver.name} "
-                f"gives a block {self.driver.shared_bytes}"
+                f"gives a block {self.driver.shared_bytes}: compile with SPOREC_GPU_ARCH=sm_80"
             )
         if (function := self._functions.get(kernel)) is None:
             function = self._functions[kernel] = self.driver.load(kernel)
@@ -135,7 +135,7 @@ def current() -> Device:
 def architecture() -> str | None:
     """What to compile for the chosen card, if there is one. This takes none of its memory."""
     try:
-        return "sm_90" if _cuda.capability(ordinal()) >= (9, 0) else "sm_80"
+        return _cuda.architecture(ordinal())
     except RuntimeError:
         return None
 

@@ -75,3 +75,8 @@ class Driver(Protocol):
         """Returns when the stream is empty."""
 
     def wait_for_all_streams(self) -> None: ...
+
+
+def best_architecture(capability: tuple[int, int], shared_bytes: int) -> str:
+    """Code for sm_90 fills an H100's shared memory, which some later cards lack."""
+    return "sm_90" if capability >= (9, 0) and shared_bytes >= 227 << 10 else "sm_80"

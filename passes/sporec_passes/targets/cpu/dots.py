@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sporec_dialects.lanes import Lanes, vector_type
 from sporec_dialects.mlir import llvm, vector
-from sporec_dialects.tensors import BF16, I8, I16, U8, DType
+from sporec_dialects.tensors import BF16, I8, I16, U8, DType, compute_dtype
 from sporec_passes.target import Target
 
 
@@ -40,7 +40,9 @@ def dots_of(target: Target) -> list[Dot]:
     ]
 
 
-def dot_for(left: DType, right: DType, target: Target) -> Dot | None:
+def dot_for(left: DType, right: DType, sums: DType, target: Target) -> Dot | None:
+    if compute_dtype(sums).itemsize != 4:  # as in a plain matmul of narrow integers
+        return None
     return next((dot for dot in dots_of(target) if (dot.left, dot.right) == (left, right)), None)
 
 

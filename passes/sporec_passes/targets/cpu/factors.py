@@ -44,7 +44,7 @@ class Factors:
         self._as_words: list[int] = []  # the buffers that are also read so, after the scratch
         self.lhs, self.rhs = kernel.terms
         loads = [x for x in kernel.terms if isinstance(x, Load)]
-        dot = dots.dot_for(self.lhs.dtype, self.rhs.dtype, target)
+        dot = dots.dot_for(self.lhs.dtype, self.rhs.dtype, dtype, target)
         fits = dot and len(loads) == 2 and self.depth and self.depth[-1].extent % dot.products == 0
         self._dot = dot if fits else None
         if self._dot:

@@ -101,7 +101,7 @@ def _product(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool, target: Ta
         return as_reduction(op, lhs, rhs, is_steady).reshape(*shape)
     is_transformed = isinstance(rhs.op, ops.Mix) and op.depth == 1  # and so stored for this alone
     if is_steady or is_transformed or math.prod(rows) > _MANY_ROWS:
-        dot = dot_for(lhs.dtype, rhs.dtype, target)
+        dot = dot_for(lhs.dtype, rhs.dtype, op.infer(lhs.type, rhs.type).dtype, target)
         return op(lhs, _in_panels(rhs, op.batch, dot.products if dot else 1, target)).reshape(
             *shape
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol
 
-from sporec_dialects import Function, TensorType, ops
+from sporec_dialects import Function, IRError, TensorType, ops
 from sporec_dialects.dialect import to_attribute
 from sporec_dialects.index import Index, unflatten
 from sporec_dialects.lanes import scalar_type
@@ -27,6 +27,7 @@ from sporec_passes.targets.gpu.scatter import RowsSchedule, ScatterSchedule
 from sporec_passes.targets.gpu.warpgroups import WarpgroupSchedule
 from sporec_runtime.plan import TensorMap
 
+_MOST_BUFFERS = 4000  # their pointers and two tensor maps fit the parameters of a kernel
 ITEMS, SCRATCH_BYTES, BUFFER_BYTES = "ms.items", "ms.scratch_bytes", "ms.buffer_bytes"
 TENSOR_MAPS = "ms.tensor_maps"
 TensorMaps = tuple[TensorMap, ...]
@@ -119,7 +120,9 @@ def _lower_stages(function: Function, room: Room) -> None:
             _fill_borders(inner, kernel, room, item, items)
             inner.loop(Index(schedule.items), partial(run, inner, schedule))
 
-    _write(function, items, THREADS, taken + max(x.scratch_bytes for x in schedules), emit)
+    scratch = max(schedule.scratch_bytes for schedule in schedules)
+    assert scratch <= room.shared_bytes
+    _write(function, items, THREADS, taken + scratch, emit)
 
 
 def _write(
@@ -133,6 +136,9 @@ def _write(
 ) -> None:
     buffers: Sequence[TensorType] = [*function.argument_types, *function.result_types]
     types = [ir.MemRefType.get([x.size], scalar_type(stored_dtype(x.dtype))) for x in buffers]
+    if len(buffers) > _MOST_BUFFERS:
+        message = f"one expression reads {len(buffers)} tensors, but a GPU takes {_MOST_BUFFERS}"
+        raise IRError(ir.Location.current, message)
     module = gpu.GPUModuleOp(f"{function.name}_gpu")
     with ir.InsertionPoint(module.bodyRegion.blocks.append()):
         signature = ir.FunctionType.get(types + [llvm.PointerType.get()] * len(maps), [])

@@ -29,7 +29,7 @@ _TO_NVVM = (
 _TO_LLVM = "builtin.module(strip-debuginfo,convert-nvvm-to-llvm)"
 _SHARED_SPACE, _SHARED_ALIGNMENT = 3, 1024  # after which a swizzle repeats
 _BY_VALUE = "{llvm.byval = !llvm.array<128 x i8>, llvm.align = 64 : i64, nvvm.grid_constant}"
-_PTX = "ptx80"  # of CUDA 12.0, the first with sm_90a
+_PTX = "ptx81"  # of CUDA 12.1, the first to give a kernel more than 4 KiB of parameters
 # Upstream's conversion would call NVIDIA's libdevice even for these, which are instructions.
 _NATIVE = {
     math.AbsFOp: "fabs",

@@ -35,7 +35,7 @@ _NARROW, _TINY = 4, 64  # rows or columns, and their product, below which a tile
 _TILE, _SHORTEST_PART = 64, 256  # by which a matmul's blocks are counted, and its depth is cut
 _REUSED = 128  # reads of each element, which repay a copy in a better order
 _BLOCK_TERMS, _MANY_BLOCKS = 16384, 1024  # of a reduction
-_MOST_PARTS = 64  # of a concatenation, since a kernel's parameters are limited
+_MOST_PARTS = 64  # of a concatenation, since a kernel takes a limited number of buffers
 
 
 def prepared(function: Function, target: GpuTarget) -> Function:

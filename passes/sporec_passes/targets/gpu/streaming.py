@@ -49,7 +49,7 @@ def _is_of_half_matrices(node: Node | None) -> bool:
         or node.result.dtype not in (F16, BF16)
     ):
         return False
-    return op.depth == 1 and all(x.type.rank == op.batch + 2 for x in node.operands)
+    return op.depth == 1 and all(x.type.size and x.type.rank == op.batch + 2 for x in node.operands)
 
 
 def _attention(node: Node) -> tuple[Value, Node] | None:
