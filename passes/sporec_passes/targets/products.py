@@ -97,7 +97,7 @@ def as_reduction(op: ops.MatMul, lhs: Value, rhs: Value, is_steady: bool) -> Val
     if times == ops.Mul():
         left, right = (x.cast(compute_dtype(dtype)) for x in (left, right))
     if viewed_axis(lhs) >= b + m and math.prod(shape[k:]) >= _MANY_SUMS:
-        # Each sum reads one run of memory, so there is nothing for `split_reductions` to gain.
+        # Each sum reads one run of memory, so chunks would gain nothing.
         terms = times(swapped(left, 0, k), swapped(right, 0, k))
         total = terms.sum(range(len(shape) - k, len(shape))).cast(dtype)
     else:
