@@ -4,11 +4,13 @@ They come from the torch-mlir wheel, the one build of upstream's bindings that p
 Nothing of its Torch dialect is used.
 """
 
+import importlib
 import sys
 import types
+from typing import Any
 
 from torch_mlir import ir, rewrite
-from torch_mlir.dialects import arith, ext, func, gpu, llvm, math, memref, nvgpu, nvvm, scf, vector
+from torch_mlir.dialects import arith, ext, func, llvm, math, memref, scf, vector
 from torch_mlir.passmanager import PassManager
 
 # The bindings look for a dialect's module each time they meet one of its ops, until they find it.
@@ -19,14 +21,18 @@ __all__ = [
     "arith",
     "ext",
     "func",
-    "gpu",
     "ir",
     "llvm",
     "math",
     "memref",
-    "nvgpu",
-    "nvvm",
     "rewrite",
     "scf",
     "vector",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """A GPU's dialects would add a tenth to the start of every program."""
+    if name not in ("gpu", "nvgpu", "nvvm"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"torch_mlir.dialects.{name}")
