@@ -47,7 +47,6 @@ from sporec_passes.simplify import merge_duplicates, simplify
 from sporec_passes.sparse.reduce import reduce_sparse_gradients, without_row_tensors
 from sporec_passes.staging import staged
 from sporec_passes.target import (
-    GPU_ARCHITECTURES,
     AnyTarget,
     cpu_target,
     gpu_target,
@@ -57,7 +56,7 @@ from sporec_passes.target import (
 from sporec_passes.tasks import make_plan
 from sporec_passes.vmap import with_examples
 from sporec_passes.work import Work, work_of
-from sporec_runtime.plan import Plan
+from sporec_runtime.plan import Plan, is_gpu
 
 _T = TypeVar("_T")
 _STAGE, _APPLIED, _RANKS, _INTEGER = "ms.stage", "ms.rules", "ms.ranks", "ms.integer"
@@ -418,8 +417,8 @@ class Compiled:
     @property
     def stages(self) -> tuple[str, ...]:
         has = {"searched": self.report, "partitioned": self.report, "reduced": self.has_rows}
-        is_gpu = self.plan.architecture in GPU_ARCHITECTURES
-        has |= {"quantized": self.has_fake_quant, "cpu": not is_gpu, "gpu": is_gpu}
+        on_gpu = is_gpu(self.plan.architecture)
+        has |= {"quantized": self.has_fake_quant, "cpu": not on_gpu, "gpu": on_gpu}
         return tuple(name for name in _STAGES if has.get(name, True))
 
     def _replay(self, stage: str, show: Callable[[ir.Module], _T]) -> _T:

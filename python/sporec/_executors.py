@@ -3,14 +3,12 @@
 from typing import Any
 
 from sporec import _lazy
-from sporec._state import state
 
 
 class EagerExecutor:
     def sync(self) -> None:
         """Runs the ops that are waiting, so that their errors come now."""
-        if not state.scope:
-            _lazy.flush()
+        _lazy.flush_if_outermost()
 
 
 class GraphExecutor:

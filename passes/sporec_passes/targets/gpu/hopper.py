@@ -10,7 +10,8 @@ from sporec_dialects.tensors import BF16, F16, F32, FLOATS, I8, I32, I64, U8, Te
 from sporec_passes.targets.emitter import Bindings
 from sporec_passes.targets.gpu.block import CHUNK, WARP, Block
 from sporec_passes.targets.gpu.cores import Placed
-from sporec_passes.targets.gpu.operands import Factor, bound
+from sporec_passes.targets.gpu.operands import Factor
+from sporec_passes.targets.gpu.sweeps import bound
 from sporec_runtime.plan import TensorMap
 
 GROUP, GROUP_ROWS = 4 * WARP, 64  # the threads of a warpgroup, and the rows that they multiply

@@ -19,8 +19,8 @@ from sporec_passes.targets.emitter import Bindings
 from sporec_passes.targets.gpu.block import Block, Room, Thread
 from sporec_passes.targets.gpu.cards import CARDS
 from sporec_passes.targets.gpu.cores import Placed, Registers, TensorCores
-from sporec_passes.targets.gpu.operands import Factor, bound
-from sporec_passes.targets.gpu.sweeps import Side, run_length, sweep_tile, widest
+from sporec_passes.targets.gpu.operands import Factor
+from sporec_passes.targets.gpu.sweeps import Side, bound, run_length, sweep_tile, widest
 from sporec_passes.targets.loops import stride_of
 
 MAIN_LOOP = "main loop"

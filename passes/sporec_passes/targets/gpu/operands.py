@@ -5,21 +5,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sporec_dialects.elements import Element, Load, Scalar, Within, guarded
-from sporec_dialects.index import Index, Variable, unflatten
+from sporec_dialects.index import Index, Variable
 from sporec_dialects.mlir import nvgpu
 from sporec_dialects.tensors import DType, Literal
 from sporec_passes.kernel import offsets_in
 from sporec_passes.targets.emitter import Bindings
 from sporec_passes.targets.gpu.block import CHUNK, Block, Thread
-from sporec_passes.targets.gpu.sweeps import run_length
+from sporec_passes.targets.gpu.sweeps import bound, run_length
 from sporec_passes.targets.loops import stride_of
 
 _IN_FLIGHT = 8  # pieces that a thread loads before it stores the first
-
-
-def bound(variables: Sequence[Variable], number: Index) -> dict[Variable, Index]:
-    places = unflatten(number, [variable.extent for variable in variables])
-    return dict(zip(variables, places, strict=True))
 
 
 class Factor:

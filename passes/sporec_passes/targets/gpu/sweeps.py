@@ -42,6 +42,11 @@ def indices_of_stores(stores: Sequence[Store]) -> list[Index]:
     return [*(store.offset for store in stores), *indices_in(x.element for x in stores)]
 
 
+def bound(variables: Sequence[Variable], number: Index) -> dict[Variable, Index]:
+    places = unflatten(number, [variable.extent for variable in variables])
+    return dict(zip(variables, places, strict=True))
+
+
 class Box:
     """Some axes as one line of points, in the order of the `leading` offsets."""
 
@@ -58,8 +63,7 @@ class Box:
         self._leading = leading
 
     def point(self, number: Index) -> Bindings:
-        places = unflatten(number, [variable.extent for variable in self.variables])
-        return resolved(self.merging, dict(zip(self.variables, places, strict=True)))
+        return resolved(self.merging, bound(self.variables, number))
 
     def width(self, most: int) -> int:
         """Of a thread's vector. With one axis, the last points may be left over."""
