@@ -21,8 +21,9 @@ import sporec as ms
 from sporec._devices import host_target
 from sporec_dialects import ops, read_function
 from sporec_dialects.mlir import ir
-from sporec_passes import Compiled, GpuTarget, pipeline
+from sporec_passes import Compiled, GpuTarget
 from sporec_passes.known_kernels import compile_kernels
+from sporec_passes.modules import functions
 from sporec_runtime import _simulator
 from sporec_runtime.plan import DeviceKernel
 
@@ -59,7 +60,7 @@ def matmuls(compiled: Compiled, target: GpuTarget) -> dict[DeviceKernel, int]:
     """Only these are compiled for the simulator. Each comes with a position in the plan."""
 
     def for_the_simulator(module: ir.Module) -> dict[DeviceKernel, int]:
-        kernels = map(read_function, pipeline._functions(module, private=True))
+        kernels = map(read_function, functions(module, private=True))
         chosen = {
             at: kernel
             for at, kernel in enumerate(kernels)

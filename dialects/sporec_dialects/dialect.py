@@ -156,6 +156,12 @@ def _signature(region: ir.Region) -> Function:
     return Function("body", list(map(Value, arguments)), list(map(Value, results)))
 
 
+def check_attributes(kind: Any, operation: ir.OpView, *others: str) -> None:
+    known = {name for name, _, _ in _fields(kind)} - {*_FROM_RESULTS, *body_names(kind)}
+    for name in operation.attributes:
+        require(name in known or name in others or "." in name, f"has no attribute '{name}'")
+
+
 def _verify(operation: ir.OpView) -> bool:
     kind = REGISTRY[operation.operation.name]
     try:
@@ -176,9 +182,7 @@ def _verify(operation: ir.OpView) -> bool:
             if kind.gives_rows
             else _tensor_types(operation.results, kind.has_many_results, is_region)
         )
-        known = {name for name, _, _ in _fields(kind)} - {*_FROM_RESULTS, *names}
-        for name in operation.attributes:
-            require(name in known or "." in name, f"has no attribute '{name}'")
+        check_attributes(kind, operation)
         op = decode(kind, operation.attributes, results, list(map(_signature, regions)))
         expected = list(op.result_types(*operands))
         if results != expected:
@@ -189,18 +193,18 @@ def _verify(operation: ir.OpView) -> bool:
     return True
 
 
-def _declare(dialect: Any, kind: type[Op]) -> None:
+def declare(dialect: Any, kind: type[Op]) -> None:
     """IRDL states only how many operands there are: each op's type rule is its verifier."""
     count = 1 if kind.arity is None else kind.arity
     fields = {f"in{position}": ext.Operand[Any] for position in range(count)}
     regions = dict.fromkeys((f"{name}_region" for name in body_names(kind)), ir.Region)
     annotations = fields | {"out": ext.Result[Any]} | regions
     traits = [ext.Pure] * kind.pure + [ir.IsIsolatedFromAboveTrait] * bool(regions)
-    _define(dialect, kind.name, traits, __annotations__=annotations, verify_invariants=_verify)
+    define(dialect, kind.name, traits, __annotations__=annotations, verify_invariants=_verify)
 
 
-def _define(dialect: Any, name: str, traits: list[Any], **members: Any) -> None:
-    keywords = {"name": name.removeprefix("ms."), "traits": traits}
+def define(dialect: Any, name: str, traits: list[Any], **members: Any) -> None:
+    keywords = {"name": name.partition(".")[2], "traits": traits}
     types.new_class(name, (dialect.Operation,), keywords, lambda own: own.update(members))
 
 
@@ -210,10 +214,14 @@ def _dialect(names: tuple[str, ...]) -> Any:
     parameters = {"__annotations__": {"listed": Any, "dense": Any}}
     types.new_class("Rows", (dialect.Type,), {"name": rows.NAME}, lambda x: x.update(parameters))
     for name in names:
-        _declare(dialect, REGISTRY[name])
+        declare(dialect, REGISTRY[name])
     operand = {"in0": ext.Operand[Any]}
-    _define(dialect, YIELD, [ext.Pure, ir.IsTerminatorTrait], __annotations__=operand)
-    # Building the IRDL is most of a new context's cost, and parsing it again is far cheaper.
+    define(dialect, YIELD, [ext.Pure, ir.IsTerminatorTrait], __annotations__=operand)
+    return quick_to_load(dialect)
+
+
+def quick_to_load(dialect: Any) -> Any:
+    """Building the IRDL is most of a new context's cost, and parsing it again is far cheaper."""
     with ir.Location.unknown():
         definition = str(dialect._emit_module())
     dialect._emit_module = lambda: ir.Module.parse(definition)
@@ -225,5 +233,9 @@ def new_context() -> ir.Context:
     context = ir.Context(load_on_create_dialects=_UPSTREAM)
     context.enable_multithreading(False)  # the verifiers are Python
     with context:
-        _dialect(tuple(REGISTRY)).load()
+        _dialect(names_in("ms")).load()
     return context
+
+
+def names_in(dialect: str) -> tuple[str, ...]:
+    return tuple(name for name in REGISTRY if name.startswith(f"{dialect}."))

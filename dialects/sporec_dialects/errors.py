@@ -29,9 +29,25 @@ class IRError(Exception):
         self.message = message
 
 
+class NoKernelError(IRError):
+    """The target has no kernel for an op at its dtype."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise ShapeError(message)
+
+
+ON_HOST = "CPU"
+"""The name, within that of its public op, in the location of an op that the user put on the host."""
+
+
+def is_on_host(location: ir.Location) -> bool:
+    while isinstance(location, ir.NameLoc):
+        if location.name_str == ON_HOST:
+            return True
+        location = location.child_loc
+    return False
 
 
 def source_of(location: ir.Location) -> tuple[str, int, int] | None:

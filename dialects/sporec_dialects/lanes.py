@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class Lanes:
     value: ir.Value
     dtype: DType
     width: int
+    has_functions: ClassVar[bool] = False  # its machine has exp, log and the like for f32
 
     @staticmethod
     def constant(elements: Any, dtype: DType, width: int) -> Lanes:
@@ -66,6 +67,12 @@ class Lanes:
     def is_signed(self) -> bool:
         return self.dtype.kind == "i"
 
+    def _type(self, dtype: DType) -> ir.Type:
+        return vector_type(dtype, self.width)
+
+    def _of(self, value: ir.Value, dtype: DType) -> Lanes:
+        return Lanes(value, dtype, self.width)
+
     def like(self, other: Lanes | float) -> Lanes:
         return other if isinstance(other, Lanes) else Lanes.constant(other, self.dtype, self.width)
 
@@ -74,7 +81,7 @@ class Lanes:
     ) -> Lanes:
         """An upstream op whose operands and result all have this type."""
         value = builder(self.value, *(self.like(other).value for other in others), **flags)
-        return Lanes(value, self.dtype, self.width)
+        return self._of(value, self.dtype)
 
     def by_lane(self, name: str) -> Lanes:
         """A scalar function of the runtime's, for which upstream has no op."""
@@ -82,7 +89,7 @@ class Lanes:
         return Lanes.of([externals.call(name, [x], [x.type])[0] for x in scalars], self.dtype)
 
     def convert(self, builder: Callable[..., ir.Value], dtype: DType) -> Lanes:
-        return Lanes(builder(vector_type(dtype, self.width), self.value), dtype, self.width)
+        return self._of(builder(self._type(dtype), self.value), dtype)
 
     def joined(self, other: Lanes) -> Lanes:
         width = self.width + other.width
@@ -116,6 +123,9 @@ class Lanes:
     def __abs__(self) -> Lanes:
         return self.apply(math.absf) if self.is_float else (self < 0).where(-self, self)
 
+    def with_sign_of(self, other: Lanes) -> Lanes:
+        return self.apply(math.copysign, other)
+
     def multiply_add(self, factor: Lanes | float, addend: Lanes | float) -> Lanes:
         return self.apply(vector.fma, factor, addend) if self.is_float else self * factor + addend
 
@@ -145,7 +155,7 @@ class Lanes:
         else:
             sign = "" if predicate in ("eq", "ne") else "s" if self.is_signed else "u"
             value = arith.cmpi(arith.CmpIPredicate[sign + predicate], *operands)
-        return Lanes(value, BOOL, self.width)
+        return self._of(value, BOOL)
 
     def equals(self, other: Lanes | float) -> Lanes:
         return self.compare("eq", other)
@@ -158,7 +168,7 @@ class Lanes:
 
     def where(self, if_true: Lanes, if_false: Lanes | float) -> Lanes:
         value = arith.select(self.value, if_true.value, if_true.like(if_false).value)
-        return Lanes(value, if_true.dtype, self.width)
+        return self._of(value, if_true.dtype)
 
     def rarely(self, if_true: Callable[[], Lanes], if_false: Lanes) -> Lanes:
         """Like `where`, but computes `if_true` only when some lane needs it."""

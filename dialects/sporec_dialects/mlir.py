@@ -14,7 +14,8 @@ from torch_mlir.dialects import arith, ext, func, llvm, math, memref, scf, vecto
 from torch_mlir.passmanager import PassManager
 
 # The bindings look for a dialect's module each time they meet one of its ops, until they find it.
-sys.modules.setdefault("torch_mlir.dialects.ms", types.ModuleType("torch_mlir.dialects.ms"))
+for _name in ("torch_mlir.dialects.ms", "torch_mlir.dialects.ascend"):
+    sys.modules.setdefault(_name, types.ModuleType(_name))
 
 __all__ = [
     "PassManager",
@@ -32,7 +33,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """A GPU's dialects would add a tenth to the start of every program."""
-    if name not in ("gpu", "nvgpu", "nvvm"):
+    """The devices' dialects would add a tenth to the start of every program."""
+    if name not in ("gpu", "nvgpu", "nvvm", "bufferization", "linalg", "tensor"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"torch_mlir.dialects.{name}")

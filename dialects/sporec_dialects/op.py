@@ -1,7 +1,7 @@
 """What every op states about itself, and the roles that passes tell apart.
 
 An op is a frozen dataclass whose fields are its attributes. Subclassing with a `name` puts it in
-the `ms` dialect.
+the `ms` dialect, unless the name starts with another.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class Op:
     def __init_subclass__(cls, name: str | None = None) -> None:
         dataclass(frozen=True)(cls)
         if name:
-            cls.name = f"ms.{name}"
+            cls.name = name if "." in name else f"ms.{name}"
             operands = list(inspect.signature(cls.evaluate).parameters.values())[1:]
             is_variadic = any(p.kind is p.VAR_POSITIONAL for p in operands)
             cls.arity = None if is_variadic else len(operands)

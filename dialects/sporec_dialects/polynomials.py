@@ -35,6 +35,10 @@ _LARGEST_ANGLE = 2.0**20  # beyond it, the two parts of pi are too few
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 
 
+def _is_left_to_machine(x: Lanes) -> bool:
+    return x.dtype != F32 or x.has_functions
+
+
 def _horner(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
     total = x.like(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
@@ -64,14 +68,14 @@ def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 
 
 def exp(x: Lanes) -> Lanes:
-    if x.dtype != F32:
+    if _is_left_to_machine(x):
         return x.apply(math.exp)
     p, a, b = _exp_parts(x)
     return p.multiply_add(a, a) * b
 
 
 def expm1(x: Lanes) -> Lanes:
-    if x.dtype != F32:
+    if _is_left_to_machine(x):
         # Dividing by log(exp(x)) undoes the rounding of exp(x).
         u = exp(x)
         return u.equals(1).where(x, (abs(x) < 1).where((u - 1) * (x / log(u)), u - 1))
@@ -81,7 +85,7 @@ def expm1(x: Lanes) -> Lanes:
 
 
 def log(x: Lanes) -> Lanes:
-    if x.dtype != F32:
+    if _is_left_to_machine(x):
         return x.apply(math.log)
     is_subnormal = x < float(np.finfo(F32).tiny)
     bits = is_subnormal.where(x * 2.0**23, x).bitcast(I32)
@@ -96,14 +100,14 @@ def log(x: Lanes) -> Lanes:
 
 
 def erf(x: Lanes) -> Lanes:
-    if x.dtype != F32:
+    if _is_left_to_machine(x):
         return x.apply(math.erf)
     size = abs(x)
     near = x.multiply_add(_horner(x * x, _ERF), x)
     p, exponent = _reduced(_horner((size > 4).where(x.like(4), size) - 1, _ERFC))
     scale = _power_of_two(exponent)  # which is far from either end of the range
     far = x.like(1) - p.multiply_add(scale, scale)
-    return (size < 1).where(near, far.apply(math.copysign, x))
+    return (size < 1).where(near, far.with_sign_of(x))
 
 
 def erfc(x: Lanes) -> Lanes:
@@ -128,13 +132,13 @@ def _wave(x: Lanes, phase: float) -> Lanes:
 
 
 def sin(x: Lanes) -> Lanes:
-    if x.dtype != F32:
+    if _is_left_to_machine(x):
         return x.apply(math.sin)
     near = x.equals(0).where(x, _wave(x, 0))
     return (abs(x) > _LARGEST_ANGLE).rarely(lambda: x.apply(math.sin), near)
 
 
 def cos(x: Lanes) -> Lanes:
-    if x.dtype != F32:
+    if _is_left_to_machine(x):
         return x.apply(math.cos)
     return (abs(x) > _LARGEST_ANGLE).rarely(lambda: x.apply(math.cos), _wave(x, 0.5))

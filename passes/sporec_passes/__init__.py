@@ -1,20 +1,14 @@
 """The passes, from traced `ms` IR to a plan for the runtime."""
 
-from sporec_passes.pipeline import (
-    PASSES,
-    Compiled,
-    Pass,
-    assembly,
-    compile_module,
-    passes,
-    set_integer,
-)
+from sporec_passes.compiling import Compiled, compile_module
+from sporec_passes.pipeline import PASSES, Pass, assembly, passes, set_integer
 from sporec_passes.remarks import Remark
-from sporec_passes.target import GPU_ARCHITECTURES, GpuTarget, Target
+from sporec_passes.target import GPU_ARCHITECTURES, AscendTarget, GpuTarget, Target
 
 __all__ = [
     "GPU_ARCHITECTURES",
     "PASSES",
+    "AscendTarget",
     "Compiled",
     "GpuTarget",
     "Pass",

@@ -16,7 +16,7 @@ from sporec_dialects.op import InPlace
 from sporec_dialects.ops.calls import Symbol
 from sporec_dialects.regions import Caller
 from sporec_passes import storing
-from sporec_passes.grouping import RUN, SETUP, Group, grouped
+from sporec_passes.grouping import RUN, SETUP, Group, Units, grouped
 from sporec_passes.overwriting import Survey
 
 
@@ -27,9 +27,9 @@ class _Levels(NamedTuple):
     """That of the innermost branch around it. Only setup may run less often."""
 
 
-def fuse(function: Function) -> tuple[Function, list[Function]]:
+def fuse(function: Function, units: Units | None = None) -> tuple[Function, list[Function]]:
     """The function as launches, and its distinct kernels."""
-    fuser = _Fuser(function.name)
+    fuser = _Fuser(function.name, units or Units())
     weights = function.parameters.keys() - function.updates.values()
     for position, argument in enumerate(function.arguments):
         fuser.levels[argument] = SETUP if position in weights else RUN
@@ -39,8 +39,8 @@ def fuse(function: Function) -> tuple[Function, list[Function]]:
 
 
 class _Fuser:
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, units: Units) -> None:
+        self._name, self._units = name, units
         self._survey = Survey()
         self._setup: dict[object, Sequence[Value]] = {}
         self.kernels: dict[object, Function] = {}
@@ -57,13 +57,14 @@ class _Fuser:
         """The results, as launches on `operands`. Adds the nodes that it makes to `own`."""
         nodes = function.nodes()
         overwritten = storing.overwritten_values(nodes, self._survey)
-        stored = storing.stored_values(function, nodes, overwritten)
+        stored = storing.stored_values(function, nodes, overwritten, self._units.boundaries(nodes))
         new = dict(zip(function.arguments, operands, strict=True))
         levels = {old: self.levels.get(value, SETUP) for old, value in new.items()}
         levels |= {x: level.lowest for x, at in levels.items() if SETUP < at < level.lowest}
         results = list(map(storing.unaliased, function.results))
         updated = {results[r]: function.arguments[a] for r, a in updates.items()}
-        groups = grouped(nodes, stored, levels, level.own, {*results, *overwritten}, updated)
+        pinned = {*results, *overwritten}
+        groups = grouped(nodes, stored, levels, level.own, pinned, updated, self._units)
 
         members = {group: sorted(group.nodes, key=lambda node: node.serial) for group in groups}
         inputs = {group: _inputs(group, body) for group, body in members.items()}

@@ -6,7 +6,7 @@ A value's level says how often it changes: `SETUP` with the weights, `RUN` with 
 more for each loop with whose steps it changes. The values of a kernel share their level.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sporec_dialects import Node, Value, ops
@@ -20,6 +20,18 @@ SETUP, RUN = 0, 1
 _LARGEST = 128  # ops in a kernel, to bound compile time
 _TINY = 16  # elements of a value that is computed early, so that it holds up no kernel
 _SIBLINGS = 4  # reductions that share one pass
+
+
+class Units:
+    """Keeps apart the ops that different parts of a device run. By default, one runs all."""
+
+    def boundaries(self, nodes: Sequence[Node]) -> set[Value]:
+        """The values that must be stored."""
+        return set()
+
+    def may_join(self, value: Value, leader: Value) -> bool:
+        """Whether the value may be computed in the kernel of an earlier one."""
+        return True
 
 
 @dataclass(eq=False)
@@ -53,6 +65,7 @@ def grouped(
     level: int,
     pinned: set[Value],
     updated: Mapping[Value, Value],
+    units: Units,
 ) -> list[Group]:
     """The groups of a body of that `level`, in order.
 
@@ -79,7 +92,8 @@ def grouped(
         if not (group or last) and isinstance(value.op, Elementwise):
             partners = (group_of[x] for x in written_together.get(value, ()) if x in group_of)
             group = next((x for x in partners if isinstance(x.values[0].op, Elementwise)), None)
-        if group and group.level == own_level and len(group.nodes) <= _LARGEST:
+        fits = group and group.level == own_level and len(group.nodes) <= _LARGEST
+        if group and fits and units.may_join(value, group.values[0]):
             return group
         is_early = value in updated or value.type.size <= _TINY
         order = (*(last.order[:1] if last else (-1,)), serial) if is_early else (serial,)

@@ -1,20 +1,20 @@
 """Machine code by the structure of a fused kernel, so that a known one is not lowered again."""
 
 import contextlib
+import importlib
 import pickle
 import sys
 import threading
 import time
 from collections import OrderedDict, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sporec_dialects import Function
 from sporec_dialects.mlir import ir
 from sporec_passes import cache
-from sporec_passes.backends import backend_of
 from sporec_passes.structure import Structure
 from sporec_passes.target import AnyTarget
 from sporec_runtime import plan
@@ -24,6 +24,20 @@ _SYMBOL = "main_kernel"
 _KEPT = 8192  # kernels in memory, of a few kilobytes each
 _PATIENCE, _TURN = 2.0, 1e-4  # seconds
 _T = TypeVar("_T")
+
+
+class Lowering(Protocol):
+    """The functions that each package in `targets` has."""
+
+    def lower_kernel(self, function: Function, target: Any) -> None:
+        """Builds it at the current insertion point."""
+
+    def assembler(self, module: ir.Module, target: Any) -> Callable[[], list[plan.Kernel]]:
+        """Does MLIR's part. What it returns does LLVM's, which may run in another thread."""
+
+
+def package_of(target: AnyTarget) -> Any:
+    return importlib.import_module(f"sporec_passes.targets.{target.kind}")
 
 
 class _Key(NamedTuple):
@@ -38,7 +52,7 @@ _lock = threading.Lock()
 
 def compile_kernels(kernels: list[Function], target: AnyTarget) -> list[plan.Kernel]:
     """LLVM, which needs no GIL, works on one kernel while the next is lowered."""
-    backend = backend_of(target)
+    backend: Lowering = package_of(target)
     keys = [_Key(Structure.of(kernel), target, cache.folder()) for kernel in kernels]
     found = {key: data for key in keys if (data := _find(key))}
     missing = {key: kernel for key, kernel in zip(keys, kernels, strict=True) if key not in found}

@@ -54,17 +54,22 @@ class _Memory:
             if slot.space == "arena":
                 self._lives.setdefault(slot, [self._clock, 0])[1] = self._clock
 
-    def place(self) -> None:
+    def place(self, numbered: bool) -> None:
         arena = Arena()
-        for slot, (first, last) in self._lives.items():
-            slot.at = arena.allocate(slot.size, first, last)
+        for number, (slot, (first, last)) in enumerate(self._lives.items()):
+            slot.at = number if numbered else arena.allocate(slot.size, first, last)
         for node, slots in self.placing:
             op: Any = node.op
             node.op = replace(op, buffers=tuple((slot.space, slot.at) for slot in slots))
 
 
-def assign_buffers(function: Function, kernels: Mapping[str, Function]) -> Function:
-    """Takes a function of launches, and the kernels by name."""
+def assign_buffers(
+    function: Function, kernels: Mapping[str, Function], numbered: bool = False
+) -> Function:
+    """Takes a function of launches, and the kernels by name.
+
+    If `numbered`, a buffer of the arena gets a number, and a later pass chooses its offset.
+    """
     memory = _Memory(kernels)
     arguments = [_Slot("argument", position) for position in range(len(function.arguments))]
     goals = [
@@ -72,7 +77,7 @@ def assign_buffers(function: Function, kernels: Mapping[str, Function]) -> Funct
         for i in range(len(function.results))
     ]
     planned = _Body(memory, function, arguments, goals).planned()
-    memory.place()
+    memory.place(numbered)
     return planned
 
 

@@ -137,9 +137,12 @@ def _repeats(node: Node) -> bool:
     return isinstance(node.op, View) and node.op.notation(node.operands[0].type).rereads(0)
 
 
-def stored_values(function: Function, nodes: list[Node], overwritten: set[Value]) -> set[Value]:
+def stored_values(
+    function: Function, nodes: list[Node], overwritten: set[Value], boundaries: set[Value]
+) -> set[Value]:
     in_turn, beforehand = _old_rows(function, nodes)
     stored = _required(function, nodes) | (_excerpts(nodes, overwritten) - in_turn) | beforehand
+    stored |= boundaries
     _add_costly(nodes, stored)
     for node in nodes:
         if isinstance(node.op, InPlace):  # its kernel must not read what it has written

@@ -10,6 +10,8 @@ from sporec_dialects.dialect import decode, encode
 from sporec_dialects.errors import require
 from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import BF16, DType, compute_dtype
+from sporec_runtime.ascend.hardware import POOL_BYTES
+from sporec_runtime.plan import ASCEND
 
 GPU_ARCHITECTURES = ("sm_80", "sm_90", "sm_90a")
 
@@ -91,7 +93,32 @@ class GpuTarget:
         return replace(self, host=cpu.architecture, features=cpu.needed_for(()).features)
 
 
-AnyTarget = Target | GpuTarget
+@dataclass(frozen=True)
+class AscendTarget:
+    architecture: str
+    host: str = ""  # the CPU architecture for which the simulator's code is made, if any
+    features: tuple[str, ...] = ()  # of that CPU
+    memory_bytes: int = POOL_BYTES
+    loop_steps: int = 1024  # that a loop can record for its gradient
+    narrows: bool = True  # products of f32 may be done in f16
+    is_sunk: bool = False  # the device loops over batches
+    kind = "ascend"
+
+    def needed_for(self, nodes: Collection[Node]) -> "AscendTarget":
+        return self
+
+    def simulated_on(self, cpu: Target) -> "AscendTarget":
+        return replace(self, host=cpu.architecture, features=cpu.needed_for(()).features)
+
+    @property
+    def cpu(self) -> Target:
+        """For the AI CPU's kernels and the host's. Unless it is simulated, the AI CPU is an Arm."""
+        cpu = Target.for_cpu(self.host or "aarch64", frozenset(self.features), 1)
+        return replace(cpu, winograd=False)
+
+
+AnyTarget = Target | GpuTarget | AscendTarget
+_DEVICES = {**dict.fromkeys(GPU_ARCHITECTURES, GpuTarget), ASCEND: AscendTarget}
 
 
 def set_target(module: ir.Module, target: AnyTarget) -> None:
@@ -121,6 +148,18 @@ def gpu_target(module: ir.Module, arch: str = "", tf32: str = "") -> GpuTarget:
     return replace(target, architecture=arch or target.architecture)
 
 
+def ascend_target(module: ir.Module, sink: str = "", memory: str = "") -> AscendTarget:
+    """The module's own, if that is an Ascend, with the options of a pass."""
+    target = own if isinstance(own := target_of(module), AscendTarget) else AscendTarget(ASCEND)
+    location = module.operation.location
+    if sink not in ("", "true", "false"):
+        raise IRError(location, f"needs 'true' or 'false' for sink, got {sink!r}")
+    if memory and not (memory.isdecimal() and int(memory) <= POOL_BYTES):
+        raise IRError(location, f"needs at most {POOL_BYTES} bytes of memory, got {memory!r}")
+    is_sunk = sink == "true" if sink else target.is_sunk
+    return replace(target, is_sunk=is_sunk, memory_bytes=int(memory or target.memory_bytes))
+
+
 def target_of(module: ir.Module) -> AnyTarget:
     """A module that names no target is given the host, with one thread."""
     if _ATTRIBUTE not in module.operation.attributes:
@@ -129,13 +168,13 @@ def target_of(module: ir.Module) -> AnyTarget:
         attribute = module.operation.attributes[_ATTRIBUTE]
         require(isinstance(attribute, ir.DictAttr), "must be a dictionary")
         name = str(attribute["architecture"]) if "architecture" in attribute else ""
-        if name.strip('"') in GPU_ARCHITECTURES:
-            gpu: GpuTarget = decode(GpuTarget, attribute)
-            require(gpu.host in ("", *_FEATURES), "has an unknown host")
-            require({*gpu.features} <= {*_FEATURES.get(gpu.host, ())}, "has unknown features")
-            return gpu
+        if kind := _DEVICES.get(name.strip('"')):
+            device: GpuTarget | AscendTarget = decode(kind, attribute)
+            require(device.host in ("", *_FEATURES), "has an unknown host")
+            require({*device.features} <= {*_FEATURES.get(device.host, ())}, "has unknown features")
+            return device
         target: Target = decode(Target, attribute)
-        known = ", ".join([*_FEATURES, *GPU_ARCHITECTURES])
+        known = ", ".join([*_FEATURES, *_DEVICES])
         require(target.architecture in _FEATURES, f"knows {known}")
         require({*target.features} <= {*_FEATURES[target.architecture]}, "has unknown features")
         require(target.vector_bytes in (16, 32, 64), "needs vectors of 16, 32 or 64 bytes")

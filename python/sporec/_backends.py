@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import sporec_passes
 import sporec_runtime
 from sporec import _host, context
-from sporec._devices import host_target
+from sporec._devices import Device, host_target
 from sporec._graph import Graph, Nested, graphs_in
 from sporec._sites import Site
 from sporec_dialects import Function, IRError, Node, Op, Value, new_context, ops, write_function
+from sporec_dialects.errors import ON_HOST, NoKernelError
 from sporec_dialects.interpreter import Interpreter
 from sporec_dialects.mesh import Layout
 from sporec_dialects.mlir import ir
@@ -38,9 +39,9 @@ def compile_graph(
     graph: Graph,
     shared: Shared | None = None,
     integer: bool = False,
-    gpu: sporec_passes.GpuTarget | None = None,
+    target: Device = None,
 ) -> sporec_passes.Compiled:
-    """Compiles for that GPU, or else for this machine's CPU."""
+    """Compiles for that device, or else for this machine's CPU."""
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
         function = _function(graph)
@@ -52,9 +53,10 @@ def compile_graph(
         with ir.InsertionPoint(module.body):
             write_function(function)
         try:
-            compiled = sporec_passes.compile_module(module, gpu or host_target())
+            compiled = sporec_passes.compile_module(module, target or host_target())
         except IRError as error:
-            raise RuntimeError(str(error)) from None
+            kind = TypeError if isinstance(error, NoKernelError) else RuntimeError
+            raise kind(str(error)) from None
     if context.get_context("save_graphs"):
         _save_stages(compiled, Path(context.get_context("save_graphs_path")))
     return compiled
@@ -129,4 +131,5 @@ def _op(op: Any) -> Op:
 
 
 def _location(site: Site) -> ir.Location:
-    return ir.Location.name(site.op, ir.Location.file(site.file, site.line, 1))
+    line = ir.Location.file(site.file, site.line, 1)
+    return ir.Location.name(site.op, ir.Location.name(ON_HOST, line) if site.on_host else line)

@@ -1,4 +1,4 @@
-"""The targets that graphs are compiled for: this machine's CPU, or a GPU."""
+"""The targets that graphs are compiled for: this machine's CPU, a GPU or an Ascend."""
 
 import functools
 import os
@@ -6,8 +6,13 @@ from dataclasses import replace
 
 import sporec_runtime
 from sporec import context
-from sporec_passes import GPU_ARCHITECTURES, GpuTarget, Target
+from sporec_passes import GPU_ARCHITECTURES, AscendTarget, GpuTarget, Target
 from sporec_runtime import gpu
+from sporec_runtime.ascend.hardware import POOL_BYTES
+from sporec_runtime.plan import ASCEND
+
+Device = GpuTarget | AscendTarget | None
+"""What to compile for, where None is this machine's CPU."""
 
 
 def host_target() -> Target:
@@ -22,9 +27,26 @@ def host_target() -> Target:
     return replace(target, winograd=winograd == "1")
 
 
-def chosen_gpu() -> GpuTarget | None:
-    """What the context runs on, where None is the CPU."""
-    return gpu_target() if context._is_gpu else None
+def named(name: str) -> Device:
+    return gpu_target() if name == "GPU" else ascend_target() if name == "Ascend" else None
+
+
+def chosen() -> Device:
+    """What the context runs on."""
+    return named(context._device) if context._device else None
+
+
+def memory_of(target: Device) -> gpu.Device | None:
+    """Where tensors lie for a target. The Ascend's simulator takes them from the host."""
+    return gpu.current() if type(target) is GpuTarget else None
+
+
+def ascend_target() -> AscendTarget:
+    if not (steps := os.environ.get("SPOREC_ASCEND_LOOP_STEPS") or "1024").isdecimal():
+        raise ValueError(f"SPOREC_ASCEND_LOOP_STEPS must be a whole number, not {steps!r}")
+    memory = min(context._size_in_bytes(context.get_context("max_device_memory")), POOL_BYTES)
+    target = AscendTarget(ASCEND, "", (), memory, int(steps), context._reduces_precision())
+    return target.simulated_on(host_target()) if gpu.is_simulating() else target
 
 
 def gpu_target() -> GpuTarget:

@@ -3,13 +3,15 @@
 import itertools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import sporec_runtime
 from sporec import _backends, _devices, _lazy, _trees
 from sporec._advice import warn
+from sporec._devices import Device
 from sporec._numbers import MutableFloat, MutableInt
 from sporec._parallel import context as parallel
 from sporec._parallel.sharing import whole_inputs
@@ -20,8 +22,14 @@ from sporec._state import state
 from sporec._traced import Traced, arrays_of
 from sporec._tracing import type_of
 from sporec.common.tensor import Tensor
-from sporec_passes import GpuTarget
+from sporec_passes import AscendTarget
 from sporec_passes.parallel.report import Report
+from sporec_runtime.plan import ASCEND
+
+if TYPE_CHECKING:
+    from sporec._ascend import Estimate
+
+_TARGETS = {"cpu": "CPU", "gpu": "GPU", "ascend": "Ascend"}
 
 
 class Executable:
@@ -32,7 +40,7 @@ class Executable:
         function: Callable[..., Any],
         examples: Sequence[object],
         integer: bool = False,
-        gpu: GpuTarget | None = None,
+        target: Device = None,
     ) -> None:
         _refuse_nesting("compile")
         if integer and parallel.job:
@@ -58,7 +66,7 @@ class Executable:
                 "one graph; make the Parameter before compiling"
             )
         self._examples, self._is_integer = examples, integer
-        self._compiled = self._traced.compile(gpu, integer)
+        self._compiled = self._traced.compile(target, integer)
         if integer and not self._compiled.has_fake_quant:
             raise ValueError(
                 "integer=True needs a network with fake-quant: see calibrate and "
@@ -110,15 +118,29 @@ class Executable:
         return self._compiled.remarks()
 
     def assembly(self) -> str:
+        """The CPU's assembly, a GPU's PTX, or an Ascend's task list."""
         return self._compiled.assembly()
 
-    def profile(self, *inputs: object, runs: int = 10) -> Profile:
-        """Times each kernel, by default on the examples. No parameter changes."""
+    def profile(self, *inputs: object, runs: int = 10) -> "Profile | Estimate":
+        """Times each kernel, by default on the examples. No parameter changes.
+
+        For an Ascend it gives an estimate, from one run on the simulator.
+        """
         _refuse_nesting("profile")
         if runs < 1:
             raise ValueError(f"profile needs at least 1 run, got {runs}")
         arrays = arrays_of(self._checked(inputs or self._examples), None) + self._traced.weights()
+        if self._compiled.plan.architecture == ASCEND:
+            from sporec._ascend import estimate  # which few programs need
+
+            return estimate(self._program, arrays)
         return profile(self._compiled, arrays, runs)
+
+    def save_tasks(self, folder: str | os.PathLike[str]) -> None:
+        """Writes an Ascend's task list, as protobuf and as text, and each AI Core kernel."""
+        from sporec._ascend import save_tasks  # which few programs need
+
+        save_tasks(self._compiled.plan, folder)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the code and the current weights, for `sporec_runtime.load`.
@@ -141,16 +163,21 @@ def compile(
     *example_inputs: object,
     target: str | None = None,
     integer: bool = False,
+    dataset_sink_mode: bool = False,
 ) -> Executable:
     """Compiles a Cell or function for inputs with the examples' shapes and dtypes.
 
-    `target` is "cpu" or "gpu", and by default the context's. Only running needs a device.
+    `target` is "cpu", "gpu" or "ascend", and by default the context's. Only running needs a device.
+    With `dataset_sink_mode`, an Ascend's task list loops over batches. A call gives it one.
     With `integer`, a network with fake-quant computes in int8, and `remarks` lists what does not.
     """
-    if target not in (None, "cpu", "gpu"):
-        raise ValueError(f"sporec cannot compile for the target {target!r}: it has 'cpu' and 'gpu'")
-    gpu = _devices.gpu_target() if target == "gpu" else None if target else _devices.chosen_gpu()
-    return Executable(cell_or_function, example_inputs, integer, gpu)
+    if target not in (None, *_TARGETS):
+        known = ", ".join(map(repr, _TARGETS))
+        raise ValueError(f"sporec cannot compile for the target {target!r}: it has {known}")
+    device = _devices.named(_TARGETS[target]) if target else _devices.chosen()
+    if dataset_sink_mode and isinstance(device, AscendTarget):
+        device = replace(device, is_sunk=True)
+    return Executable(cell_or_function, example_inputs, integer, device)
 
 
 def _is_input(value: object) -> bool:

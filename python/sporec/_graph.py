@@ -49,6 +49,7 @@ class Graph:
             self.results,
             tuple(parameters.items()),
             tuple(updates.items()),
+            tuple([site.on_host for site in self.sites]),
         )
         self._hash = hash(self._key)
 

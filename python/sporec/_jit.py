@@ -11,6 +11,7 @@ from sporec import _backends, _devices, _lazy, _trees, context
 from sporec._advice import Advice
 from sporec._cache import RecentCache
 from sporec._capture import converted
+from sporec._devices import Device
 from sporec._parallel import context as parallel
 from sporec._parallel import row_counts
 from sporec._parallel.context import Job
@@ -24,8 +25,8 @@ from sporec._terms import Stored
 from sporec._traced import Traced
 from sporec._tracing import InputType, is_input, type_of
 from sporec.common.tensor import Tensor
-from sporec_passes import GpuTarget, patterns
-from sporec_runtime import Program, gpu
+from sporec_passes import patterns
+from sporec_runtime import Program
 from sporec_runtime.plan import Plan
 
 _VARIANTS = 8  # of one signature
@@ -49,7 +50,7 @@ def _distinct(leaves: list[Any]) -> tuple[list[Any], tuple[int, ...]]:
 
 
 class _Variant:
-    def __init__(self, traced: Traced, target: GpuTarget | None) -> None:
+    def __init__(self, traced: Traced, target: Device) -> None:
         self.traced, self.target = traced, target
 
     @functools.cached_property
@@ -79,7 +80,7 @@ class _LastCall:
         self._types, self._rules = [x._type for x in args], patterns.version()
 
     def arrays_if_alike(self, args: Sequence[Any]) -> list[Stored] | None:
-        if ((target := self._target) or context._is_gpu) and target != _devices.chosen_gpu():
+        if ((target := self._target) or context._device) and target != _devices.chosen():
             return None
         arrays, types = [], []
         for x in args:
@@ -88,7 +89,7 @@ class _LastCall:
             if (array := (term := x._term).array) is None or term.scope:
                 return None
             if target or type(array) is not np.ndarray:
-                array = term.on(gpu.current() if target else None)
+                array = term.on(_devices.memory_of(target))
             arrays.append(array)
             types.append(term.type)
         if types != self._types or self._rules != patterns.version():
@@ -100,7 +101,7 @@ class _LastCall:
 
 class _Signature:
     def __init__(self) -> None:
-        self.target = _devices.chosen_gpu()
+        self.target = _devices.chosen()
         self.variants: list[_Variant] = []  # the newest first
         self.needs_values = False
         self._single_use = ""  # why the last trace was not kept
@@ -215,7 +216,7 @@ class Graphs:
         types = tuple([type_of(x) for x in inputs])
         job = parallel.job if is_asked_for else None
         wholes = whole_inputs(inputs) if job else ()
-        target = context._is_gpu and _devices.gpu_target()
+        target = context._device and _devices.chosen()
         settings = state.precision, patterns.version(), job, state.most_rows, target
         signature = self._signatures.get((structure, types, repeats, wholes, settings), _Signature)
         variant = signature.current()

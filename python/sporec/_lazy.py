@@ -10,6 +10,7 @@ import numpy as np
 
 from sporec import _backends, _devices
 from sporec._cache import RecentCache
+from sporec._devices import Device
 from sporec._graph import Graph, Slice, graphs_in
 from sporec._parallel import context as parallel
 from sporec._scopes import NeedsValues
@@ -17,8 +18,8 @@ from sporec._state import state
 from sporec._terms import Stored, Term
 from sporec_dialects import Op, ops
 from sporec_dialects.tensors import FLOATS, Array
-from sporec_passes import GpuTarget, patterns
-from sporec_runtime import Program, gpu
+from sporec_passes import patterns
+from sporec_runtime import Program
 
 if TYPE_CHECKING:
     from sporec.common.tensor import Tensor
@@ -71,7 +72,7 @@ def computed(tensor: Tensor) -> Term:
         flush(tensor._root())
         term = tensor._read()
         if term.array is None:
-            term.keep(_run(Slice([term]), {}, _devices.chosen_gpu())[0])
+            term.keep(_run(Slice([term]), {}, _devices.chosen())[0])
     else:
         flush(tensor)
         term = tensor._term
@@ -125,7 +126,7 @@ def _compute_in_place(wanted: Term) -> None:
     state.computed += map(weakref.ref, alive)
     terms = [tensor._term for tensor in alive if not (tensor._view or tensor._term.scope)]
     terms = [term for term in dict.fromkeys([*terms, wanted]) if term.array is None]
-    for term, array in zip(terms, _run(Slice(terms), {}, _devices.chosen_gpu()), strict=True):
+    for term, array in zip(terms, _run(Slice(terms), {}, _devices.chosen()), strict=True):
         term.keep(array)
 
 
@@ -154,7 +155,7 @@ def flush(*wanted: Tensor) -> None:
         if old in free
     }
     try:
-        arrays = _run(tape, updates, _devices.chosen_gpu())
+        arrays = _run(tape, updates, _devices.chosen())
     except IndexError:
         _give_up(assigned)
         raise
@@ -180,18 +181,18 @@ def _checks_indices(op: object) -> bool:
     return isinstance(op, ops.InRange) or any(_checks_indices(o) for g in graphs for o, _ in g.ops)
 
 
-def _program(graph: Graph, target: GpuTarget | None) -> Program | _backends.Interpreted:
+def _program(graph: Graph, target: Device) -> Program | _backends.Interpreted:
     if not target and _backends.is_small(graph):
         return _backends.Interpreted(graph)
-    return _backends.load(_backends.compile_graph(graph, gpu=target).plan)
+    return _backends.load(_backends.compile_graph(graph, target=target).plan)
 
 
-def _run(tape: Slice, updates: Mapping[int, int], target: GpuTarget | None) -> list[Stored]:
+def _run(tape: Slice, updates: Mapping[int, int], target: Device) -> list[Stored]:
     """The tape's results. Those in `updates` take over the array of that argument."""
     terms, updated = tape.arguments, set(updates.values())
     weights = [at for at, term in enumerate(terms) if term.is_weight or at in updated]
     graph = tape.graph(dict.fromkeys(weights, "weight"), updates)
-    device = gpu.current() if target else None
+    device = _devices.memory_of(target)
     arguments: list[Stored] = [x.on(device) for x in terms] if device else [x.data for x in terms]
     for at in updated:
         arguments[at] = terms[at].writable(device)

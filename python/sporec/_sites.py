@@ -24,6 +24,7 @@ class Site(NamedTuple):
     file: str
     line: int
     op: str
+    on_host: bool = False  # where an Ascend is to leave it
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.op}"

@@ -65,6 +65,7 @@ class _State(threading.local):
         self.site: Site | None = None  # of the outermost public op being called
         self.scope: Scope | None = None  # the innermost transform or body
         self.precision: Precision | None = None  # of the innermost Cell that has one
+        self.on_host = False  # an op that was marked for the CPU is being called
         self.is_eager = False  # a function that could not be compiled is running
         self.partitioning: Partitioning | None = None
         self.most_rows: tuple[int, ...] = ()  # of each sparse gradient that ranks gather

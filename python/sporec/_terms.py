@@ -177,6 +177,7 @@ def record(
 ) -> list[Term]:
     """Checks one use of an op, and returns its results."""
     site = site or state.site or current_site(getattr(op, "name", "a call"))
+    site = site._replace(on_host=True) if state.on_host else site
     scope, thread = None, _current.token
     for operand in operands:
         if operand._thread is None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sporec import _backends, _effects, _lazy, _trees
+from sporec._devices import Device
 from sporec._flow import unrolling_if_needed
 from sporec._numbers import number_dtype
 from sporec._parallel import context as parallel
@@ -20,7 +21,7 @@ from sporec._tracing import InputType, Recording
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec_dialects.tensors import Array
-from sporec_passes import Compiled, GpuTarget
+from sporec_passes import Compiled
 from sporec_runtime import Program, gpu
 from sporec_runtime._native import entries_hold
 
@@ -66,9 +67,9 @@ class Traced:
             return Traced(recording)
         return Traced(sharing.recording, sharing)
 
-    def compile(self, target: GpuTarget | None, integer: bool = False) -> Compiled:
+    def compile(self, target: Device, integer: bool = False) -> Compiled:
         if not self.sharing:
-            return _backends.compile_graph(self.recording.graph, integer=integer, gpu=target)
+            return _backends.compile_graph(self.recording.graph, integer=integer, target=target)
         compiled = self.sharing.compile(target)
         self._older_types = [x._type for x in self.recording.older]  # now slices
         return compiled

@@ -30,6 +30,9 @@ STRICT, COMPATIBLE, LAX = range(3)
 
 _TF32 = ("matmul_allow_tf32", "conv_allow_tf32")
 _ALGORITHMS = ("conv_fprop_algo", "conv_dgrad_algo", "conv_wgrad_algo")
+_CONFIGS = ("gpu_config", "ascend_config")
+_KEEPING = ("force_fp32", "must_keep_origin_dtype")
+_REDUCING = ("allow_fp32_to_fp16", "force_fp16", "allow_mix_precision", "allow_mix_precision_fp16")
 
 
 class _Setting(NamedTuple):
@@ -57,13 +60,23 @@ def _tf32_flags(config: dict[str, Any]) -> list[bool]:
     return [bool(config.get(key)) for key in _TF32]
 
 
+def _reduces_precision(settings: dict[str, Any] | None = None) -> bool:
+    """Whether an Ascend may multiply f32 in f16."""
+    settings = settings or _settings
+    mode = settings["ascend_config"].get("precision_mode", _REDUCING[0])
+    if mode not in _KEEPING + _REDUCING:
+        known = ", ".join(_REDUCING + _KEEPING)
+        raise ValueError(f"sporec does not support precision_mode={mode!r}: it has {known}")
+    return bool(settings["enable_reduce_precision"]) and mode in _REDUCING
+
+
 def _any(default: Any) -> _Setting:
     return _Setting(default, lambda value: True, "")
 
 
 _SETTINGS: dict[str, _Setting] = {
     "mode": _one_of(PYNATIVE_MODE, GRAPH_MODE),
-    "device_target": _one_of("CPU", "GPU"),
+    "device_target": _one_of("CPU", "GPU", "Ascend"),
     "device_id": _Setting(0, lambda n: n >= 0, "0 or more"),
     "gpu_config": _any({}),
     "print_file_path": _any(""),
@@ -71,7 +84,9 @@ _SETTINGS: dict[str, _Setting] = {
     "grad_for_scalar": _one_of(False, True),
     "save_graphs": _one_of(False, True, 2, 3),
     "save_graphs_path": _any("."),
-    "max_device_memory": _any("1024GB"),  # of a GPU, or each device that shares a graph
+    "max_device_memory": _any("1024GB"),  # of a device, or each CPU that shares a graph
+    "enable_reduce_precision": _any(True),
+    "ascend_config": _any({}),
     # The rest steer MindSpore's own compiler and allocator, and can change no result here.
     "jit_syntax_level": _one_of(LAX, STRICT, COMPATIBLE),
     "deterministic": _one_of("OFF", "ON"),
@@ -81,7 +96,6 @@ _SETTINGS: dict[str, _Setting] = {
     "inter_op_parallel_num": _any(0),
     "op_timeout": _any(900),
     "variable_memory_max_size": _any("0GB"),
-    "enable_reduce_precision": _any(True),
     "disable_format_transform": _any(False),
     "max_call_depth": _Setting(1000, lambda n: isinstance(n, int) and n > 0, "a positive int"),
     "jit_config": _Setting({}, _is_jit_config, "a dict of jit_level and infer_boost"),
@@ -91,7 +105,6 @@ _SETTINGS: dict[str, _Setting] = {
     "enable_sparse": _one_of(False, True),
     "support_binary": _one_of(False, True),
     "auto_tune_mode": _any("NO_TUNE"),
-    "ascend_config": _any({}),
     "enable_graph_kernel": _one_of(False, True),
     "enable_compile_cache": _one_of(False, True),
     "compile_cache_path": _any(""),
@@ -102,14 +115,14 @@ _SETTINGS: dict[str, _Setting] = {
 }
 _print_file = ""  # the absolute `print_file_path`, apart so that a graph can be guarded on it
 _grad_for_scalar = False  # apart for the same reason
-_is_gpu = False  # apart, since every call of a graph reads it
+_device = ""  # the `device_target`, unless that is the CPU; apart, since every call reads it
 _device_id: int | None = None  # until one is chosen, a rank takes the card of its own number
 _settings = {key: copy.copy(setting.default) for key, setting in _SETTINGS.items()}
 
 
 def set_context(**settings: Any) -> None:
     """Changes all of the settings, or none."""
-    global _print_file, _grad_for_scalar, _is_gpu, _device_id  # noqa: PLW0603
+    global _print_file, _grad_for_scalar, _device, _device_id  # noqa: PLW0603
     for key, value in settings.items():
         _check_key(key)
         kind = type(_SETTINGS[key].default)
@@ -121,20 +134,25 @@ def set_context(**settings: Any) -> None:
     path = settings.get("print_file_path")
     if path and (Path(path).is_dir() or not Path(path).parent.is_dir()):
         raise ValueError(f"print_file_path must be a file in an existing folder, got {path!r}")
-    if "gpu_config" in settings:  # as in MindSpore, a key that is left out keeps its value
-        settings["gpu_config"] = _settings["gpu_config"] | settings["gpu_config"]
+    for key in settings.keys() & _CONFIGS:  # as in MindSpore, what is left out keeps its value
+        settings[key] = _settings[key] | settings[key]
     new = _settings | settings
     limit = _gpu_limit(new)
     if new["device_target"] == "GPU":
         _tf32_flags(new["gpu_config"])
-    if any(new[key] != _settings[key] for key in ("device_target", "gpu_config")):
+    if new["device_target"] == "Ascend":
+        _reduces_precision(new)
+    if any(
+        new[key] != _settings[key]
+        for key in ("device_target", "enable_reduce_precision", *_CONFIGS)
+    ):
         _finish_waiting_ops()
     if path is not None:
         _print_file = path and str(Path(path).absolute())
     _settings.update(settings)
     if "max_device_memory" in settings:
         _limit_memory(settings["max_device_memory"])
-    _grad_for_scalar, _is_gpu = new["grad_for_scalar"], new["device_target"] == "GPU"
+    _grad_for_scalar, _device = new["grad_for_scalar"], new["device_target"].removeprefix("CPU")
     _device_id = settings.get("device_id", _device_id)
     _gpu.select(_device_id)
     _gpu.limit_memory(limit)
@@ -144,7 +162,7 @@ def _gpu_limit(settings: dict[str, Any]) -> int | None:
     try:
         return _size_in_bytes(settings["max_device_memory"])
     except ValueError:
-        if settings["device_target"] == "GPU":
+        if settings["device_target"] != "CPU":
             raise
         return None  # on the CPU it is an error only for a partitioned graph
 
@@ -168,8 +186,9 @@ def set_device(device_target: str, device_id: int | None = None) -> None:
 
 
 def _check_device(device: str) -> None:
-    if not re.fullmatch(r"(CPU|GPU)(:\d+)?", str(device)):
-        raise ValueError(f"sporec does not support the device {device!r}: it has 'CPU' and 'GPU'")
+    if not re.fullmatch(r"(CPU|GPU|Ascend)(:\d+)?", str(device)):
+        known = "'CPU', 'GPU' and 'Ascend'"
+        raise ValueError(f"sporec does not support the device {device!r}: it has {known}")
 
 
 def set_deterministic(deterministic: bool) -> None:

@@ -14,7 +14,9 @@ from sporec_runtime.plan import ALIGNMENT
 
 _MAGIC = b"\x89SPX\r\n\x1a\n"  # a transfer as text would change it
 CPU_VERSION = 2  # version 1 had only launches and copies, and is read as it stands
-GPU_VERSION = _VERSION = 3  # only for a GPU's plan, so that older runtimes still read the others
+# Each is only for the plans of that device, so that older runtimes still read the others.
+GPU_VERSION = 3
+ASCEND_VERSION = _VERSION = 4
 _HEADER = struct.Struct("<8sIQQ")  # magic, version, the file's size, the metadata's size
 _CHECKSUM = struct.Struct("<I")
 

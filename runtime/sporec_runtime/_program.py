@@ -11,7 +11,7 @@ from sporec_runtime import _machine, _mpi, host
 from sporec_runtime._arrays import dtype_named
 from sporec_runtime.gpu import _device
 from sporec_runtime.gpu._program import DeviceProgram
-from sporec_runtime.plan import TRANSPORT, Call, Launch, Plan, is_gpu, walk
+from sporec_runtime.plan import ASCEND, TRANSPORT, Call, Launch, Plan, is_gpu, walk
 
 _versions = itertools.count(1)
 
@@ -38,6 +38,8 @@ class Program:
 
     A GPU plan is loaded on a device when it first runs there. It also takes `gpu.DeviceArray`s, and
     with `device_results` returns them, without waiting for the device.
+
+    An Ascend plan is verified here, and runs only on the simulator.
     """
 
     def __init__(
@@ -51,11 +53,16 @@ class Program:
         calls = (task for task in walk(plan.tasks) if isinstance(task, Call))
         self._collectives = [call.payload for call in calls if call.function == TRANSPORT]
         self.on_gpu = is_gpu(plan.architecture)
-        self._loaded = (
-            DeviceProgram(plan, downloads_results=not device_results)
-            if self.on_gpu
-            else _machine.native().Program(plan, dtype_named)
-        )
+        self._loaded: Any
+        if plan.architecture == ASCEND:
+            from sporec_runtime.ascend.program import AscendProgram  # which few programs need
+
+            self._loaded = AscendProgram(plan)
+            self._collectives = self._loaded.collectives
+        elif self.on_gpu:
+            self._loaded = DeviceProgram(plan, downloads_results=not device_results)
+        else:
+            self._loaded = _machine.native().Program(plan, dtype_named)
         self._dispatch = functools.partial(host.dispatch, functions)
         # Native code compares numbers that stand for the keys, since it runs without the GIL.
         self._key_and_version: tuple[object, int] = (None, 0)
@@ -69,6 +76,22 @@ class Program:
         if self._collectives or self._identity:
             _mpi.transport().agree(self._notices)
         return self._loaded.run(arguments, self._version(weights_key), self._dispatch)
+
+    def run_steps(
+        self,
+        arguments: Sequence[Any],
+        later: Sequence[Mapping[int, Any]],
+        weights_key: object = None,
+        timed: list[Any] | None = None,
+    ) -> list[Any]:
+        """Of an Ascend plan. A sunk loop goes on with the `later` inputs, each by position.
+
+        The results are those of the last step. `timed` gets each task, with its estimated times.
+        """
+        if self._collectives or self._identity:
+            _mpi.transport().agree(self._notices)
+        version = self._version(weights_key)
+        return self._loaded.run_steps(arguments, later, version, self._dispatch, timed)
 
     def time(self, arguments: Sequence[Any], weights_key: object = None) -> list[Span]:
         """Like `run`, but returns when each launch outside the setup ran."""

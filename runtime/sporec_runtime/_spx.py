@@ -9,11 +9,21 @@ import numpy as np
 
 from sporec_runtime import _outputs, _tasks, host
 from sporec_runtime._arrays import conforming, dtype_named
-from sporec_runtime._container import CPU_VERSION, GPU_VERSION, Reader, Writer
+from sporec_runtime._container import ASCEND_VERSION, CPU_VERSION, GPU_VERSION, Reader, Writer
 from sporec_runtime._outputs import Outputs
-from sporec_runtime.plan import Call, DeviceKernel, Kernel, Plan, TensorMap, is_gpu, walk
+from sporec_runtime.plan import (
+    ASCEND,
+    AscendKernel,
+    Call,
+    DeviceKernel,
+    Kernel,
+    Plan,
+    TensorMap,
+    is_gpu,
+    walk,
+)
 
-_CODE = ("code", "simulated")  # a kernel's blobs
+_CODE = ("code", "simulated", "text")  # a kernel's blobs
 
 
 class Saved(NamedTuple):
@@ -37,7 +47,8 @@ def save(
     _require_self_contained(plan)
     _outputs.arrange(outputs, plan.results)  # refuses what a loaded model could not return
     arrays = [conforming(weights[at], plan.arguments[at], f"weight {at}") for at in plan.parameters]
-    writer = Writer(GPU_VERSION if is_gpu(plan.architecture) else CPU_VERSION)
+    version = GPU_VERSION if is_gpu(plan.architecture) else CPU_VERSION
+    writer = Writer(ASCEND_VERSION if plan.architecture == ASCEND else version)
     metadata = {
         **_plan_to_json(plan, writer),
         "weights": [writer.add(array.reshape(-1).view(np.uint8).data) for array in arrays],
@@ -65,16 +76,22 @@ def read(path: Path) -> Saved:
 
 
 def _require_self_contained(plan: Plan) -> None:
-    for task in walk(plan.tasks):
-        if isinstance(task, Call) and task.function not in host.FUNCTIONS:
+    names = [task.function for task in walk(plan.tasks) if isinstance(task, Call)]
+    if plan.architecture == ASCEND:
+        from sporec_runtime.ascend import serial  # which few programs need
+
+        names += [task.function for task in serial.decode(plan.task_list).tasks if task.function]
+    for name in names:
+        if name not in host.FUNCTIONS:
             raise ValueError(
-                f"the model calls the Python function {task.function!r}, which a file cannot hold"
+                f"the model calls the Python function {name!r}, which a file cannot hold"
             )
 
 
 def _plan_to_json(plan: Plan, writer: Writer) -> dict[str, object]:
     return {
-        **vars(plan),
+        **{name: x for name, x in vars(plan).items() if name != "task_list"},
+        **({"task_list": writer.add(plan.task_list)} if plan.task_list else {}),
         "kernels": [
             {name: writer.add(x) if name in _CODE else x for name, x in vars(kernel).items()}
             for kernel in plan.kernels
@@ -87,6 +104,8 @@ def _plan_to_json(plan: Plan, writer: Writer) -> dict[str, object]:
 
 def _kernel(fields: Any, architecture: object, reader: Reader) -> Kernel:
     fields = {**fields, **{x: reader.blob(fields[x]).tobytes() for x in _CODE if x in fields}}
+    if architecture == ASCEND:
+        return AscendKernel(**{**fields, "buffer_bytes": tuple(fields["buffer_bytes"])})
     if not is_gpu(architecture):
         return Kernel(**fields)
     fields["tensor_maps"] = tuple(
@@ -111,4 +130,5 @@ def _plan_from_json(fields: Any, reader: Reader) -> Plan:
         setup=_tasks.from_json(fields["setup"]),
         tasks=_tasks.from_json(fields["tasks"]),
         sequences=fields.get("sequences", 0),  # version 1 has none
+        task_list=reader.blob(fields.get("task_list", [0, 0])).tobytes(),
     )

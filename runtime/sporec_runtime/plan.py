@@ -11,6 +11,7 @@ ALIGNMENT = 64
 """Every arena and prepared offset, and the scratch, is a multiple of this many bytes."""
 TRANSPORT = "transport"
 """The host function that does collectives."""
+ASCEND = "ascend910"
 
 
 class TensorSpec(NamedTuple):
@@ -73,6 +74,17 @@ class DeviceKernel(Kernel):
     buffer_bytes: tuple[int, ...]
     simulated: bytes = b""  # the same kernel for the simulator, as a relocatable ELF object
     tensor_maps: tuple[TensorMap, ...] = ()  # which the entry takes by value, after the pointers
+
+
+@dataclass(frozen=True)
+class AscendKernel(Kernel):
+    """`code` is for the simulator on a CPU of the architecture `host`, and may be lacking."""
+
+    host: str
+    buffer_bytes: tuple[int, ...]
+    name: str = ""  # by which tasks find it
+    blocks: int = 1
+    text: bytes = b""  # of an AI Core's kernel: its `linalg`, as a function named `symbol`
 
 
 @dataclass(frozen=True)
@@ -170,7 +182,7 @@ def is_gpu(architecture: object) -> bool:
 
 @dataclass(frozen=True)
 class Plan:
-    architecture: str  # "x86_64" or "aarch64", or a GPU's, such as "sm_80"
+    architecture: str  # "x86_64", "aarch64", `ASCEND`, or a GPU's, such as "sm_80"
     features: tuple[str, ...]  # LLVM's names for the CPU features that the host's code may use
     kernels: tuple[Kernel, ...]
     arguments: tuple[TensorSpec, ...]
@@ -183,3 +195,4 @@ class Plan:
     setup: tuple[Task, ...]  # run first, and again whenever a weight has changed
     tasks: tuple[Task, ...]
     sequences: int = 0
+    task_list: bytes = b""  # an Ascend's `ModelTaskDef`, in place of the memory and tasks above

@@ -6,7 +6,7 @@ import numpy as np
 
 import sporec_passes
 import sporec_runtime
-from sporec._devices import chosen_gpu
+from sporec._devices import chosen
 from sporec_dialects import Function, Node, TensorType, Value, new_context, ops, write_function
 from sporec_dialects.mlir import ir
 
@@ -43,7 +43,7 @@ def compile_function(build, arrays, target=HOST, **roles):
         with ir.InsertionPoint(module.body):
             write_function(function)
         is_given = isinstance(target, sporec_passes.GpuTarget)
-        return sporec_passes.compile_module(module, target if is_given else chosen_gpu() or target)
+        return sporec_passes.compile_module(module, target if is_given else chosen() or target)
 
 
 def run(build, *arrays, target=HOST):

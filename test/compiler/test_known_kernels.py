@@ -10,7 +10,7 @@ import sporec_runtime
 from compiler.programs import HOST, compile_function, run
 from sporec_dialects import new_context, ops
 from sporec_dialects.mlir import ir
-from sporec_passes import compile_module, known_kernels, pipeline
+from sporec_passes import compile_module, compiling, known_kernels
 from sporec_passes.targets import cpu
 
 X = np.arange(16, dtype=np.float32).reshape(4, 4)
@@ -59,7 +59,7 @@ def test_kernels_that_differ_in_little_are_told_apart(lowered):
 
 def test_a_known_program_runs_no_pass(lowered, monkeypatch):
     plan = compile_function(lambda x: [squared(x) + 1], [X]).plan
-    monkeypatch.setattr(pipeline, "_planned", None)
+    monkeypatch.setattr(compiling, "_planned", None)
     assert compile_function(lambda x: [squared(x) + 1], [X]).plan == plan
     with pytest.raises(TypeError, match="not callable"):
         compile_function(lambda x: [squared(x) + 2], [X])

@@ -238,6 +238,7 @@ DIFFERENTIABLE = [row for row in ROWS if row.differentiable and row.shapes and F
 def test_every_op_with_a_numpy_meaning_has_a_row():
     # An op with many results takes its meaning from a body, from earlier values or from the host.
     single = {name: kind for name, kind in REGISTRY.items() if not kind.has_many_results}
+    single = {name: kind for name, kind in single.items() if name.startswith("ms.")}
     markers = {ops.Example.name, ops.Stage.name}  # which stand only within a vmap or a kernel
     meaningful = {name for name, kind in single.items() if kind.evaluate is not Op.evaluate}
     of_ranks = {

@@ -221,7 +221,7 @@ def test_a_warm_step_with_new_closures_compiles_nothing(monkeypatch):
     dense.register_backward_hook(lambda *_: log.append("cell"))
     compile_graph = _backends.compile_graph
     monkeypatch.setattr(
-        _backends, "compile_graph", lambda g, gpu: compiled.append(g) or compile_graph(g, gpu=gpu)
+        _backends, "compile_graph", lambda g, **own: compiled.append(g) or compile_graph(g, **own)
     )
 
     def f(x):

@@ -149,13 +149,13 @@ def test_only_running_needs_a_device(gpu, no_device, tmp_path):
 
 
 def test_the_settings_of_the_target(gpu, no_device, monkeypatch):
-    assert _devices.chosen_gpu() == GpuTarget("sm_80", False, False)
+    assert _devices.chosen() == GpuTarget("sm_80", False, False)
     monkeypatch.setenv("SPOREC_GPU_ARCH", "sm_90a")
     try:
         ms.set_context(gpu_config={"conv_allow_tf32": True, "conv_fprop_algo": "performance"})
-        assert _devices.chosen_gpu() == GpuTarget("sm_90a", False, True)
+        assert _devices.chosen() == GpuTarget("sm_90a", False, True)
         ms.set_context(gpu_config={"matmul_allow_tf32": True})
-        assert _devices.chosen_gpu() == GpuTarget("sm_90a", True, True)
+        assert _devices.chosen() == GpuTarget("sm_90a", True, True)
     finally:
         ms.set_context(gpu_config={"matmul_allow_tf32": False, "conv_allow_tf32": False})
     for config in ({"matmul_allow_fp8": True}, {"conv_allow_tf32": "no"}):

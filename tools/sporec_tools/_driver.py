@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sporec_dialects import IRError, new_context, source_of
+from sporec_dialects import IRError, ascend, new_context, source_of
 from sporec_dialects.mlir import ir
 from sporec_passes import Remark, assembly
 from sporec_tools import _pipeline
@@ -36,6 +36,7 @@ class Driver:
         report = _Report(source.name)
         with new_context() as context, ir.Location.unknown():
             context.enable_multithreading(False)  # MLIR's threads would wait for the GIL for ever
+            ascend.load()
             context.allow_unregistered_dialects = self._options.allow_unregistered_dialect
             steps = _pipeline.parse(",".join(self._options.pass_pipeline))
             with context.attach_diagnostic_handler(report.add_from_mlir):

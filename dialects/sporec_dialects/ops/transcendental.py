@@ -94,7 +94,7 @@ class Tanh(_Function, name="tanh"):
 
     def lower(self, x: Lanes) -> Lanes:
         negated = polynomials.expm1(abs(x) * -2)
-        return (negated / (negated + 2)).apply(math.copysign, x)
+        return (negated / (negated + 2)).with_sign_of(x)
 
     def jvp(self, position: int, tangent: Value, result: Value) -> Value:
         return tangent * (1 - result * result)

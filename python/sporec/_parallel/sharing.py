@@ -8,6 +8,7 @@ from typing import Any
 
 from sporec import _backends, _lazy
 from sporec._cache import RecentCache
+from sporec._devices import Device
 from sporec._graph import Graph, graphs_in
 from sporec._parallel import replicas, strategy_files
 from sporec._parallel.context import Job, memory_limit
@@ -20,7 +21,7 @@ from sporec.common.parameter import Parameter
 from sporec_dialects import ShapeError, TensorType, ops
 from sporec_dialects.mesh import Layout, by_batch, layout_for, whole, whole_shape
 from sporec_dialects.tensors import Array
-from sporec_passes import Compiled, GpuTarget, patterns
+from sporec_passes import Compiled, patterns
 
 _compiled: RecentCache[object, Compiled] = RecentCache(16)
 
@@ -147,7 +148,7 @@ class Sharing:
             )
         return saved.layout_on(self._mesh, parameter.name, parameter.shape)
 
-    def compile(self, target: GpuTarget | None) -> Compiled:
+    def compile(self, target: Device) -> Compiled:
         """Also cuts each parameter down to this rank's slice. Later graphs keep that layout."""
         job, recording, graph = self._job, self.recording, self.recording.graph
         if job.rank >= job.settings.devices:
@@ -174,7 +175,7 @@ class Sharing:
         )
         key = graph, settings, tuple(arguments.items()), patterns.version(), target
         shared = _backends.Shared(settings, arguments, results)
-        compiled = _compiled.get(key, lambda: _backends.compile_graph(graph, shared, gpu=target))
+        compiled = _compiled.get(key, lambda: _backends.compile_graph(graph, shared, target=target))
         assert compiled.report
         for file, line, message in compiled.report.warnings:
             warnings.warn_explicit(message, UserWarning, file, line)

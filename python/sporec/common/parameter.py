@@ -33,6 +33,7 @@ class Parameter(Tensor):
     _placement: Placement | None = None  # once a partitioned graph has used it
     _is_agreed = False  # with its replicas, and since then only partitioned graphs have written it
     _awaits_broadcast = True
+    _is_hosted = False  # an op that was marked for the CPU has read it
 
     def __init__(
         self,

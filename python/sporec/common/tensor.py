@@ -196,7 +196,7 @@ class Tensor:
         """Where the elements lie, or will once they are computed: "CPU", or "GPU:0" and so on."""
         term = self._term
         if self._view or term.step or term.scope:
-            return f"GPU:{gpu.ordinal()}" if context._is_gpu else "CPU"
+            return f"GPU:{gpu.ordinal()}" if context._device == "GPU" else "CPU"
         array = None if is_deferred(term) else term.array
         return f"GPU:{array.device.driver.ordinal}" if type(array) is gpu.DeviceArray else "CPU"
 

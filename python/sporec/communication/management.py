@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sporec import _lacking
 from sporec._capture import depend_on
 from sporec._parallel import context
 from sporec._sites import current_site
+from sporec.context import get_context
 from sporec_runtime import _mpi
+from sporec_runtime.ascend import ranks as rank_tables
 
 __all__ = """
     GlobalComm HCCL_WORLD_COMM_GROUP MCCL_WORLD_COMM_GROUP NCCL_WORLD_COMM_GROUP bytes_sent
@@ -24,18 +27,36 @@ _BACKENDS = ("mccl", "hccl", "nccl", "mpi")
 _groups: dict[str, tuple[int, ...]] = {}
 
 
+class _Job(NamedTuple):
+    rank: int
+    servers: Sequence[str]  # of each rank
+
+
+_tabled: list[_Job] = []  # the one that a rank table describes, if any
+
+
 class GlobalComm:
     BACKEND, WORLD_COMM_GROUP, INITED = "mccl", MCCL_WORLD_COMM_GROUP, False
 
 
 def init(backend_name: str | None = None) -> None:
-    """Joins the processes that `mpiexec` started. Every backend's name means MPI."""
+    """Joins the processes that `mpiexec` started. Every backend's name means MPI.
+
+    For an Ascend, a RANK_TABLE_FILE describes the job. One process alone can then compile a rank.
+    """
     if backend_name not in (None, *_BACKENDS):
         kind = RuntimeError if isinstance(backend_name, str) else TypeError
         raise kind(f"{current_site('init')} knows the backends {_BACKENDS}, got {backend_name!r}")
     link = _mpi.transport().link
-    context.note_launch(link.size, link.rank)
+    is_ascend = get_context("device_target") == "Ascend"
+    table = rank_tables.from_environment() if is_ascend else None
+    _tabled[:] = [_Job(table.own_rank(link.rank, link.size), table.servers)] if table else []
+    context.note_launch(len(_job().servers), _job().rank)
     GlobalComm.INITED = True
+
+
+def _job() -> _Job:
+    return _tabled[0] if _tabled else _Job(_mpi.transport().link.rank, _mpi.hosts())
 
 
 def release() -> None:
@@ -46,7 +67,7 @@ def release() -> None:
 def _own_rank() -> int:
     if not context.is_launched():
         raise RuntimeError(f"{current_site('communication')} needs a call of init() first")
-    return _mpi.transport().link.rank
+    return _job().rank
 
 
 def _members(group: str) -> tuple[int, ...]:
@@ -55,7 +76,7 @@ def _members(group: str) -> tuple[int, ...]:
         raise TypeError(f"{current_site('communication')} needs a group's name, got {group!r}")
     if group in _WORLD:
         devices = context.get_auto_parallel_context("device_num")
-        return tuple(range(_mpi.transport().link.size if context.is_launched() else devices))
+        return tuple(range(len(_job().servers) if context.is_launched() else devices))
     depend_on(sys.modules[__name__], "_groups")
     if group not in _groups:
         raise ValueError(
@@ -115,7 +136,7 @@ def get_world_rank_from_group_rank(group: str, group_rank_id: int) -> int:
 
 def _neighbours(group: str) -> list[int]:
     """The members on this machine."""
-    own, hosts = get_world_rank_from_group_rank(group, get_rank(group)), _mpi.hosts()
+    own, hosts = get_world_rank_from_group_rank(group, get_rank(group)), _job().servers
     return [rank for rank in _members(group) if hosts[rank] == hosts[own]]
 
 

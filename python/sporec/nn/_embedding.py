@@ -64,7 +64,8 @@ class Embedding(_Table):
 
 
 class EmbeddingLookup(_Table):
-    """For the target "CPU", an index outside the table gives zeros, and not an error.
+    """For the target "CPU", an index outside the table gives zeros, and not an error. An Ascend
+    then leaves the table on the host.
 
     With `sparse`, the table's gradient is a RowTensor. In the modes that partition, `slice_mode`
     can split the table by rows or by columns.
@@ -108,7 +109,7 @@ class EmbeddingLookup(_Table):
     def construct(self, indices: Tensor) -> Tensor:
         table = self.embedding_table
         if self.target == "CPU":
-            rows = P.EmbeddingLookup()(table, indices, 0)
+            rows = P.EmbeddingLookup().set_device("CPU")(table, indices, 0)
         else:
             rows = (P.SparseGatherV2 if self.sparse else P.Gather)()(table, indices, 0)
         if self.max_norm is None:

@@ -1,10 +1,12 @@
 """The base of the optimizers: cells that take gradients and update their parameters."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from sporec._advice import warn_once
 from sporec._capture import converted
+from sporec._hosting import guard_mark, on_host
 from sporec._parallel import context as parallel
 from sporec._servers import context as servers
 from sporec._servers.served import send_pushes
@@ -59,7 +61,7 @@ class Optimizer(Cell):
     # What the `construct` of a subclass expects.
     map_, map_reverse = Map(), Map(reverse=True)
     hyper_map, hyper_map_reverse = HyperMap(), HyperMap(reverse=True)
-    use_parallel, unique, _target = False, True, "CPU"
+    use_parallel, unique, _target = False, True, ""
     _takes_batch = False
 
     @public("Optimizer")
@@ -120,8 +122,8 @@ class Optimizer(Cell):
 
     @property
     def target(self) -> str:
-        """Where MindSpore would apply sparse gradients, which changes no result."""
-        return self._target
+        """Where an Ascend applies sparse gradients. Unless it is set, where each table is."""
+        return self._target or "CPU"
 
     @target.setter
     def target(self, value: str) -> None:
@@ -256,7 +258,13 @@ class RuleOptimizer(Optimizer):
         for method in (self.decay_weight, self.gradients_centralization, self.scale_grad):
             gradients = converted(method)(gradients)
         for at, (rate, gradient) in enumerate(zip(self._advance(), gradients, strict=True)):
-            self._update(at, self.parameters[at], rate, gradient)
+            with self._placed(self.parameters[at], gradient):
+                self._update(at, self.parameters[at], rate, gradient)
+
+    def _placed(self, p: Parameter, gradient: Gradient) -> AbstractContextManager[None]:
+        guard_mark(self, "_target")
+        is_asked = self._target == "CPU" and isinstance(gradient, RowTensor)
+        return on_host([p]) if is_asked or (not self._target and p._is_hosted) else nullcontext()
 
     def _advance(self) -> tuple[Tensor, ...]:
         """Counts the step, and gives each parameter's rate for it."""

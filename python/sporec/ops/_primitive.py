@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from sporec import context
 from sporec._annotations import Annotations
 from sporec._capture import depend_on
+from sporec._hosting import guard_mark, on_host
 from sporec._parallel.marks import Marks, paired
 from sporec._sites import current_site, locate
 from sporec._state import state
@@ -16,6 +17,18 @@ from sporec.ops._user_primitives import call_own, call_registered
 
 # In MindSpore, the first part of these ops' strategies describes the result.
 _STRATEGY_OF_OUTPUT = frozenset({"OneHot", "Tile", "DropoutDoMask"})
+
+
+def _with_device(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def call(self: "Primitive", /, *args: Any, **kwargs: Any) -> Any:
+        guard_mark(self, "primitive_target")
+        if self.primitive_target != "CPU":
+            return method(self, *args, **kwargs)
+        with on_host(args):
+            return method(self, *args, **kwargs)
+
+    return call
 
 
 def _with_strategy(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,6 +57,7 @@ class Primitive:
     _attr_names: tuple[str, ...]
     in_strategy: Any = None
     out_strategy: Any = None
+    primitive_target: str | None = None
 
     def __init__(self, name: str | None = None) -> None:
         if name is not None:
@@ -60,7 +74,7 @@ class Primitive:
 
             cls.__call__ = call  # type: ignore[method-assign]
         if method:
-            cls.__call__ = _with_strategy(cls.__call__)  # type: ignore[method-assign]
+            cls.__call__ = _with_strategy(_with_device(cls.__call__))  # type: ignore[method-assign]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self._check_inputs(args)

@@ -10,6 +10,7 @@ from sporec.common.dtype import Type, pytype_to_dtype
 from sporec.common.jit_config import JitConfig
 from sporec.nn.cell import Cell
 from sporec.ops._arguments import positive
+from sporec.train._sinking import Sink, sinks_graphs
 
 __all__ = ["DatasetHelper", "connect_network_with_dataset", "data_sink"]
 
@@ -71,7 +72,11 @@ def data_sink(
     if jit_config or input_signature is not None:
         fn = jit(fn, input_signature=input_signature, jit_config=jit_config)
 
+    sink = Sink(fn)
+
     def run() -> Any:
+        if sinks_graphs():
+            return sink.run(helper)
         for batch in helper:
             result = fn(*batch)
         return result

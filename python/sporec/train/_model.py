@@ -13,7 +13,8 @@ from sporec._public import public
 from sporec.common.tensor import Tensor
 from sporec.nn.metrics import Loss, Metric, get_metrics
 from sporec.ops._arguments import positive, refuse
-from sporec.train._data import sink_size_of
+from sporec.train._data import DatasetHelper, sink_size_of
+from sporec.train._sinking import Sink, has_sink, sinks_graphs
 from sporec.train.callback import Callback, RunContext, TimeMonitor, _InternalCallbackParam
 
 __all__ = ["Model"]
@@ -58,6 +59,7 @@ class Model:
             network = nn.WithLossCell(network, loss_fn)
         self._train_network = network
         self._is_training = False
+        self._sink = Sink(network)
 
         self._metric_fns = get_metrics(metrics) or {}
         if self._metric_fns and eval_network is None:
@@ -198,6 +200,7 @@ class Model:
         self,
         epochs: range,
         batch_num: int,
+        sinks: bool,
         dataset: Any,
         callbacks: list[Callback],
         valid_dataset: Any = None,
@@ -212,7 +215,7 @@ class Model:
             loss_scale_mananger=self._loss_scale_manager,  # MindSpore's spelling
             train_dataset=dataset,
             train_dataset_element=None,
-            dataset_sink_mode=False,
+            dataset_sink_mode=sinks,
             list_callback=callbacks,
             epoch_num=len(epochs),
             batch_num=batch_num,
@@ -222,16 +225,18 @@ class Model:
         )
         context = RunContext(state)
         with _entered(callbacks) as callbacks:
-            batches = dataset.create_tuple_iterator(num_epochs=len(epochs))
+            batches = DatasetHelper(dataset, sinks, batch_num, len(epochs))
             self._set_training(self._train_network, True)
             _notify(callbacks, "on_train_begin", context)
             for epoch in epochs:
                 state.cur_epoch_num = epoch
                 _notify(callbacks, "on_train_epoch_begin", context)
-                self._train_epoch(batches, callbacks, context)
+                run = self._sunk_epoch if sinks and sinks_graphs() else self._train_epoch
+                run(map(self._checked, batches), callbacks, context)
                 if epoch in validated:
                     self._validate(valid_dataset, callbacks, state)
-                dataset.reset()
+                if not sinks:
+                    dataset.reset()
                 _notify(callbacks, "on_train_epoch_end", context)
                 state.pop("metrics", None)
                 state.pop("eval_results", None)
@@ -239,11 +244,24 @@ class Model:
                     break
             _notify(callbacks, "on_train_end", context)
 
+    def _checked(self, batch: Sequence[Any]) -> Sequence[Any]:
+        if self._loss_fn is not None and len(batch) != 2:
+            raise ValueError(f"'loss_fn' needs two columns, data and label, got {len(batch)}")
+        return batch
+
+    def _sunk_epoch(self, batches: Any, callbacks: list[Callback], context: RunContext) -> None:
+        """The device takes all its steps, which callbacks see as one."""
+        state = context.original_args()
+        state.cur_step_num += state.batch_num
+        _notify(callbacks, "on_train_step_begin", context)
+        if not self._is_training:
+            self._set_training(self._train_network, True)
+        state.net_outputs = self._sink.run(batches)
+        _notify(callbacks, "on_train_step_end", context)
+
     def _train_epoch(self, batches: Any, callbacks: list[Callback], context: RunContext) -> None:
         state, scaler = context.original_args(), self._loss_scale_manager
         for batch in batches:
-            if self._loss_fn is not None and len(batch) != 2:
-                raise ValueError(f"'loss_fn' needs two columns, data and label, got {len(batch)}")
             state.cur_step_num += 1
             state.train_dataset_element = batch
             _notify(callbacks, "on_train_step_begin", context)
@@ -312,12 +330,13 @@ class Model:
 @public("Model")
 def _plan(
     epoch: int, dataset: Any, dataset_sink_mode: bool, sink_size: int, initial_epoch: int
-) -> tuple[range, int]:
-    """The epochs' numbers, and the `batch_num` that callbacks see."""
+) -> tuple[range, int, bool]:
+    """The epochs' numbers, the `batch_num` that callbacks see, and whether that makes an epoch."""
     if not 0 <= initial_epoch < positive(epoch, "epoch"):
         raise ValueError(f"'initial_epoch' must be in [0, {epoch}), got {initial_epoch}")
     size, sink_size = _size_of(dataset), sink_size_of(dataset, sink_size)
-    return range(initial_epoch + 1, epoch + 1), sink_size if dataset_sink_mode else size
+    epochs = range(initial_epoch + 1, epoch + 1)
+    return epochs, sink_size if dataset_sink_mode else size, dataset_sink_mode and has_sink()
 
 
 def _size_of(dataset: Any) -> int:
@@ -339,7 +358,7 @@ def _validated_epochs(
 
 @public("Model")
 def _check_sink_mode(dataset_sink_mode: bool) -> None:
-    """Only its type matters: on the CPU both modes are one."""
+    """Only its type matters: the metrics need the results of every step."""
 
 
 class _Score(np.float64):

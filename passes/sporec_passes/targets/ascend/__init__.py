@@ -1,0 +1,7 @@
+"""The Ascend target: a task list, and `linalg` kernels for the AI Cores."""
+
+from sporec_passes.targets.ascend.backend import AscendBackend as OwnBackend
+from sporec_passes.targets.ascend.kernels import lower_kernel
+from sporec_passes.targets.ascend.simulation import assembler
+
+__all__ = ["OwnBackend", "assembler", "lower_kernel"]
