@@ -5,15 +5,18 @@ import sporec as ms
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="compile for a card, or the simulator")
+    parser.addoption("--ascend", action="store_true", help="compile for the Ascend's simulator")
 
 
 def pytest_configure(config):
     if config.getoption("gpu"):
         ms.set_context(device_target="GPU")
+    if config.getoption("ascend"):
+        ms.set_context(device_target="Ascend")
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("gpu"):
+    if config.getoption("gpu") or config.getoption("ascend"):
         items[:] = [item for item in items if not item.get_closest_marker("cpu_only")]
 
 

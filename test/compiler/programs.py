@@ -34,7 +34,7 @@ def gradients(y, dy, *variables):
 def compile_function(build, arrays, target=HOST, **roles):
     """Compiles `build`, which takes a value for each array and returns a sequence of values.
 
-    Where the context's device is a GPU, as under `--gpu`, that takes the place of any CPU.
+    Where the context has a device, as under `--gpu`, that takes the place of any CPU.
     """
     with new_context(), ir.Location.unknown():
         arguments = [Value(TensorType(x.shape, x.dtype)) for x in arrays]
@@ -42,7 +42,7 @@ def compile_function(build, arrays, target=HOST, **roles):
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
             write_function(function)
-        is_given = isinstance(target, sporec_passes.GpuTarget)
+        is_given = not isinstance(target, sporec_passes.Target)
         return sporec_passes.compile_module(module, target if is_given else chosen() or target)
 
 

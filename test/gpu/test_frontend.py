@@ -109,8 +109,8 @@ def test_moves(gpu):
     assert ms.grad(lambda x: (x.to("GPU") * 2).cpu().sum())(x).tolist() == [[2] * 6] * 4
     with pytest.raises(ValueError, match="asks for 'GPU:1', but the context's device_id is 0"):
         x.to("GPU:1")
-    with pytest.raises(ValueError, match="'Ascend'"):
-        x.to("Ascend")
+    with pytest.raises(ValueError, match="'TPU'"):
+        x.to("TPU")
 
 
 def test_a_parameter_follows_the_device_id(gpu, monkeypatch):

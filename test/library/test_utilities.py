@@ -51,8 +51,8 @@ def test_the_short_setters_change_the_context(monkeypatch):
     ms.set_deterministic(True)
     ms.set_recursion_limit(50)
     assert [ms.get_context(key) for key in ("deterministic", "max_call_depth")] == ["ON", 50]
-    with pytest.raises(ValueError, match="device_target='Ascend'"):
-        ms.set_device("Ascend")
+    with pytest.raises(ValueError, match="device_target='TPU'"):
+        ms.set_device("TPU")
     with pytest.raises(ValueError, match="a positive int"):
         ms.set_context(deterministic="OFF", max_call_depth=0)
     assert ms.get_context("deterministic") == "ON"

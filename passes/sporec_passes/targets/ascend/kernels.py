@@ -287,8 +287,7 @@ class _Nest:
     def __init__(self, plan: _Plan, outer: Tiling) -> None:
         self._plan, self._outer = plan, outer
         self.items = math.prod(shape_of(outer.loops))
-        is_empty = not plan.work.terms or 0 in shape_of(plan.inner)
-        self._inner = [] if is_empty else tilings(plan.inner, plan.sizes)
+        self._inner = tilings(plan.inner, plan.sizes) if plan.work.terms else []
         self._parts = 1
         if plan.is_atomic and self._inner:
             steps = max(math.prod(shape_of(inner.loops)) for inner in self._inner)

@@ -79,6 +79,8 @@ def _widened(node: Node, operands: list[Value]) -> Value:
     if is_on_host(node.location):
         return op(*operands)
     if isinstance(op, Reduction):
+        if not operands[0].type.size:
+            return result.like(op.combiner.identity(result.dtype))
         wide = operands[0].cast(F32) if result.dtype in (F16, BOOL) else operands[0]
         is_long = wide.type.size >= _LONG_SUM and result.type.size <= _FEW_SUMS
         if is_long and wide.dtype == F32 and isinstance(op, ops.Reduce) and op.kind == "sum":

@@ -11,7 +11,6 @@ from sporec_dialects.lanes import Lanes, scalar_type
 from sporec_dialects.mlir import arith, bufferization, ir, linalg, memref, scf, tensor
 from sporec_dialects.tensors import I32, DType, Ints, Literal
 from sporec_passes.kernel import Store
-from sporec_passes.targets.ascend.tiling import is_copy
 from sporec_passes.targets.emitter import Bindings, Emitter, stored_dtype
 
 ATOMIC = "GenericAtomicRMW"
@@ -112,9 +111,9 @@ class Tiles:
         conditions = [x for x, (low, high) in bounds if low < 0 or high >= x.limit]
         if not conditions:
             return self.value(element.inside)
-        if is_copy(element):
-            assert isinstance(element.inside, Load) and isinstance(element.outside, Scalar)
-            return self._load(element.inside, conditions, element.outside.literal)
+        inside, outside = element.inside, element.outside
+        if isinstance(inside, Load) and isinstance(outside, Scalar) and self._split(inside.offset)[1]:
+            return self._load(inside, conditions, outside.literal)
         return self._chosen(element, conditions)
 
     def _positions(self, index: Index) -> Lanes:
@@ -162,13 +161,9 @@ class Tiles:
     def _load(self, load: Load, conditions: Sequence[Within], fill: Literal | None) -> Lanes:
         emitter, dtype = self._emitter, stored_dtype(load.dtype)
         start, steps = self._split(load.offset)
-        if not steps and not conditions:
+        if not steps:
             element = memref.load(emitter.buffers[load.buffer], [emitter.index(start)])
             return filled(element, dtype, self._shape)
-        clipped = {lane: 0 for index, _ in conditions for lane in self._split(index)[1]}
-        steps = {
-            x: 0 for x in clipped or self.lanes[:1] if x not in steps and (clipped or not steps)
-        } | steps
         shape = shape_of([*steps])
         local = memref.alloc(ir.MemRefType.get(shape, scalar_type(dtype)), [], [])
         if fill:
