@@ -64,12 +64,19 @@ class Compiled:
         has |= dict.fromkeys(("selected", "formatted", "tasks", "ascend"), on_ascend)
         return tuple(name for name in STAGES if has.get(name, True))
 
+    def _module(self) -> ir.Module:
+        if self.plan.architecture == ASCEND:
+            from sporec_dialects import ascend  # which few programs need
+
+            ascend.load()
+        return ir.Module.parse(self._bytecode)
+
     def _replay(self, stage: str, show: Callable[[ir.Module], _T]) -> _T:
         if stage not in self.stages:
             raise ValueError(f"no stage {stage!r}: the stages are {', '.join(self.stages)}")
         # The warnings were given once.
         with new_context(), ir.Location.unknown(), warnings.catch_warnings(action="ignore"):
-            module = ir.Module.parse(self._bytecode)
+            module = self._module()
             if run := STAGES[stage]:
                 run(module, self._rules)
             return show(module)
@@ -84,7 +91,7 @@ class Compiled:
 
     def remarks(self) -> list[str]:
         with new_context(), warnings.catch_warnings(record=True, action="always") as given:
-            reduce(ir.Module.parse(self._bytecode), self._rules)
+            reduce(self._module(), self._rules)
         return [f"{x.filename}:{x.lineno}: {x.message}" for x in given if x.category is Remark]
 
     def deployed(self, weights: Mapping[int, Array]) -> tuple[Plan, dict[int, Array]]:

@@ -1,6 +1,6 @@
 """Random graphs for the Ascend. Their values are small integers, which f16 holds exactly.
 
-    SPOREC_SIMULATE=1 python test/ascend/graphs.py 0 2000
+SPOREC_SIMULATE=1 python test/ascend/graphs.py 0 2000
 """
 
 import dataclasses
@@ -99,7 +99,9 @@ class Network(Mixed):
 
 def check_seed(seed):
     """Odd seeds give networks. Some put ops on the host, sink the loop, or make sums atomic."""
-    kind, dtypes = (Network, [F32, F32, F16]) if seed % 2 else (Mixed, [F32] * 4 + [F16, F64, I32, I64])
+    kind, dtypes = (
+        (Network, [F32, F32, F16]) if seed % 2 else (Mixed, [F32] * 4 + [F16, F64, I32, I64])
+    )
     with mock.patch.multiple(general, Graph=kind, DTYPES=dtypes):
         graph, runs = general.draw(seed)
     chance, hosted = random.Random(seed), 0.3 * (seed % 5 == 0)

@@ -30,8 +30,11 @@ np.savez_compressed(sys.argv[3], **importlib.import_module(sys.argv[2]).run())
 """
 
 
-def differences(results, recorded):
-    """Says how two .npz files differ in names, dtypes, shapes and values."""
+def differences(results, recorded, in_half=False):
+    """Says how two .npz files differ in names, dtypes, shapes and values.
+
+    `in_half` allows for products in f16, whose error follows the largest terms of their sums.
+    """
     with np.load(results) as got, np.load(recorded) as wanted:
         for key in sorted(set(got) ^ set(wanted)):
             yield f"{key} is {'unexpected' if key in got else 'missing'}"
@@ -40,9 +43,10 @@ def differences(results, recorded):
             if (a.dtype, a.shape) != (b.dtype, b.shape):
                 yield f"{key} is {a.dtype}{list(a.shape)}, expected {b.dtype}{list(b.shape)}"
             elif b.dtype.kind == "f":
-                rtol = 1e-2 if b.dtype == np.float16 else 1e-3
+                rtol = 1e-2 if b.dtype == np.float16 or in_half else 1e-3
                 scale = max(np.abs(b[np.isfinite(b)]).max(initial=0), 0.1)
-                if not np.allclose(a, b, rtol=rtol, atol=rtol * scale / 10, equal_nan=True):
+                atol = rtol * scale / (2 if in_half else 10)
+                if not np.allclose(a, b, rtol=rtol, atol=atol, equal_nan=True):
                     yield f"{key} is off by up to {np.abs(a - b).max():.3g}"
             elif not np.array_equal(a, b):
                 yield f"{key} has other values"

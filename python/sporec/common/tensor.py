@@ -182,6 +182,10 @@ class Tensor:
         kind, _, number = device.partition(":")
         if state.scope or kind == self.device == "CPU":
             return self
+        if kind == "Ascend":  # whose tensors lie on the host between launches
+            from sporec_runtime.ascend.program import require_simulator
+
+            require_simulator()
         place = gpu.current() if kind == "GPU" else None
         if place and number not in ("", str(place.driver.ordinal)):
             site, chosen = current_site("a move"), place.driver.ordinal

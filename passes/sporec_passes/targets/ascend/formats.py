@@ -156,7 +156,11 @@ class _Propagation:
             return held.blocks
         held = self._held.get(x.operands[0]) if isinstance(x.op, ops.Broadcast) else None
         is_image = held and held.blocks == _channels_last(x.operands[0].shape)
-        return _channels_last(x.shape) if is_image and vars(x.op)["axes"][-1] == x.type.rank - 1 else None
+        return (
+            _channels_last(x.shape)
+            if is_image and vars(x.op)["axes"][-1] == x.type.rank - 1
+            else None
+        )
 
     def _found(self, x: Value, blocks: Blocks) -> Value | None:
         held = self._held.get(x)

@@ -14,7 +14,9 @@ def with_host_copies(model: TaskList) -> TaskList:
         for sides, buffers in ((readers, task.inputs), (writers, task.outputs)):
             for x in () if isinstance(task.op, t.Memcpy) else buffers:
                 sides[x].add(task.op.runs_on_host)
-    computed = {y for task in model.all_tasks() if isinstance(task.op, t.Kernel) for y in task.outputs}
+    computed = {
+        y for task in model.all_tasks() if isinstance(task.op, t.Kernel) for y in task.outputs
+    }
     copied = {y for task in model.all_tasks() if task.op == t.Memcpy() for y in task.outputs}
     for x in model.all_buffers():
         # What a call gives in one branch should not take the other's copy through the host.

@@ -10,12 +10,16 @@ def with_labels(model: TaskList) -> TaskList:
     numbers = itertools.count()
 
     def flattened(task: Task) -> list[Task]:
-        false, true, other = itertools.islice(numbers, 3)
-        switch = Task(t.LabelSwitch((false, true)), task.inputs)
-        first = [switch, Task(t.LabelSet(true)), *task.bodies[0], Task(t.LabelGoto(other))]
+        false, true = next(numbers), next(numbers)
+        first = [Task(t.LabelSwitch((false, true)), task.inputs), Task(t.LabelSet(true))]
+        first += task.bodies[0]
+        if isinstance(task.op, t.If) and not task.bodies[1]:
+            return [*first, Task(t.LabelSet(false))]
+        other = next(numbers)  # a loop's head, or a branch's end
+        first += [Task(t.LabelGoto(other)), Task(t.LabelSet(false))]
         if isinstance(task.op, t.While):
-            return [Task(t.LabelSet(other)), *first, Task(t.LabelSet(false))]
-        return [*first, Task(t.LabelSet(false)), *task.bodies[1], Task(t.LabelSet(other))]
+            return [Task(t.LabelSet(other)), *first]
+        return [*first, *task.bodies[1], Task(t.LabelSet(other))]
 
     def rule(tasks: list[Task]) -> list[Task]:
         done = []

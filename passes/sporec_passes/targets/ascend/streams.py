@@ -134,7 +134,7 @@ class _Dealer:
             if task.stream != _MAIN:
                 yield task
                 continue
-            is_kernel = isinstance(task.op, t.Kernel | t.AtomicClean)
+            is_kernel = not isinstance(task.op, t.Numbered | t.LabelSwitch | t.Memcpy)
             is_full = (
                 is_kernel and kernels + isinstance(task.op, t.AtomicClean) >= _KERNELS[COMPUTE]
             )

@@ -112,7 +112,11 @@ class Tiles:
         if not conditions:
             return self.value(element.inside)
         inside, outside = element.inside, element.outside
-        if isinstance(inside, Load) and isinstance(outside, Scalar) and self._split(inside.offset)[1]:
+        if (
+            isinstance(inside, Load)
+            and isinstance(outside, Scalar)
+            and self._split(inside.offset)[1]
+        ):
             return self._load(inside, conditions, outside.literal)
         return self._chosen(element, conditions)
 

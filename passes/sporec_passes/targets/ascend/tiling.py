@@ -123,7 +123,9 @@ def stepped(work: Work, bindings: Bindings) -> set[Variable]:
     divisions = _divisions(index.substitute(bindings) for index in work.indices)
     found = {x for division in divisions for x in division.dividend.variables()}
     for guard in work.guards:
-        copied = next(indices_in([guard.inside])).substitute(bindings).terms if is_copy(guard) else ()
+        copied = (
+            next(indices_in([guard.inside])).substitute(bindings).terms if is_copy(guard) else ()
+        )
         for index, _ in guard.conditions:
             free = [x for x in index.substitute(bindings).variables() if x not in found]
             found |= {*free} - {_longest(x for x in free if x in copied)}

@@ -105,14 +105,22 @@ class AscendUnits(Units):
         self._of = functools.cache(lambda node: unit_of([node], node.location))
 
     def boundaries(self, nodes: Sequence[Node]) -> set[Value]:
-        """The cube reads only memory, and a view is done by whichever unit of the device reads it."""
-        found = set()
+        """What passes between units, what the cube reads, and what it can finish itself."""
+        found, epilogues = set[Value](), set[Value]()
         for node in nodes:
+            op = node.op
             for x in node.operands:
-                while isinstance(x.op, View) and self._of(x.node) != HOST:
+                while isinstance(x.op, View) and self._of(x.node) != HOST:  # its reader does it
                     x = x.operands[0]
-                if x.operands and (isinstance(node.op, Cube) or self._of(x.node) != self._of(node)):
+                is_crossing = x.operands and self._of(x.node) != self._of(node)
+                is_read = isinstance(op, Cube) or (isinstance(op, TransData) and x in epilogues)
+                if is_crossing or (x.operands and is_read):
                     found.add(x)
+            is_following = isinstance(op, Elementwise) and not epilogues.isdisjoint(node.operands)
+            if isinstance(op, Cube) or is_following:
+                epilogues.add(node.result)
+            if op == ops.Cast(F16) and isinstance(node.operands[0].op, Cube):
+                found.add(node.result)
         return found
 
     def may_join(self, value: Value, leader: Value) -> bool:
