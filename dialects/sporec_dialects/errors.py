@@ -39,7 +39,7 @@ def require(condition: object, message: str) -> None:
 
 
 ON_HOST = "CPU"
-"""The name, within that of its public op, in the location of an op that the user put on the host."""
+"""A name in the location of an op that the user put on the host, within its public op's."""
 
 
 def is_on_host(location: ir.Location) -> bool:

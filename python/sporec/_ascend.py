@@ -69,7 +69,7 @@ def estimate(program: Program, arguments: Sequence[Array]) -> Estimate:
     key = object()
     for _ in range(1 + any(x.space == "stale" for x in model.tensors)):
         own = [x.copy() if at in plan.updated else x for at, x in enumerate(arguments)]
-        program.run_steps(own, [], key, timed := [])
+        program.run_steps(own, [], key, timed := list[Timed]())
     return Estimate(tuple(timed), model.streams)
 
 

@@ -188,7 +188,7 @@ def test_an_int8_network_runs_on_the_cube_and_gives_the_cpus_codes():
 def test_a_dtype_with_no_kernel_names_the_op_and_the_line():
     conv = ops.Conv2D(2, 3)
     with pytest.raises(TypeError, match=r"frontend.py:\d+: Conv2D .* no Ascend kernel for float64"):
-        compiled(lambda x, w: conv(x, w), np.ones((1, 2, 4, 4)), np.ones((2, 2, 3, 3)))
+        compiled(lambda x, w: conv(x, w) + 1, np.ones((1, 2, 4, 4)), np.ones((2, 2, 3, 3)))
     with pytest.raises(TypeError, match=r"frontend.py:\d+: .* bfloat16, so use float16"):
         compiled(lambda x: x.astype(ms.bfloat16) * 2, normal(4))
 

@@ -13,9 +13,9 @@ from sporec_dialects.index import Index, Indices, flatten, unflatten
 from sporec_dialects.op import Op, check_counts, check_dtypes
 from sporec_dialects.ops.reductions import Reduce
 from sporec_dialects.ops.windows import Windows
-from sporec_dialects.tensors import F16, F32, I8, I32, Ints, Literal, TensorType
+from sporec_dialects.tensors import F16, F32, I8, I32, DType, Ints, Literal, TensorType
 
-_SUMS = {F16: F32, I8: I32}
+_SUMS: dict[DType, DType] = {F16: F32, I8: I32}
 
 Factors = tuple[Element, Element]
 

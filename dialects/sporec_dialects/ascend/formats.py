@@ -20,7 +20,7 @@ def c0_of(dtype: DType) -> int:
 
 
 class Blocks(NamedTuple):
-    """An order of the axes of `shape`. One that is cut stands twice: its blocks, then their lanes."""
+    """An order of the axes of `shape`. One that is cut stands twice: blocks first, then lanes."""
 
     shape: Ints
     axes: Ints

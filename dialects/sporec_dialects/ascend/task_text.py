@@ -11,7 +11,7 @@ from sporec_dialects.ascend.formats import FRACTAL_NZ, FRACTAL_Z, NC1HWC0, ND
 from sporec_dialects.ascend.tasks import TASKS, Buffer, Task, TaskList
 from sporec_dialects.dialect import check_attributes, decode, define, encode
 from sporec_dialects.errors import OpError, require
-from sporec_dialects.mlir import ext, ir
+from sporec_dialects.mlir import ext, func, ir
 from sporec_dialects.tensors import Literal, TensorType
 
 MODEL, BUFFER = "ascend.model", "ascend.buffer"
@@ -47,7 +47,7 @@ def write_tasks(model: TaskList) -> ir.Operation:
     """At the current insertion point."""
     attributes = encode(_Model(model.name, model.streams))
     operation = ir.Operation.create(MODEL, [], [], attributes, regions=1)
-    handle, values = ir.Type.parse("!ascend.address"), {}
+    handle, values = ir.Type.parse("!ascend.address"), dict[Buffer, ir.Value]()
 
     def write(tasks: Sequence[Task]) -> None:
         for task in tasks:
@@ -132,14 +132,32 @@ def _verify_task(operation: ir.Operation) -> None:
         require(isinstance(x, ir.OpResult) and x.owner.name == BUFFER, f"needs '{BUFFER}' operands")
         buffers[x] = _buffer(x.owner)
     task = _task(operation, [buffers[x] for x in operation.operands])
-    for count, given, what in zip(kind.counts, (task.inputs, task.outputs), "io", strict=True):
-        side = "inputs" if what == "i" else "outputs"
+    sides = {"input(s)": task.inputs, "output(s)": task.outputs}
+    for count, (side, given) in zip(kind.counts, sides.items(), strict=True):
         require(count in (None, len(given)), f"needs {count} {side}, got {len(given)}")
     for x in task.outputs:
         is_fixed = x.space == "constant" or (x.space in ("input", "weight") and not x.is_updated)
         require(not is_fixed, f"writes to a {x.space} that is not updated")
     _require_blocks(operation, kind.regions)
     task.op.check(task.inputs, task.outputs)
+    if isinstance(task.op, t.Kernel):
+        _check_callee(operation, task.op.callee, task)
+
+
+def _check_callee(operation: ir.Operation, name: str, task: Task) -> None:
+    while operation.name != "builtin.module":
+        operation = operation.parent
+    symbols = ir.SymbolTable(operation)
+    require(
+        name in symbols and isinstance(symbols[name], func.FuncOp), "names no kernel of the module"
+    )
+    signature = symbols[name].type
+    taken = [
+        [TensorType.from_mlir(x).nbytes for x in row]
+        for row in (signature.inputs, signature.results)
+    ]
+    given = [[x.type.nbytes for x in row] for row in (task.inputs, task.outputs)]
+    require(given == taken, "needs buffers of the sizes that its kernel takes and gives")
 
 
 def _require_blocks(operation: ir.Operation, count: int) -> None:

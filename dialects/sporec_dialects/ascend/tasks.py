@@ -43,7 +43,7 @@ Buffers = Sequence[Buffer]
 
 @dataclass_transform(frozen_default=True)
 class TaskOp:
-    """Its fields are its attributes. In MLIR its operands are `inputs` buffers, then its outputs."""
+    """Its fields are its attributes. In MLIR its operands are its inputs, then its outputs."""
 
     name: ClassVar[str]
     counts: ClassVar[tuple[int | None, int | None]] = 0, 0  # of inputs and outputs; None for any

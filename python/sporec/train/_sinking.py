@@ -2,8 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from sporec import _backends, _devices, _lazy, _trees, context
 from sporec._advice import warn_once
@@ -33,7 +33,8 @@ def sinks_graphs() -> bool:
     return has_sink() and context.get_context("mode") == context.GRAPH_MODE and not state.scope
 
 
-class _Launch(NamedTuple):
+@dataclass
+class _Launch:
     """Stands in for a program, and goes on from its first batch to the later ones."""
 
     program: Program

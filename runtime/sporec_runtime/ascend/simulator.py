@@ -77,7 +77,7 @@ class Launch:
             case Kind.LabelGoto:
                 return 0
             case Kind.LabelSwitch:
-                if not 0 <= (index := int(memory.array(*task.inputs))) < len(task.targets):
+                if not 0 <= (index := int(memory.array(task.inputs[0]))) < len(task.targets):
                     raise TaskListError(f"{task} finds the index {index}")
                 return index
         return None

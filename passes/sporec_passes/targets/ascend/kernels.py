@@ -166,7 +166,8 @@ class _VectorPlan(_Plan):
         variables = [x for x in (*self.outer, *self.inner) if x not in self.stepped]
         loads = [x for x in walk(work.terms or work.elements) if isinstance(x, Load)]
         loads.sort(key=lambda x: (-kernel.buffers[x.buffer].size, x.buffer))
-        offsets = [x.offset.substitute(self.merging) for x in (*loads, *work.stores)]
+        offsets = [x.offset for x in loads] + [x.offset for x in work.stores]
+        offsets = [offset.substitute(self.merging) for offset in offsets]
         main = offsets[0] if work.terms else offsets[len(loads)]
         self._order = sorted(variables, key=lambda x: -(abs(main.terms.get(x, 0)) or math.inf))
         moving = ([x for x in variables if x in offset.terms] for offset in offsets)
@@ -325,7 +326,7 @@ class _Nest:
 
         if (count := math.prod(shape_of(loops))) == self._parts == 1:
             return holding([x.value for x in step(totals)])
-        ends = map(emitter.index, (part, count, self._parts))
+        ends = emitter.index(part), emitter.index(count), emitter.index(self._parts)
         loop = scf.ForOp(*ends, [x.value for x in totals])
         with emitter.inside(loop.body):
             _bind(emitter, loops, emitter.bind(loop.induction_variable, count))

@@ -48,7 +48,8 @@ def _too_large(
     lasting: list[Buffer], all_: list[Buffer], start: int, end: int, most: int
 ) -> IRError:
     def size(count: int) -> str:
-        return f"{count / 2**30:.2f} GiB" if count >= 2**27 else f"{count / 2**20:.2f} MiB"
+        power = min(max((count.bit_length() - 1) // 10, 1), 3)
+        return f"{count / 1024**power:.2f} {' KMG'[power]}iB"
 
     weights = sum(room_of(x) for x in lasting if x.space in WEIGHT_SPACES)
     return IRError(

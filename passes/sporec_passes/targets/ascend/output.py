@@ -106,7 +106,9 @@ def plan_of(model: TaskList, kernels: Mapping[str, Function], target: AscendTarg
             return replace(cores[name], name=names[name, unit])
         sizes = tuple(x.nbytes for x in kernels[name].argument_types + kernels[name].result_types)
         own = code.get(name, plan.Kernel(name, b"", 0, 0))
-        return plan.AscendKernel(*vars(own).values(), target.host, sizes, names[name, unit])
+        return plan.AscendKernel(
+            **vars(own), host=target.host, buffer_bytes=sizes, name=names[name, unit]
+        )
 
     def those(*spaces: str) -> list[Buffer]:
         return sorted(

@@ -1,7 +1,6 @@
 """Matmuls and convolutions as the cube's ops, between Casts and TransData."""
 
 import math
-from dataclasses import astuple
 
 import numpy as np
 
@@ -131,7 +130,7 @@ def _conv(op: Convolution, shape: Ints, a: Value, b: Value) -> Value:
     last = len(shape) - 1
     w = TensorType(shape, a.dtype) if isinstance(op, ops.ConvFilterGrad) else b.type
     groups, order = _Groups(op.groups, w), (last, last - 1, *range(last - 1))
-    geometry = (w.shape[:-2], *astuple(op)[:4], groups.count)
+    geometry = w.shape[:-2], op.strides, op.dilations, op.low, op.high, groups.count
 
     def image(x: Value) -> Value:
         return to_format(NC1HWC0, with_axis_moved(x, last, 1))

@@ -4,6 +4,8 @@ Upstream bufferizes it and makes loops of its ops. Only the cube's product is do
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
 from sporec_dialects import TensorType
 from sporec_dialects.index import Index
@@ -32,14 +34,15 @@ def assembler(module: ir.Module, target: AscendTarget) -> Callable[[], list[plan
     (kernel,) = module.body.operations
     symbol, blocks = kernel.name.value.removesuffix(SUFFIX), kernel.attributes[BLOCKS].value
     types = [TensorType.from_mlir(_as_tensor(x)) for x in kernel.type.inputs[:-GRID_ARGUMENTS]]
-    own = target.host, tuple(x.nbytes for x in types), "", blocks, str(kernel).encode()
+    sizes, text = tuple(x.nbytes for x in types), str(kernel).encode()
+    bare = plan.AscendKernel(symbol, b"", 0, 0, target.host, sizes, blocks=blocks, text=text)
     if not target.host:
-        return lambda: [plan.AscendKernel(symbol, b"", 0, 0, *own)]
+        return lambda: [bare]
     _run(_TO_BUFFERS, module)
     _for_host(module, kernel, symbol, types)
     _run(_TO_LOOPS, module)
     assemble = cpu.assembler(module, target.cpu)
-    return lambda: [plan.AscendKernel(*vars(each).values(), *own) for each in assemble()]
+    return lambda: [replace(bare, **vars(each)) for each in assemble()]
 
 
 def _as_tensor(type_: ir.Type) -> ir.Type:
@@ -76,9 +79,10 @@ def _for_host(module: ir.Module, kernel: func.FuncOp, symbol: str, types: list[T
             view = memref.view(tile.result.type, emitter.buffers[-1], start, [])
             tile.result.replace_all_uses_with(view)
             tile.erase()
-        emitter.loop(Index(blocks), lambda block: move(emitter, block)) if is_serial else move(
-            emitter, item
-        )
+        if is_serial:
+            emitter.loop(Index(blocks), partial(move, emitter))
+        else:
+            move(emitter, item)
 
     def move(emitter: Emitter, block: Index) -> None:
         number = arith.index_cast(ir.IntegerType.get_signless(32), emitter.index(block))

@@ -115,7 +115,7 @@ class _Dealer:
         known = defaultdict[int, dict[int, int]](
             dict
         )  # the last task of each stream that one has seen
-        after = []
+        after: list[dict[int, int]] = []
         for at, stream in enumerate(streams):
             seen = known[stream] | {stream: at}
             for need in sorted(needs[at], reverse=True):

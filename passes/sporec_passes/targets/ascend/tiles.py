@@ -84,7 +84,7 @@ class Tiles:
         self._shape, self._values = shape_of(self.lanes), dict(given or {})
 
     def _split(self, index: Index) -> tuple[Index, dict[Variable, int]]:
-        """Its value at the tile's first element, and its step along each lane, the longest first."""
+        """Its value at the tile's start, and its step along each lane, the longest first."""
         index = index.substitute(self._bindings)
         steps = {lane: index.terms[lane] for lane in self.lanes if lane in index.terms}
         start = index - Index(0, dict(steps.items()))

@@ -104,8 +104,8 @@ def _refinements(box: Box, work: Work, may_cut: Collection[object]) -> Iterator[
         for index, limit in guard.conditions:
             is_clipped = is_copy(guard) and len(index.terms) == 1
             if index.terms and not is_clipped and all(x in may_cut for x in index.terms):
-                x, step = max(index.terms.items(), key=lambda term: abs(term[1]))
-                assert isinstance(x, Variable)
+                x = max(index.variables(), key=lambda x: abs(index.terms[x]))
+                step = index.terms[x]
                 rest = index - Index.of(x) * step
                 # Where the first and the last of the other variables' values cross each end.
                 gaps = [end - bound for end in (0, limit) for bound in rest.bounds]
