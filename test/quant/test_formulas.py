@@ -209,9 +209,15 @@ def test_bad_input(make, error, message):
         make()(*tensors(normal(SMALL), LOWS, HIGHS))
 
 
-def test_a_minimum_above_its_maximum_is_refused():
-    with pytest.raises(ValueError, match="FakeQuantPerLayer has a minimum above its maximum"):
-        ops.FakeQuantPerLayer()(*tensors([1, 2], [1], [-1]))
+@pytest.mark.parametrize("is_computed", [False, True])
+def test_a_minimum_above_its_maximum_is_refused(mode, is_computed):
+    def rounded(x, low, high):
+        return ops.FakeQuantPerLayer()(x, low * x.abs().max() if is_computed else low, high)
+
+    x = normal(LARGE)
+    assert run(rounded, x, [-1], [1]).max() < 2
+    with pytest.raises(ValueError, match=r"py:\d+: FakeQuantPerLayer has a minimum above its max"):
+        run(rounded, x, [1], [-1])
 
 
 def test_integers_are_refused():

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import numpy as np
 
-from sporec._state import state
 from sporec._tape import apply, public
 from sporec.common.generator import Calls
 from sporec.common.tensor import Tensor
@@ -17,6 +16,7 @@ from sporec.ops._primitive import Prepared
 from sporec.ops._reductions import reduce
 from sporec.ops._shapes import reshape
 from sporec.ops._spellings import primitive
+from sporec.ops._value_checks import require_values
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.ops.fake_quant import FEWEST_BITS, MOST_BITS
@@ -103,11 +103,9 @@ class _FakeQuant(Prepared):
 
     def _round(self, x: Tensor, ends: Range) -> Tensor:
         axes = range_axes(x, ends, self.channel_axis)
-        flaw = flaw_of(ends)
-        if flaw == _CROSSED and not state.is_tracing:  # a graph may yet assign a Parameter
-            raise ShapeError(flaw)
+        require_values(lambda low, high: ~(low > high), *ends, cause=_CROSSED)
         grid = int(self.num_bits), bool(self.symmetric), bool(self.narrow_range)
-        y = fake_quant(core.FakeQuant(*grid, axes, flaw=flaw), x, ends)
+        y = fake_quant(core.FakeQuant(*grid, axes, flaw=flaw_of(ends)), x, ends)
         if self.training and self.quant_delay:
             return delayed(y, x, self._calls.next(), self.quant_delay)
         return y

@@ -7,10 +7,7 @@ Updates never overlap, so `use_locking` cannot change a result.
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from sporec import _effects
-from sporec._flow.branches import OPERATOR, choose
 from sporec._state import state
-from sporec._tape import current_site, known
 from sporec.common.row_tensor import RowTensor
 from sporec.common.tensor import Tensor
 from sporec.ops import _update_rules as rules
@@ -19,6 +16,7 @@ from sporec.ops._operands import dtype_of, real
 from sporec.ops._rows import touched
 from sporec.ops._spellings import primitive
 from sporec.ops._updating import Scalar, Values, in_dtype_of, scalar_operand, update
+from sporec.ops._value_checks import require_values
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects.tensors import FLOATS, I32, I64
 
@@ -81,20 +79,6 @@ def _applied(rule: Callable[..., Values], *operands: Any, **attributes: Any) -> 
     return tables
 
 
-def _check_not_one(beta1_power: Scalar) -> None:
-    """A graph raises when it runs."""
-    cause = "needs a 'beta1_power' other than 1"
-
-    def fail() -> None:
-        _effects.perform("raise", [f"{current_site('Adam')} {cause}"], error="ValueError")
-
-    value = known(beta1_power) if isinstance(beta1_power, Tensor) else beta1_power
-    if value is None:
-        choose(beta1_power == 1, fail, lambda: None, OPERATOR)
-    elif value == 1:
-        raise ShapeError(cause)
-
-
 def _adam_primitive(name: str, is_lazy: bool) -> None:
     @primitive(f"FusedSparse{name}", f"SparseApply{name}", assigns=True)
     def apply(
@@ -108,7 +92,7 @@ def _adam_primitive(name: str, is_lazy: bool) -> None:
             ("lr", "beta1_power", "beta2_power", "beta1", "beta2", "epsilon"),
             (lr, beta1_power, beta2_power, beta1, beta2, epsilon),
         )
-        _check_not_one(beta1_power)
+        require_values(lambda x: x != 1, beta1_power, cause="needs a 'beta1_power' other than 1")
         rate = rules.corrected(*in_dtype_of(var, lr, beta1_power, beta2_power))
         return _applied(
             adam, var, m, v, rate, rows, *settings, use_nesterov=use_nesterov, is_lazy=is_lazy

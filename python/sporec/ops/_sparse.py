@@ -9,10 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from sporec import _effects
-from sporec._flow.branches import choose
-from sporec._flow.merging import OPERATOR
-from sporec._tape import known
 from sporec.common.dtype import int64
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
@@ -21,6 +17,7 @@ from sporec.ops._arguments import integer, integers, positive
 from sporec.ops._operands import dtype_of
 from sporec.ops._regions import flat_index, integer_indices, merged, taken
 from sporec.ops._spellings import op, primitive
+from sporec.ops._value_checks import require_values
 from sporec_dialects import ShapeError
 from sporec_dialects.errors import BoundsError
 
@@ -28,15 +25,7 @@ _Shape = tuple[int, ...]
 
 
 def _require(holds: Callable[[Any], Any], x: Tensor, message: str) -> None:
-    """`holds` gives flags for an array or a tensor. A graph raises when it runs."""
-
-    def fail() -> None:
-        _effects.perform("raise", [message], error="BoundsError")
-
-    if (values := known(x)) is None:
-        choose(holds(x).all(), lambda: None, fail, OPERATOR)
-    elif not holds(values).all():
-        raise BoundsError(message)
+    require_values(holds, x, cause=message, error=BoundsError)
 
 
 def _line(indices: Tensor, name: str) -> Tensor:

@@ -1,0 +1,31 @@
+"""Checks of an op's values: at once if they are at hand, and else when the graph runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sporec import _effects
+from sporec._flow.branches import choose
+from sporec._flow.merging import OPERATOR
+from sporec._tape import current_site, known
+from sporec.common.tensor import Tensor
+from sporec_dialects import ShapeError
+
+
+def require_values(
+    holds: Callable[..., Any], *given: Any, cause: str, error: type[Exception] = ShapeError
+) -> None:
+    """`holds` gives flags, for arrays or for tensors. A ShapeError follows its op's name."""
+
+    def fail() -> None:
+        if error is ShapeError:
+            _effects.perform("raise", [f"{current_site('an op')} {cause}"], error="ValueError")
+        else:
+            _effects.perform("raise", [cause], error=error.__name__)
+
+    values = [known(x) if isinstance(x, Tensor) else x for x in given]
+    if any(x is None for x in values):
+        choose(holds(*given).all(), lambda: None, fail, OPERATOR)
+    elif not np.all(holds(*values)):
+        raise error(cause)
