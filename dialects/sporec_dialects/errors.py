@@ -50,6 +50,11 @@ def is_on_host(location: ir.Location) -> bool:
     return False
 
 
+def line_of(location: ir.Location) -> str:
+    """The user's "file:line", or nothing."""
+    return ":".join(map(str, (source_of(location) or ())[:2]))
+
+
 def source_of(location: ir.Location) -> tuple[str, int, int] | None:
     """The file, line and column under the names (Cell, public op, "grad") of a location."""
     while isinstance(location, ir.NameLoc):

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from sporec_dialects import Function, Node, Value, ops, source_of
+from sporec_dialects import Function, Node, Value, ops
+from sporec_dialects.errors import line_of
 from sporec_passes.arena import aligned
 from sporec_passes.target import AnyTarget
 from sporec_runtime import plan
@@ -84,7 +85,7 @@ class _Reader:
         match op := node.op:
             case ops.Launch():
                 results = self._buffers(op.buffers, node.results)
-                source = ":".join(map(str, (source_of(node.location) or ())[:2]))
+                source = line_of(node.location)
                 launch = plan.Launch(self._numbers[op.callee], (*operands, *results), source)
                 (self.setup if op.setup else tasks).append(launch)
             case ops.Constant():

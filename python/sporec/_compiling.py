@@ -123,6 +123,7 @@ def _compiled(
             graphs = own.get(shared) or own.setdefault(shared, new_graphs())
         return graphs.call(function, args, kwargs)
 
+    vars(compiled)["_is_compiled"] = True
     return compiled
 
 

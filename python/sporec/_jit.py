@@ -49,7 +49,7 @@ def _distinct(leaves: list[Any]) -> tuple[list[Any], tuple[int, ...]]:
     return list(distinct.values()), tuple([numbers[id(leaf)] for leaf in leaves])
 
 
-class _Variant:
+class Variant:
     def __init__(self, traced: Traced, target: Device) -> None:
         self.traced, self.target = traced, target
 
@@ -75,7 +75,7 @@ def _hides_pulls() -> bool:
 class _LastCall:
     """Most calls are like the one before, which takes less time to check than a signature."""
 
-    def __init__(self, variant: _Variant, args: Sequence[Tensor]) -> None:
+    def __init__(self, variant: Variant, args: Sequence[Tensor]) -> None:
         self.traced, self.program, self._target = variant.traced, variant.program, variant.target
         self._types, self._rules = [x._type for x in args], patterns.version()
 
@@ -102,11 +102,11 @@ class _LastCall:
 class _Signature:
     def __init__(self) -> None:
         self.target = _devices.chosen()
-        self.variants: list[_Variant] = []  # the newest first
+        self.variants: list[Variant] = []  # the newest first
         self.needs_values = False
         self._single_use = ""  # why the last trace was not kept
 
-    def current(self) -> _Variant | None:
+    def current(self) -> Variant | None:
         for variant in self.variants:
             if variant.traced.holds():
                 return variant
@@ -121,7 +121,7 @@ class _Signature:
         advice: Advice,
         job: Job | None,
         wholes: Sequence[int],
-    ) -> _Variant | None:
+    ) -> Variant | None:
         if self._single_use:
             advice.retraced(function, self._single_use)
         elif self.variants:
@@ -134,7 +134,7 @@ class _Signature:
             self.needs_values = True
             advice.runs_eagerly(function, reason)
             return None
-        variant, recording = _Variant(traced, self.target), traced.recording
+        variant, recording = Variant(traced, self.target), traced.recording
         self._single_use = recording.single_use
         if not recording.single_use:
             for source in recording.guards.volatile:
@@ -189,13 +189,15 @@ class Graphs:
             if variant and state.scope:
                 return variant.traced.replay(inputs)
             if variant:
-                if is_outermost and _are_plain(args) and len(inputs) == len(args):
-                    self._last = (
-                        None if variant.traced.recording.single_use else _LastCall(variant, args)
-                    )
-                return variant.traced.run(variant.program, inputs)
+                is_plain = is_outermost and _are_plain(args) and len(inputs) == len(args)
+                return self._run(variant, inputs, is_plain)
         with eagerly():
             return function(*args, **kwargs)
+
+    def _run(self, variant: Variant, inputs: list[Any], is_plain: bool) -> Any:
+        if is_plain:
+            self._last = None if variant.traced.recording.single_use else _LastCall(variant, inputs)
+        return variant.traced.run(variant.program, inputs)
 
     def replay(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """An eager call of a function of ours, which takes less time than its Python would."""
@@ -206,7 +208,7 @@ class Graphs:
 
     def _found(
         self, function: Callable[..., Any], args: Any, kwargs: Any, is_asked_for: bool = True
-    ) -> tuple[list[Any], _Variant | None]:
+    ) -> tuple[list[Any], Variant | None]:
         _lazy.flush_if_long()
         if not kwargs and _are_plain(args):
             inputs, structure = list(args), _positional(len(args))

@@ -130,5 +130,5 @@ def _plan_from_json(fields: Any, reader: Reader) -> Plan:
         setup=_tasks.from_json(fields["setup"]),
         tasks=_tasks.from_json(fields["tasks"]),
         sequences=fields.get("sequences", 0),  # version 1 has none
-        task_list=reader.blob(fields.get("task_list", [0, 0])).tobytes(),
+        task_list=reader.blob(fields["task_list"]).tobytes() if "task_list" in fields else b"",
     )

@@ -103,8 +103,10 @@ def fields(data):
 
 
 def test_the_protobuf_has_graphengines_field_numbers(tmp_path):
+    weight = ms.Parameter(normal(4))
+
     def net(x, n):
-        y = ops.cumsum(x * 2, 0) if n > 0 else x
+        y = ops.cumsum(x * weight, 0) if n > 0 else x
         return ops.Tanh().set_device("CPU")(y)
 
     exe = compiled(net, normal(4), np.array(1), dataset_sink_mode=True)
@@ -132,12 +134,17 @@ def test_the_protobuf_has_graphengines_field_numbers(tmp_path):
             ]
         elif type_ == 13:
             (source, target), sides = operands, [x.is_on_host for x in operands]
-            assert (body[1], body[4]) == ([target.address], [source.size])
+            ends = [target.address, target.size, source.address, source.size]
+            assert [body.get(number, [0])[0] for number in (1, 2, 3, 4)] == ends
             assert body[5] == [{(False, False): 3, (False, True): 2, (True, False): 1}[*sides]]
         else:
             expected = len(task.targets) if type_ == 23 else task.targets[0]
             assert body.get(11 if type_ in (1, 2) else 2, [0]) == [expected]
-    assert seen == {1, 2, *bodies}
+            assert type_ != 7 or body[4] == [operands[1].address]
+    assert seen == {1, 2, *bodies} and top[14] == [model.weight_size]
+    listed = map(fields, fields(collectives(1).plan.task_list)[10])
+    ((number, hccl),) = ((x[1], fields(x[25][0])) for x in listed if x.get(2) == [6])
+    assert hccl == {8: number, 9: [b"HcomAllReduce"]}
     assert (tmp_path / "tasks.txt").read_text() == exe.assembly()
     emitted = {task.kernel for task in kernels(model) if task.kernel}
     assert {path.stem for path in tmp_path.glob("kernels/*.mlir")} == emitted
@@ -172,6 +179,12 @@ def test_the_estimate_follows_the_published_rates_and_says_what_it_is(tmp_path):
     assert times["MatMul"] == pytest.approx(1e6 * 1024**3 / (32 * 16**3 * 1e9))
     assert times["TransData"] == pytest.approx(1e6 * 2 * x.nbytes / 1.2e12)
     assert 1e6 * estimate.seconds == pytest.approx(times["MatMul"] + 3 * times["TransData"])
+
+
+def test_the_estimate_counts_only_the_rows_that_are_read():
+    table, rows = np.zeros((100_000, 64), np.float32), np.array([3, 5], np.int32)
+    estimate = compiled(lambda x, at: ops.gather(x, at, 0) + x[:2], table, rows).profile()
+    assert estimate.is_simulated and 2 * 2 * 256 < 1.2e12 * estimate.seconds < 10_000
 
 
 def test_an_int8_network_runs_on_the_cube_and_gives_the_cpus_codes():

@@ -105,12 +105,12 @@ def test_a_format_puts_each_element_where_it_is_defined_to(format_, dtype):
 
 def test_padding_stays_zero_through_ops_that_do_not_keep_zeros():
     """1 / 0 in a lane of padding would make the next product NaN."""
-    first, second = nn.Conv2d(3, 5, 3, has_bias=True), nn.Conv2d(5, 7, 3)
+    first, second = nn.Conv2d(3, 5, 3, weight_init="ones"), nn.Conv2d(5, 7, 3)
 
     def net(x):
-        return second(P.max_pool2d(1 / (first(x) ** 2 + 1) - P.log(abs(first(x)) + 1), 3, 2, 1))
+        return second(P.max_pool2d(1 / first(x), 3, 2, 1))
 
-    model = model_of(exe := compiled(net, x := normal(2, 3, 9, 9)))
+    model = model_of(exe := compiled(net, x := 1 + abs(normal(2, 3, 9, 9))))
     assert_near(exe(x), net(Tensor(x)))
     between = [x for x in kernels(model) if "NC1HWC0" in formats(model, x.inputs + x.outputs)]
     assert [x.name.startswith("TransData") for x in between] == [
@@ -118,6 +118,26 @@ def test_padding_stays_zero_through_ops_that_do_not_keep_zeros():
         *[False] * (len(between) - 2),
         True,
     ]
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        lambda x, w: P.relu(x @ w) @ w,
+        lambda x, w: P.tanh(-x @ w) @ w,
+        lambda x, w: (x @ w).sum(1),
+        lambda x, w: P.exp(x @ w).sum(1),
+        lambda x, w: P.conv2d(
+            P.relu(P.conv2d(x[..., None, None], w[..., None, None])), w[..., None, None]
+        ),
+    ],
+)
+def test_an_infinity_times_the_padding_spoils_nothing(net):
+    x, w = normal(5, 3), 0.5 + abs(normal(3, 3, seed=1))
+    x[1, 2] = -np.inf
+    expected = net(Tensor(x), Tensor(w)).asnumpy()
+    assert not np.isnan(expected).any()
+    np.testing.assert_allclose(compiled(net, x, w)(x, w).asnumpy(), expected, 2e-2, 2e-2)
 
 
 @pytest.mark.parametrize(

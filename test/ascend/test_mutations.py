@@ -24,6 +24,7 @@ from sporec_runtime.ascend.verifier import verify
 
 replace = dataclasses.replace
 SHAPE = (2, 4, 4, 16)
+COMPUTED = Space.ARENA, Space.RESULT, Space.PREPARED
 
 
 def step(x, w, count):
@@ -218,6 +219,32 @@ def test_a_deadlock(subject):
         subject.run(with_tasks(model, tasks), 0)
 
 
+def test_an_event_that_a_loop_would_wait_for_twice():
+    subject = cached_subject(False)
+    model, tasks = subject.model, list(subject.model.tasks)
+    at = [at for at, x in enumerate(tasks) if x.kind == Kind.LabelSwitch][1]
+    main, side, event = tasks[at].stream, len(model.streams), model.events
+    tasks[at + 2 : at + 2] = [
+        Task(Kind.StreamActive, main, targets=(side,)),
+        Task(Kind.Recv, side, targets=(event,)),
+        Task(Kind.Send, side, targets=(event + 1,)),
+        Task(Kind.Recv, main, targets=(event + 1,)),
+    ]
+    tasks.insert(at - 1, Task(Kind.Send, main, targets=(event,)))
+    mutant = with_tasks(model, tasks, events=event + 2, streams=(*model.streams, "HCCL"))
+    assert "may skip or repeat Recv" in refusal(mutant) and subject.is_caught_running(mutant, 1)
+
+
+def test_a_fetch_that_a_branch_may_skip():
+    subject = cached_subject(True)
+    tasks = list(subject.model.tasks)
+    tasks.remove(start := next(x for x in tasks if (x.kind, *x.targets) == (Kind.StreamActive, 0)))
+    tasks.insert(max(at for at, x in enumerate(tasks) if x.kind == Kind.LabelSwitch) + 2, start)
+    mutant = with_tasks(subject.model, tasks)
+    assert "may skip or repeat StreamActive 0" in refusal(mutant)
+    assert subject.is_caught_running(mutant, 1)
+
+
 def test_a_stream_that_nothing_starts(subject):
     for start in (
         x for x in subject.model.tasks if x.kind == Kind.StreamActive and x.targets[0] > 1
@@ -229,7 +256,7 @@ def test_a_stream_that_nothing_starts(subject):
 def test_each_dropped_kernel_that_is_the_first_to_write_its_tensor(subject):
     model, written = subject.model, set()
     for task in model.tasks:
-        outputs = {at for at in task.outputs if not model.tensors[at].space.is_given}
+        outputs = {at for at in task.outputs if model.tensors[at].space in COMPUTED}
         if task.kernel and not task.accumulates and outputs - written:
             assert refusal(with_tasks(model, [x for x in model.tasks if x is not task])), task
         written |= set() if task.is_clean else outputs
@@ -237,8 +264,23 @@ def test_each_dropped_kernel_that_is_the_first_to_write_its_tensor(subject):
 
 def test_the_limits():
     model = cached_subject(False).model
-    filler = Task(Kind.Kernel, 0, "NPUClearFloatStatus")
-    assert "not 1 to 1010" in refusal(with_tasks(model, [*model.tasks, *[filler] * 1010]))
+    kernel = next(x for x in model.tasks if x.kernel and x.stream == 0)
+    collective = next(x for x in model.tasks if x.kind == Kind.HCCL)
+    for cause, extra in {
+        "not 1 to 1010": [kernel] * 1010,
+        "Kernel tasks, not at most 350": [kernel] * 350,
+        "HCCL tasks, not at most 5": [collective] * 5,
+        "asks for 0 cores": [replace(kernel, blocks=0)],
+        "asks for 33 cores": [replace(kernel, blocks=33)],
+        "names no kernel": [Task(Kind.Kernel, 0, "Nonsense")],
+        "wrong number of tensors": [Task(Kind.Kernel, 0, "NPUClearFloatStatus")],
+    }.items():
+        assert cause in refusal(with_tasks(model, [*model.tasks, *extra]))
+    total = model.weight_size + model.memory_size
+    assert "outside the memory" in refusal(replace(model, weight_size=0, memory_size=total))
+    with pytest.raises(TaskListError, match=r"no kernel for .* its cores"):
+        tasks = [replace(x, blocks=x.blocks + (x is kernel)) for x in model.tasks]
+        AscendProgram(cached_subject(False).plan, with_tasks(model, tasks))
     assert "1025 streams" in refusal(replace(model, streams=("compute",) * 1025))
     assert "not numbered from 0" in refusal(replace(model, streams=(*model.streams, "compute")))
     assert "more than the pool" in refusal(replace(model, memory_size=hardware.POOL_BYTES))

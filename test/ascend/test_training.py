@@ -142,12 +142,54 @@ def test_data_sink_takes_its_steps_in_one_launch(launches):
 
 
 def test_a_step_that_needs_python_is_not_sunk_and_says_so():
-    _, _, data = regression()
+    class Counting(nn.Cell):
+        calls = 0
+
+        def construct(self, x):
+            self.calls += 1
+            return x * self.calls
+
+    ms.set_context(device_target="Ascend", mode=ms.GRAPH_MODE)
+    run = ms.data_sink(net := Counting(), counting_up(), 3)
+    with pytest.warns(UserWarning) as warned:
+        assert (int(run()), int(run()), net.calls) == (2 * 3, 5 * 6, 6)
+    assert any("the loop is not sunk" in str(each.message) for each in warned)
+
+
+def counting_up():
+    return NumpySlicesDataset((np.arange(6, dtype=np.int32),), shuffle=False).batch(1)
+
+
+def test_a_plain_function_runs_its_python_for_each_batch():
     ms.set_context(device_target="Ascend", mode=ms.GRAPH_MODE)
     seen = []
-    with pytest.warns(UserWarning, match="the loop is not sunk"):
-        ms.data_sink(lambda x, y: seen.append(x.asnumpy()[0, 0]), data, 3)()
-    assert seen == [*normal(14, 3)[:12:4, 0]]
+    ms.data_sink(lambda x: seen.append(x * 2), counting_up(), 3)()
+    assert [int(x) for x in seen] == [0, 2, 4]
+
+
+def test_an_error_in_a_sunk_loop_keeps_the_earlier_steps_on_both_sides():
+    here, there = (ms.Parameter(np.zeros(1, np.float32), name) for name in "ab")
+    table, add_there = Tensor(np.ones(3, np.float32)), ops.AssignAdd().set_device("CPU")
+
+    @ms.jit
+    def step(at):
+        ops.assign_add(here, table[at])
+        add_there(there, table[at])
+
+    ms.set_context(device_target="Ascend", mode=ms.GRAPH_MODE)
+    with pytest.raises(IndexError):
+        ms.data_sink(step, counting_up(), 5)()
+    assert (float(here), float(there)) == (3, 3)
+
+
+def test_a_sunk_loop_prepares_its_frozen_weights_once(launches):
+    weight = ms.Parameter(normal(1, 40), "w", requires_grad=False)
+    step = ms.jit(lambda x: x.float()[None] @ weight)
+    ms.set_context(device_target="Ascend", mode=ms.GRAPH_MODE)
+    ms.data_sink(step, counting_up(), 1)()
+    assert_near(ms.data_sink(step, counting_up(), 4)(), 3 * weight.asnumpy())
+    one, four = (sum("TransData" in x for x in each) for each in launches if "GetNext" in each)
+    assert four == 1 + 4 * (one - 1)
 
 
 def test_the_flag_spares_the_gradients_a_pass_and_a_harmless_infinity_is_no_overflow(launches):
@@ -244,6 +286,25 @@ def test_a_marked_op_and_its_gradient_run_on_the_host_in_their_own_precision(mar
     model = model_of(exe)
     assert sum("Matmul" in task.name for task in kernels(model, Unit.Host)) == 3
     assert any("Tanh" in task.name for task in kernels(model))
+
+
+def test_a_marked_op_is_not_merged_with_its_twin_on_the_device():
+    x, w = np.full((2, 2), 1e5, np.float32), np.ones((2, 2), np.float32)
+    here, there = ops.MatMul(), ops.MatMul().set_device("CPU")
+    results = compiled(lambda x, w: (here(x, w), there(x, w)), x, w)(x, w)
+    assert [float(y[0, 0]) for y in results] == [np.inf, 2e5]
+
+
+@pytest.mark.parametrize(("target", "is_on_host"), [(None, True), ("CPU", True), ("Ascend", False)])
+def test_a_dense_update_of_a_hosted_weight_runs_where_it_is_asked_to(target, is_on_host):
+    table, gather = ms.Parameter(normal(50, 4), "table"), ops.Gather().set_device("CPU")
+    optimizer = nn.Adam([table])
+    if target:
+        optimizer.target = target
+    gradient = ms.grad(lambda at: (gather(table, at, 0) ** 2).sum(), None, optimizer.parameters)
+    model = model_of(compiled(lambda at: optimizer(gradient(at)), np.array([1, 2], np.int32)))
+    weights = [x for x in model.tensors if x.space == Space.WEIGHT and x.spec.shape == (50, 4)]
+    assert [x.is_on_host for x in weights] == [is_on_host] * 3
 
 
 def test_marking_an_op_after_a_call_compiles_again(launches):

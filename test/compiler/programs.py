@@ -42,7 +42,7 @@ def compile_function(build, arrays, target=HOST, **roles):
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
             write_function(function)
-        is_given = not isinstance(target, sporec_passes.Target)
+        is_given = isinstance(target, sporec_passes.GpuTarget | sporec_passes.AscendTarget)
         return sporec_passes.compile_module(module, target if is_given else chosen() or target)
 
 

@@ -105,7 +105,7 @@ def prepared(at):
 
 def plan(**fields):
     empty = dict.fromkeys(Plan.__dataclass_fields__, ())
-    sizes = {"arena_bytes": 0, "prepared_bytes": 0, "sequences": 0}
+    sizes = {"arena_bytes": 0, "prepared_bytes": 0, "sequences": 0, "task_list": b""}
     return Plan(**{**empty, **sizes, "architecture": host_architecture(), **fields})
 
 

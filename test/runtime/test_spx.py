@@ -150,8 +150,8 @@ def test_a_foreign_file_is_refused(path, contents):
 
 def test_a_newer_version_is_refused(path):
     contents = path.read_bytes()
-    cause = refusal(path, contents[:8] + struct.pack("<I", 4) + contents[12:])
-    assert "format version 4" in cause
+    cause = refusal(path, contents[:8] + struct.pack("<I", 5) + contents[12:])
+    assert "format version 5" in cause
     assert "newer sporec" in cause
 
 

@@ -136,8 +136,7 @@ def _verify_task(operation: ir.Operation) -> None:
     for count, (side, given) in zip(kind.counts, sides.items(), strict=True):
         require(count in (None, len(given)), f"needs {count} {side}, got {len(given)}")
     for x in task.outputs:
-        is_fixed = x.space == "constant" or (x.space in ("input", "weight") and not x.is_updated)
-        require(not is_fixed, f"writes to a {x.space} that is not updated")
+        require(not x.is_fixed, f"writes to a {x.space} that is not updated")
     _require_blocks(operation, kind.regions)
     task.op.check(task.inputs, task.outputs)
     if isinstance(task.op, t.Kernel):

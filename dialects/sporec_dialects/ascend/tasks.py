@@ -37,6 +37,12 @@ class Buffer:
     offset: int = -1  # once memory is planned
     value: Literal | None = None  # of a constant
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether no task may write to it."""
+        is_argument = self.space in ("input", "weight")
+        return self.space == "constant" or (is_argument and not self.is_updated)
+
 
 Buffers = Sequence[Buffer]
 
@@ -82,6 +88,7 @@ class Kernel(TaskOp, name="kernel"):
     accumulates: bool = False  # it adds to its outputs
     cube_cycles: int = 0
     vector_cycles: int = 0
+    skipped_bytes: int = 0  # of its buffers, which it neither reads nor writes
     counts = None, None
 
     @property

@@ -264,7 +264,8 @@ class RuleOptimizer(Optimizer):
     def _placed(self, p: Parameter, gradient: Gradient) -> AbstractContextManager[None]:
         guard_mark(self, "_target")
         is_asked = self._target == "CPU" and isinstance(gradient, RowTensor)
-        return on_host([p]) if is_asked or (not self._target and p._is_hosted) else nullcontext()
+        is_there = self.target == "CPU" and p._is_hosted
+        return on_host([p]) if is_asked or is_there else nullcontext()
 
     def _advance(self) -> tuple[Tensor, ...]:
         """Counts the step, and gives each parameter's rate for it."""

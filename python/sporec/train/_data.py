@@ -72,10 +72,10 @@ def data_sink(
     if jit_config or input_signature is not None:
         fn = jit(fn, input_signature=input_signature, jit_config=jit_config)
 
-    sink = Sink(fn)
+    sink, is_graph = Sink(fn), isinstance(fn, Cell) or hasattr(fn, "_is_compiled")
 
     def run() -> Any:
-        if sinks_graphs():
+        if is_graph and sinks_graphs():
             return sink.run(helper)
         for batch in helper:
             result = fn(*batch)

@@ -1,23 +1,19 @@
 """Takes several training steps in one launch of an Ascend's task list."""
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
-from sporec import _backends, _devices, _lazy, _trees, context
+from sporec import _devices, context
 from sporec._advice import warn_once
 from sporec._cache import RecentCache
-from sporec._parallel import context as parallel
-from sporec._parallel.replicas import check_launch
-from sporec._parallel.sharing import whole_inputs
-from sporec._scopes import NeedsValues
+from sporec._jit import Graphs, Variant
 from sporec._servers import context as servers
 from sporec._state import state
 from sporec._traced import Traced, arrays_of
-from sporec._tracing import type_of
-from sporec.common.tensor import Tensor, is_tensor
-from sporec_passes import patterns
+from sporec.common.tensor import Tensor
 from sporec_runtime import Program
 
 _QUEUE_BYTES = 256 << 20  # of batches that wait for a launch
@@ -46,50 +42,46 @@ class _Launch:
         return self.program.run_steps(arguments, later, weights_key)
 
 
-class Sink:
-    """A step that is not one graph, whatever its data, is called for each batch instead."""
+class Sink(Graphs):
+    """A call takes the batches that wait too, unless Python must run between the steps."""
 
     def __init__(self, step: Callable[..., Any]) -> None:
-        self._step = step
-        self._compiled: RecentCache[object, list[Any]] = RecentCache(8)
+        super().__init__()
+        self._step, self._waiting = step, deque[_Batch]()
+        self._sunk: RecentCache[Variant, Variant] = RecentCache(8)
 
     def run(self, batches: Iterable[_Batch]) -> Any:
         """Returns the last step's results."""
         for _, alike in itertools.groupby(batches, lambda batch: [x._type for x in batch]):
-            for first, *later in _queues(alike):
-                results = self._launch(first, later)
+            for queue in _queues(alike):
+                self._waiting = queue
+                while self._waiting:
+                    results = self.call(self._step, self._waiting.popleft(), {})
         return results
 
-    def _launch(self, first: _Batch, later: Sequence[_Batch]) -> Any:
-        _lazy.flush()
-        if parallel.job:
-            check_launch(parallel.job.settings.devices, parallel.job.rank)
-        target = replace(_devices.ascend_target(), is_sunk=True)
-        key = tuple([x._type for x in first]), target, patterns.version(), parallel.job
-        found = self._compiled.get(key, list)
-        try:
-            if not (found and found[0].holds()):
-                compiled = (traced := self._traced(first)).compile(target)
-                found[:] = traced, _backends.load(compiled.plan, compiled.identity)
-        except NeedsValues as reason:
+    def _run(self, variant: Variant, inputs: list[Any], is_plain: bool) -> Any:
+        traced = variant.traced
+        if reason := _obstacle(traced):
             warn_once(f"the loop is not sunk, and the host starts each step, since {reason}")
-            return [self._step(*batch) for batch in (first, *later)][-1]
-        return found[0].run(_Launch(found[1], later), first)
-
-    def _traced(self, batch: _Batch) -> Traced:
-        if servers.post:
-            raise NeedsValues("parameter servers hold weights")
-        structure, types = _trees.flatten((tuple(batch), {}), is_tensor)[1], [*map(type_of, batch)]
-        traced = Traced.of(self._step, structure, types, (), parallel.job, whole_inputs(batch))
-        recording = traced.recording
-        if recording.row_counts:
-            raise NeedsValues("the ranks must compare the sizes of their sparse gradients")
-        if recording.single_use or recording.seen or not traced.holds():
-            raise NeedsValues(recording.single_use or "Python reads what a step may change")
-        return traced
+            return traced.run(variant.program, inputs)
+        target = replace(_devices.ascend_target(), is_sunk=True)
+        program = self._sunk.get(variant, lambda: Variant(traced, target)).program
+        later, self._waiting = self._waiting, deque()
+        return traced.run(cast(Program, _Launch(program, later)), inputs)
 
 
-def _queues(batches: Iterator[_Batch]) -> Iterator[list[_Batch]]:
+def _obstacle(traced: Traced) -> str:
+    recording = traced.recording
+    if servers.post:
+        return "parameter servers hold weights"
+    if recording.row_counts:
+        return "the ranks must compare the sizes of their sparse gradients"
+    if recording.single_use or recording.seen or not traced.holds():
+        return recording.single_use or "Python reads what a step may change"
+    return ""
+
+
+def _queues(batches: Iterator[_Batch]) -> Iterator[deque[_Batch]]:
     for first in batches:
         count = _QUEUE_BYTES // max(sum(x._type.nbytes for x in first), 1 << 12)
-        yield [first, *itertools.islice(batches, count)]
+        yield deque([first, *itertools.islice(batches, max(count - 1, 0))])

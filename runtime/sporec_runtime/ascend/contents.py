@@ -1,7 +1,8 @@
 """Follows what memory holds along every path through a walk of a task list.
 
 A fact is a bit of an integer, and holds at a task if it does on all paths to it. A tensor has
-three: that it is intact, that it is all zeros, and that its padding is.
+four: that it is intact, that it is all zeros, that its padding is, and that it is as the last
+launch left it. That makes a prepared tensor intact, on the path where the host says that it is.
 """
 
 from collections import Counter
@@ -11,21 +12,25 @@ import numpy as np
 
 from sporec_runtime.ascend.model import Kind, Model, Space, Task, TaskListError
 
-_INTACT, _ZERO, _PADDED = 1, 2, 4
+_INTACT, _ZERO, _PADDED, _KEPT = 1, 2, 4, 8
+_FACTS = 4
+
+Successors = Sequence[Sequence[int]]
+"""For each place of a walk, those that may come next."""
 
 
 def _facts(tensor: int, which: int) -> int:
-    return which << 3 * tensor
+    return which << _FACTS * tensor
 
 
-def check_contents(model: Model, order: Sequence[Task]) -> None:
+def check_contents(model: Model, order: Sequence[Task], successors: Successors) -> None:
     memory, end = _Memory(model), len(order)
-    successors = [*_successors(order), ()]
     known, pending = {0: memory.at_launch()}, {0}
     while pending:
         pending.remove(at := min(pending))
-        facts = memory.after(order[at], known[at]) if at < end else 0
-        for following in successors[at]:
+        after = memory.after(order[at], known[at]) if at < end else 0
+        for choice, following in enumerate(successors[at] if at < end else ()):
+            facts = memory.on_jump(order[at], choice, after)
             if (common := known.get(following, facts) & facts) != known.get(following):
                 known[following] = common
                 pending.add(following)
@@ -51,22 +56,25 @@ def _needs(task: Task) -> Iterator[tuple[int, int]]:
     yield from ((number, _PADDED) for number in task.inputs if task.kind == Kind.HCCL)
 
 
-def _successors(order: Sequence[Task]) -> Iterator[Sequence[int]]:
+def successors_in(order: Sequence[Task]) -> Successors:
     """A jump stays within its own round of a sunk loop."""
     rounds, visits = [], Counter[int]()
     for task in order:
         visits[id(task)] += 1
         rounds.append(visits[id(task)])
     sets = {(x.targets[0], rounds[at]): at for at, x in enumerate(order) if x.kind == Kind.LabelSet}
+    found = []
     for at, task in enumerate(order):
         if task.is_jump and not all((label, rounds[at]) in sets for label in task.targets):
             raise TaskListError(f"{task} leaves its loop")
-        yield [sets[label, rounds[at]] for label in task.targets] if task.is_jump else [at + 1]
+        found.append([sets[x, rounds[at]] for x in task.targets] if task.is_jump else [at + 1])
+    return found
 
 
-def _reaching(end: int, successors: Sequence[Sequence[int]]) -> set[int]:
+def _reaching(end: int, successors: Successors) -> set[int]:
     found, count = {end}, 0
-    while count < (count := len(found)):
+    while count < len(found):
+        count = len(found)
         for at in reversed(range(end)):
             if not found.isdisjoint(successors[at]):
                 found.add(at)
@@ -88,8 +96,8 @@ class _Memory:
     def _lost_by(self, number: int) -> int:
         """The facts that a write to the tensor ends."""
         if number not in self._lost:
-            bits = np.packbits(self._overlapping(number).repeat(3), bitorder="little")
-            self._lost[number] = int.from_bytes(bits, "little") | _facts(number, _ZERO)
+            bits = np.packbits(self._overlapping(number).repeat(_FACTS), bitorder="little")
+            self._lost[number] = int.from_bytes(bits, "little") | _facts(number, _ZERO | _KEPT)
         return self._lost[number]
 
     def _write(self, number: int, facts: int, made: int) -> int:
@@ -99,7 +107,16 @@ class _Memory:
         facts = 0
         for number, tensor in enumerate(self._model.tensors):
             if tensor.space.is_given:
-                facts = self._write(number, facts, _INTACT)
+                is_prepared = tensor.space == Space.PREPARED
+                facts = self._write(number, facts, _KEPT if is_prepared else _INTACT)
+        return facts
+
+    def on_jump(self, task: Task, choice: int, facts: int) -> int:
+        tensors = self._model.tensors
+        is_switch = task.kind == Kind.LabelSwitch and tensors[task.inputs[0]].space == Space.STALE
+        for number in range(len(tensors)) if is_switch and choice == 0 else ():
+            if facts & _facts(number, _KEPT):
+                facts |= _facts(number, _INTACT)
         return facts
 
     def after(self, task: Task, facts: int) -> int:

@@ -8,10 +8,10 @@ from sporec_runtime.ascend.model import GUARDS, Kind, Model, Task
 
 
 def seconds_of(task: Task, model: Model) -> float:
-    """A lower bound: nothing is published on launches, the AI CPU or the link to the host."""
+    """Optimistic: nothing is published on launches, the AI CPU or the link to the host."""
     if task.kind == Kind.HCCL:
         return _ring_seconds(task, model)
-    moved = sum(model.tensors[at].size for at in task.inputs + task.outputs)
+    moved = sum(model.tensors[at].size for at in task.inputs + task.outputs) - task.skipped_bytes
     cycles = max(task.cube_cycles, task.vector_cycles) / max(task.blocks, 1)
     return max(cycles / hardware.CYCLES_PER_SECOND, moved / hardware.HBM_RATE)
 

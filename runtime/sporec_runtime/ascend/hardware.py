@@ -6,6 +6,7 @@ L0C_BYTES, UB_BYTES = 128 << 10, 192 << 10
 POOL_BYTES = 30 << 30
 
 MOST_STREAMS, MOST_TASKS = 1024, 1010  # of a model, and of a stream
+MOST_KERNELS, MOST_COLLECTIVES = 350, 5  # of a stream
 
 CYCLES_PER_SECOND = 1e9
 CUBE_MACS, VECTOR_BYTES = 16**3, 256  # of a core in a cycle; twice as many MACs in int8

@@ -27,9 +27,8 @@ def listing(model: Model) -> str:
 
 
 def _type(x: Tensor) -> str:
-    return f"{x.spec.dtype}[{'x'.join(map(str, x.spec.shape))}]" + f" {x.format}" * (
-        x.format != "ND"
-    )
+    plain = f"{x.spec.dtype}[{'x'.join(map(str, x.spec.shape))}]"
+    return plain if x.format == "ND" else f"{plain} {x.format}"
 
 
 def _task(task: Task, model: Model) -> str:
@@ -43,5 +42,5 @@ def _task(task: Task, model: Model) -> str:
     words += [f"<<{task.blocks}>>"] if task.kernel and task.unit == Unit.AICore else []
     words += [f"({tensors(task.inputs)})"] if task.inputs else []
     words += ["+>" if task.accumulates else "->", tensors(outputs)] if outputs else []
-    words += [f" ; {Path(task.source).name!r}".replace("'", "")] if task.source else []
+    words += [f" ; {repr(Path(task.source).name)[1:-1]}"] if task.source else []
     return " ".join(words)

@@ -18,6 +18,9 @@ GUARDS = 4
 CLEAN, GET_NEXT = "AtomicAddrClean", "GetNext"
 ALLOC_STATUS, CLEAR_STATUS = "NPUAllocFloatStatus", "NPUClearFloatStatus"
 GET_STATUS = "NPUGetFloatStatus"
+LIBRARY: dict[str, tuple[int, int | None]] = {CLEAN: (0, None), GET_NEXT: (0, None)}
+"""The inputs and outputs that each takes, where None is any number."""
+LIBRARY |= {ALLOC_STATUS: (0, 1), CLEAR_STATUS: (1, 0), GET_STATUS: (1, 2)}
 
 
 class TaskListError(ValueError):
@@ -66,6 +69,11 @@ class Space(StrEnum):
         """Whether it has its contents when a launch begins."""
         return self not in (Space.BATCH, Space.RESULT, Space.ARENA)
 
+    @property
+    def is_weight(self) -> bool:
+        """Whether it belongs in the first part of the device's memory."""
+        return self in (Space.WEIGHT, Space.CONSTANT, Space.PREPARED)
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -112,6 +120,7 @@ class Task:
     specs: tuple[TensorSpec, ...] = ()
     cube_cycles: int = 0  # if one core did all
     vector_cycles: int = 0
+    skipped_bytes: int = 0  # of its tensors, which it neither reads nor writes
 
     @property
     def is_jump(self) -> bool:

@@ -25,6 +25,9 @@ from sporec_runtime.plan import Space as PlanSpace
 Batch = Mapping[int, Any]
 """The arguments that are not weights, by position."""
 
+_PASSED = Space.INPUT, Space.WEIGHT  # at the launch
+_ARGUMENTS = *_PASSED, Space.BATCH
+
 
 def require_simulator() -> None:
     if not is_simulating():
@@ -52,8 +55,9 @@ class AscendProgram:
         plan, tensors = self._plan, self.model.tensors
         for task in (x for x in self.model.tasks if x.kernel):
             sizes = tuple(tensors[at].size for at in task.inputs + task.outputs)
-            if task.kernel not in self._kernels or sizes != self._kernels[task.kernel].buffer_bytes:
-                raise TaskListError(f"{task} has no kernel for tensors of its sizes")
+            kernel = self._kernels.get(task.kernel)
+            if not kernel or (sizes, task.blocks) != (kernel.buffer_bytes, kernel.blocks):
+                raise TaskListError(f"{task} has no kernel for its tensors' sizes and its cores")
         arguments = {x.position: x.spec for x in tensors if x.space in _ARGUMENTS}
         results = {x.position: x.spec for x in tensors if x.space == Space.RESULT}
         constants = {x.position: x.size for x in tensors if x.space == Space.CONSTANT}
@@ -102,11 +106,16 @@ class AscendProgram:
         launch = Launch(model, memory, self._code, dispatch, iter(batches))
         self._launches += 1
         tasks = launch.run(random.Random(f"{_seed()} {self._launches}"))
-        if timed is None:
-            deque(tasks, 0)
-        else:
-            timed += tasks
-        return self._taken(memory, arguments, version)
+        try:
+            if timed is None:
+                deque(tasks, 0)
+            else:
+                timed += tasks
+        finally:  # an error keeps the steps before it, as the host's weights do
+            for number, x in enumerate(model.tensors):
+                if x.space in _PASSED and x.is_writable and not x.is_lent:
+                    arguments[x.position][...] = memory.array(number)
+        return self._taken(memory, version)
 
     def _conforming(self, batch: Batch) -> dict[int, np.ndarray]:
         specs = self._plan.arguments
@@ -119,7 +128,7 @@ class AscendProgram:
         numbers = {Space.STALE: is_stale, Space.COUNT: 0, Space.ITERATIONS: len(batches)}
         updated = [batches[0][at] for at in self._plan.updated]
         for number, tensor in enumerate(self.model.tensors):
-            if tensor.space in (Space.INPUT, Space.WEIGHT):
+            if tensor.space in _PASSED:
                 array = batches[0][tensor.position]
                 is_exposed = tensor.is_lent and not tensor.is_writable
                 is_exposed = is_exposed and any(np.may_share_memory(array, x) for x in updated)
@@ -129,22 +138,17 @@ class AscendProgram:
             elif tensor.space in numbers:
                 yield number, np.array(numbers[tensor.space], np.int32)
 
-    def _taken(self, memory: Memory, arguments: Sequence[Any], version: int) -> list[np.ndarray]:
+    def _taken(self, memory: Memory, version: int) -> list[np.ndarray]:
         results, prepared = {}, {}
         for number, tensor in enumerate(self.model.tensors):
-            if tensor.space in (Space.RESULT, Space.PREPARED) or tensor.space in _ARGUMENTS[:2]:
+            if tensor.space in (Space.RESULT, Space.PREPARED, *_PASSED):
                 memory.check_read(number, "the end of the launch")
             if tensor.space == Space.RESULT:
                 results[tensor.position] = memory.array(number).copy()
             elif tensor.space == Space.PREPARED:
                 prepared[number] = memory.bytes_of(number).copy()
-            elif tensor.space in _ARGUMENTS[:2] and tensor.is_writable and not tensor.is_lent:
-                arguments[tensor.position][...] = memory.array(number)
         self._prepared = version, prepared
         return [results[at] for at in range(len(results))]
-
-
-_ARGUMENTS = Space.INPUT, Space.WEIGHT, Space.BATCH
 
 
 def _seed() -> int:

@@ -41,7 +41,7 @@ _SCHEMA = {
 _LESS = 4  # the condition of a StreamSwitch
 # The fields of a task that no TaskDef has.
 _IN_OP = ["name", "inputs", "outputs", "source", "accumulates", "function", "payload", "specs"]
-_IN_OP += ["cube_cycles", "vector_cycles"]
+_IN_OP += ["cube_cycles", "vector_cycles", "skipped_bytes"]
 
 
 @functools.cache

@@ -104,11 +104,9 @@ class Launch:
                 memory.span(number, number)[...] = 0
         elif task.name == m.CLEAR_STATUS:
             self._overflowed = False
-        elif task.name == m.GET_STATUS:
+        else:
             status, zeros = map(memory.array, task.outputs)
             status[...], zeros[...] = self._overflowed, 0
-        else:
-            raise TaskListError(f"{task} names no kernel")
 
     def _arrays(self, task: Task) -> tuple[list[np.ndarray], list[np.ndarray]]:
         pairs = zip(task.inputs + task.outputs, task.specs, strict=False)

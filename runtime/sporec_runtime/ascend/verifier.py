@@ -2,29 +2,44 @@
 
 One walk visits all tasks, without taking any jump, and a sunk loop twice. Vector clocks on that
 walk find what is unordered. That covers all paths, as no stream may run on past a label but the
-one that fetches batches. Without races one order is as good as any, so `contents` may then follow
-the tensors along the walk and its jumps.
+one that fetches batches, and no jump may skip or repeat what reaches across a label. Without races
+one order is as good as any, so `contents` may then follow the tensors along the walk and its jumps.
 """
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from sporec_runtime.ascend import hardware
-from sporec_runtime.ascend.contents import check_contents
-from sporec_runtime.ascend.model import GUARDS, Kind, Model, Task, TaskListError, Tensor, Unit
+from sporec_runtime.ascend.contents import Successors, check_contents, successors_in
+from sporec_runtime.ascend.model import (
+    GUARDS,
+    LIBRARY,
+    Kind,
+    Model,
+    Task,
+    TaskListError,
+    Tensor,
+    Unit,
+)
 from sporec_runtime.ascend.streams import Streams
 
 _Clock = dict[int, int]
 """How many tasks of each stream are known to have ended."""
 _TARGETS = dict.fromkeys(Kind, 1) | dict.fromkeys((Kind.Kernel, Kind.HCCL, Kind.MemcpyAsync), 0)
+_MOST = {Kind.Kernel: hardware.MOST_KERNELS, Kind.HCCL: hardware.MOST_COLLECTIVES}
 _OPERANDS = {Kind.MemcpyAsync: (1, 1), Kind.StreamSwitch: (2, 0), Kind.LabelSwitch: (1, 0)}
 
 
 def verify(model: Model) -> None:
     """Raises TaskListError with the first fault."""
     check_form(model)
-    check_contents(model, walk(model))
+    order = walk(model)
+    successors = successors_in(order)
+    _check_reach(model, order, successors)
+    check_contents(model, order, successors)
 
 
 def _require(holds: object, otherwise: str) -> None:
@@ -41,7 +56,8 @@ def check_form(model: Model) -> None:
     )
     _require(total <= hardware.POOL_BYTES, f"the model needs {total} bytes, more than the pool")
     for number, x in enumerate(model.tensors):
-        is_inside = x.address >= 0 and (x.is_on_host or x.end <= total)
+        start, end = (0, model.weight_size) if x.space.is_weight else (model.weight_size, total)
+        is_inside = x.is_on_host or (0 <= start <= x.address and x.end <= end)
         if not is_inside or x.address % hardware.BLOCK or min(x.spec.shape, default=0) < 0:
             raise TaskListError(f"{model.describe(number)} is misaligned, or outside the memory")
     used = {*model.heads, *(task.stream for task in model.tasks)}
@@ -49,6 +65,10 @@ def check_form(model: Model) -> None:
     for stream, tasks in enumerate(model.by_stream):
         most = hardware.MOST_TASKS
         _require(0 < len(tasks) <= most, f"stream {stream} has {len(tasks)} tasks, not 1 to {most}")
+        kinds = Counter(task.kind for task in tasks if not task.is_clean)
+        for kind, most in _MOST.items():
+            found = f"{kinds[kind]} {kind.name} tasks"
+            _require(kinds[kind] <= most, f"stream {stream} has {found}, not at most {most}")
     for task in model.tasks:
         _check_task(model, task)
     counts = Counter((task.kind, *task.targets) for task in model.tasks)
@@ -74,6 +94,12 @@ def _check_task(model: Model, task: Task) -> None:
     if task.kind != Kind.MemcpyAsync:
         is_host = task.unit == Unit.Host
         require(all(x.is_on_host == is_host for x in operands), "uses the other side's memory")
+    require(1 <= task.blocks <= hardware.CORES, f"asks for {task.blocks} cores")
+    if task.kind == Kind.Kernel and not (task.kernel or task.function):
+        require(task.name in LIBRARY, "names no kernel")
+        inputs, outputs = LIBRARY[task.name]
+        fits = inputs == len(task.inputs) and outputs in (None, len(task.outputs))
+        require(fits, "has the wrong number of tensors")
     if task.is_jump:
         require(task.targets and {*task.targets} <= model.labels.keys(), "names an unset label")
     if task.kind in (Kind.StreamActive, Kind.StreamSwitch):
@@ -99,8 +125,7 @@ def walk(model: Model) -> list[Task]:
     streams = Streams[_Clock](model, {}, _later)
     done: dict[int, list[Task]] = {}  # by the streams that some other may not have seen end
     counts, order = Counter[int](), list[Task]()
-    switched = {x.stream for x in model.tasks if x.kind == Kind.StreamSwitch}
-    switched |= {x.targets[0] for x in model.tasks if x.kind == Kind.StreamSwitch}
+    switched = _switched(model)
     while ready := streams.ready():
         task, clock = streams.begin(ready[-1])
         unseen = [x for stream, own in done.items() for x in own[clock.get(stream, 0) :]]
@@ -121,6 +146,31 @@ def walk(model: Model) -> list[Task]:
     for task in model.tasks:
         _require(counts[id(task)], f"{task} never runs, as nothing starts its stream")
     return order
+
+
+def _switched(model: Model) -> set[int]:
+    """The streams of a sunk loop's switches, and those that they start."""
+    switches = [task for task in model.tasks if task.kind == Kind.StreamSwitch]
+    return {stream for task in switches for stream in (task.stream, *task.targets)}
+
+
+def _check_reach(model: Model, order: Sequence[Task], successors: Successors) -> None:
+    """What pairs with a task beyond a label must happen once on every path, as on the walk."""
+    is_spanned = np.zeros(len(order), bool)
+    for at, task in enumerate(order):
+        for label in successors[at] if task.is_jump else ():
+            is_spanned[min(at, label) : max(at, label)] = True
+    stretches = [*itertools.accumulate(x.is_jump or x.kind == Kind.LabelSet for x in order)]
+    switched, sent, reaching = _switched(model), dict[int, int](), list[int]()
+    for at, task in enumerate(order):
+        if task.kind == Kind.Send:
+            sent[task.targets[0]] = at
+        elif task.kind == Kind.Recv and stretches[sent[task.targets[0]]] != stretches[at]:
+            reaching += sent[task.targets[0]], at
+        elif task.kind == Kind.StreamActive and task.targets[0] in switched:
+            reaching.append(at)
+    for at in reaching:
+        _require(not is_spanned[at], f"deadlock: a jump may skip or repeat {order[at]}")
 
 
 def _later(a: _Clock, b: _Clock) -> _Clock:

@@ -15,11 +15,11 @@ from sporec_passes.modules import functions, set_stage, stage_of, write_kernel
 from sporec_passes.simplify import merge_duplicates
 from sporec_passes.target import AscendTarget
 from sporec_passes.targets.ascend import output
+from sporec_passes.targets.ascend.catalogue import Catalogue
 from sporec_passes.targets.ascend.cleaning import with_atomic_cleans
 from sporec_passes.targets.ascend.collectives import with_hccl_tasks
 from sporec_passes.targets.ascend.float_status import with_status_queries, with_status_tasks
 from sporec_passes.targets.ascend.formats import cancelled
-from sporec_passes.targets.ascend.helpers import Helpers
 from sporec_passes.targets.ascend.host import with_host_copies
 from sporec_passes.targets.ascend.kernels import BLOCKS, SUFFIX, lower_kernel
 from sporec_passes.targets.ascend.labels import with_labels
@@ -55,29 +55,31 @@ class AscendBackend(Backend):
         named = {kernel.name: kernel for kernel in kernels}
         return assign_buffers(function, named, numbered=True), kernels
 
-    def _steps(self, helpers: Helpers) -> dict[str, Callable[[TaskList], TaskList]]:
+    def _steps(self, catalogue: Catalogue) -> dict[str, Callable[[TaskList], TaskList]]:
         target = self.target
         return {
             "tasks": lambda model: model,
-            "float-status": partial(with_status_tasks, helpers=helpers),
+            "float-status": partial(with_status_tasks, catalogue=catalogue),
             "hccl": with_hccl_tasks,
             "host-copies": with_host_copies,
             "atomic-clean": with_atomic_cleans,
             "labels": with_labels,
-            "loop-sink": lambda model: with_loop_sunk(model, helpers) if target.is_sunk else model,
+            "loop-sink": lambda model: (
+                with_loop_sunk(model, catalogue) if target.is_sunk else model
+            ),
             "streams": with_streams,
             "memory": partial(with_offsets, most_bytes=target.memory_bytes),
         }
 
     def plan(self, launches: Function, kernels: list[Function]) -> Plan:
-        model = task_list(launches, helpers := Helpers(kernels))
-        for step in self._steps(helpers).values():
+        model = task_list(launches, catalogue := Catalogue(kernels))
+        for step in self._steps(catalogue).values():
             model = step(model)
-        return output.plan_of(model, helpers.kernels, self.target)
+        return output.plan_of(model, catalogue.kernels, self.target)
 
     def lower(self, module: ir.Module, stage: str) -> None:
-        steps = self._steps(helpers := _helpers(module))
-        stages, known = ["fused", *steps, "ascend"], {*helpers.kernels}
+        steps = self._steps(catalogue := _catalogue(module))
+        stages, known = ["fused", *steps, "ascend"], {*catalogue.kernels}
         if stage_of(module) not in stages:
             raise IRError(module.operation.location, f"knows no stage {stage_of(module)!r}")
         if not (due := stages[stages.index(stage_of(module)) + 1 : stages.index(stage) + 1]):
@@ -85,19 +87,19 @@ class AscendBackend(Backend):
         for old in [*functions(module, private=False), *_models(module)]:
             with old.location, ir.InsertionPoint(old):
                 is_list = old.operation.name == MODEL
-                model = read_tasks(old) if is_list else task_list(read_function(old), helpers)
+                model = read_tasks(old) if is_list else task_list(read_function(old), catalogue)
                 for name in filter(steps.__contains__, due):
                     model = steps[name](model)
-                for name in (name for name in helpers.kernels if name not in known):
-                    write_kernel(helpers.kernels[name])
-                known = {*helpers.kernels}
+                for name in (name for name in catalogue.kernels if name not in known):
+                    write_kernel(catalogue.kernels[name])
+                known = {*catalogue.kernels}
                 write_tasks(model)
             old.erase()
         if stage == "ascend":
-            self._lower_kernels(module, helpers)
+            self._lower_kernels(module, catalogue)
         set_stage(module, stage)
 
-    def _lower_kernels(self, module: ir.Module, helpers: Helpers) -> None:
+    def _lower_kernels(self, module: ir.Module, catalogue: Catalogue) -> None:
         """Each stays too, as it says what its tasks do."""
         models = [(each.location, read_tasks(each)) for each in _models(module)]
         used = (task.op for _, model in models for task in model.tasks)
@@ -105,7 +107,7 @@ class AscendBackend(Backend):
         for old in functions(module, private=True):
             if old.name.value in names:
                 with old.location, ir.InsertionPoint(old):
-                    lower_kernel(helpers.kernels[old.name.value], self.target)
+                    lower_kernel(catalogue.kernels[old.name.value], self.target)
         for location, model in models:
             _verified(module, model, location)
 
@@ -115,7 +117,7 @@ class AscendBackend(Backend):
         return read_tasks(models[0])
 
     def plan_of(self, module: ir.Module) -> Plan:
-        return output.plan_of(self._only_model(module), _helpers(module).kernels, self.target)
+        return output.plan_of(self._only_model(module), _catalogue(module).kernels, self.target)
 
     def assembly(self, module: ir.Module) -> str:
         return "\n".join(
@@ -127,9 +129,9 @@ def _models(module: ir.Module) -> list[ir.Operation]:
     return [view.operation for view in module.body.operations if view.operation.name == MODEL]
 
 
-def _helpers(module: ir.Module) -> Helpers:
+def _catalogue(module: ir.Module) -> Catalogue:
     kernels = functions(module, private=True)
-    return Helpers(read_function(each) for each in kernels if BLOCKS not in each.attributes)
+    return Catalogue(read_function(each) for each in kernels if BLOCKS not in each.attributes)
 
 
 def _verified(module: ir.Module, model: TaskList, location: ir.Location) -> Model:

@@ -38,7 +38,7 @@ def with_hccl_tasks(model: TaskList) -> TaskList:
     def started(
         start: Task, end: Task, fields: dict, movable: set[Buffer], copies: dict[Task, list[Task]]
     ) -> list[Task]:
-        """An input is copied first, unless a kernel of this body makes it for this task alone."""
+        """An input is copied first, unless a kernel here makes it and no other row has it."""
         assert isinstance(start.op, t.HostCall) and isinstance(end.op, t.HostCall)
         inputs, before = [], []
         for x in start.inputs[1:]:

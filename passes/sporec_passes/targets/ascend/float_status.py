@@ -15,7 +15,7 @@ from sporec_dialects.bodies import traced, types_of
 from sporec_dialects.errors import is_on_host
 from sporec_dialects.tensors import F16, F32
 from sporec_passes.layout import unarranged
-from sporec_passes.targets.ascend.helpers import Helpers
+from sporec_passes.targets.ascend.catalogue import Catalogue
 
 QUERY = "float_status"
 """The function of a host call that stands for `ascend.overflowed` until tasks are made."""
@@ -75,7 +75,7 @@ def _all_finite(tensors: list[Value]) -> Value:
     return branch.results(is_raised, *tensors)[0]
 
 
-def with_status_tasks(model: TaskList, helpers: Helpers) -> TaskList:
+def with_status_tasks(model: TaskList, catalogue: Catalogue) -> TaskList:
     """The flag is cleared before the first kernel that makes a tensor of the query."""
 
     def rule(tasks: list[Task]) -> list[Task]:
@@ -83,7 +83,7 @@ def with_status_tasks(model: TaskList, helpers: Helpers) -> TaskList:
         for task in tasks:
             if isinstance(task.op, t.Overflowed):
                 with task.location:
-                    _expand(task, done, helpers)
+                    _expand(task, done, catalogue)
             else:
                 done.append(task)
         return done
@@ -91,7 +91,7 @@ def with_status_tasks(model: TaskList, helpers: Helpers) -> TaskList:
     return model.rewritten(rule)
 
 
-def _expand(query: Task, done: list[Task], helpers: Helpers) -> None:
+def _expand(query: Task, done: list[Task], catalogue: Catalogue) -> None:
     """A tensor that no AI Core wrote since the last query passes through one, to be seen."""
     makers: dict[Buffer, int] = {}
     for at, task in enumerate(done):
@@ -106,7 +106,7 @@ def _expand(query: Task, done: list[Task], helpers: Helpers) -> None:
     status, (result,) = Buffer("arena", STATUS), query.outputs
     done[first:first] = [Task(t.AllocStatus(), [], [status]), Task(t.ClearStatus(), [status])]
     done += [
-        helpers.task("Identity", ops.Materialize(), x, Buffer("arena", x.type, format=x.format))
+        catalogue.task("Identity", ops.Materialize(), x, Buffer("arena", x.type, format=x.format))
         for x in query.inputs
         if x not in makers
     ]

@@ -26,7 +26,7 @@ from sporec_dialects.ascend.formats import (
 )
 from sporec_dialects.ascend.tasks import AI_CORE
 from sporec_dialects.op import Elementwise, Rearrangement
-from sporec_dialects.tensors import F16, F32, Ints
+from sporec_dialects.tensors import F16, F32, FLOATS, Ints
 from sporec_passes.simplify import simplify
 from sporec_passes.storing import unviewed
 from sporec_passes.targets.ascend.units import unit_of
@@ -146,7 +146,9 @@ class _Propagation:
         if op.special == FRACTAL_Z or blocks.last_lanes != SIDE:
             return op(x)
         if op.target == ND:
-            self._held[plain := op(x)] = _Held(x, blocks)
+            # A product's padding is zero times the other factor, which may be infinite.
+            stored = _masked(x, blocks) if x.dtype in FLOATS else x
+            self._held[plain := op(x)] = _Held(stored, blocks)
             return plain
         return self._found(x, blocks) or op(x)
 
@@ -237,15 +239,15 @@ def _is_repeated(x: Value) -> bool:
 
 
 def _keeps_zeros(op: Elementwise, operands: list[Value], found: list[Value | None]) -> bool:
-    scalars = [
-        np.zeros((), x.dtype)
-        if own
-        else x.literal.scalar
-        if x.literal and x.literal.is_splat
-        else None
-        for x, own in zip(operands, found, strict=True)
-    ]
-    return all(x is not None for x in scalars) and bool(op.run(*map(np.asarray, scalars)) == 0)
+    paddings = []
+    for x, own in zip(operands, found, strict=True):
+        if own:
+            paddings.append(np.zeros((), x.dtype))
+        elif x.literal and x.literal.is_splat:
+            paddings.append(np.asarray(x.literal.scalar))
+        else:
+            return False
+    return bool(op.run(*paddings) == 0)
 
 
 def _reduced(op: ops.Reduce, held: _Held, shape: Ints) -> _Held | None:

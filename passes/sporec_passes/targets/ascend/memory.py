@@ -14,12 +14,14 @@ from sporec_dialects.ascend.tasks import GUARDS, Buffer, Task, TaskList
 from sporec_dialects.mlir import ir
 from sporec_passes.targets.ascend.streams import COMPUTE
 from sporec_runtime.ascend.hardware import room_for
-
-WEIGHT_SPACES = "weight", "constant", "prepared"
-"""Those of the first part of the device's memory."""
+from sporec_runtime.ascend.model import Space
 
 _Life = tuple[int, int]
 """The first and the last task of the compute streams during which something may be in use."""
+
+
+def is_weight(x: Buffer) -> bool:
+    return Space(x.space).is_weight
 
 
 def room_of(x: Buffer) -> int:
@@ -36,7 +38,7 @@ def with_offsets(model: TaskList, most_bytes: int) -> TaskList:
         # The host's weights stay in their own arrays, and so come after all that takes memory.
         last = [x for x in lasting if on_host and x.space == "weight"]
         first = [x for x in lasting if not (on_host and x.space == "weight")]
-        start = _in_turn(sorted(first, key=lambda x: x.space not in WEIGHT_SPACES), 0)
+        start = _in_turn(sorted(first, key=lambda x: not is_weight(x)), 0)
         end = _shared([row for row in rows if row[0].on_host == on_host], lives, start)
         _in_turn(last, end)
         if not on_host and end > most_bytes:
@@ -51,7 +53,7 @@ def _too_large(
         power = min(max((count.bit_length() - 1) // 10, 1), 3)
         return f"{count / 1024**power:.2f} {' KMG'[power]}iB"
 
-    weights = sum(room_of(x) for x in lasting if x.space in WEIGHT_SPACES)
+    weights = sum(room_of(x) for x in lasting if is_weight(x))
     return IRError(
         ir.Location.current,
         f"the model needs {size(end)} of device memory, but the limit is {size(most)}: "

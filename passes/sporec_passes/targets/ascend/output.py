@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from sporec_dialects import Function, source_of
+from sporec_dialects import Function
 from sporec_dialects.ascend import tasks as t
 from sporec_dialects.ascend.tasks import AI_CORE, Buffer, TaskList
+from sporec_dialects.errors import line_of
 from sporec_passes.known_kernels import compile_kernels
 from sporec_passes.target import AscendTarget
-from sporec_passes.targets.ascend.memory import WEIGHT_SPACES, room_of
+from sporec_passes.targets.ascend.memory import is_weight, room_of
 from sporec_runtime import plan
 from sporec_runtime.ascend import model as m
 from sporec_runtime.ascend import serial
@@ -34,9 +35,8 @@ def _spec(x: Buffer) -> plan.TensorSpec:
 
 
 def _tensor(x: Buffer) -> m.Tensor:
-    is_fixed = x.space == "constant" or (x.space in ("input", "weight") and not x.is_updated)
     address = x.offset + m.HOST_BASE * x.on_host
-    return m.Tensor(m.Space(x.space), x.position, address, _spec(x), x.format, not is_fixed)
+    return m.Tensor(m.Space(x.space), x.position, address, _spec(x), x.format, not x.is_fixed)
 
 
 def finished(model: TaskList, blocks: Mapping[str, int]) -> m.Model:
@@ -47,7 +47,7 @@ def finished(model: TaskList, blocks: Mapping[str, int]) -> m.Model:
         constant.position = position
 
     def converted(task: t.Task) -> m.Task:
-        op, source = task.op, ":".join(map(str, (source_of(task.location) or ())[:2]))
+        op, source = task.op, line_of(task.location)
         inputs, outputs = (tuple(numbers[x] for x in row) for row in (task.inputs, task.outputs))
         name = _BUILT_IN.get(type(op), "")
         made = m.Task(m.Kind.Kernel, task.stream, name, inputs, outputs, source=source)
@@ -62,7 +62,10 @@ def finished(model: TaskList, blocks: Mapping[str, int]) -> m.Model:
                     accumulates=op.accumulates,
                     cube_cycles=op.cube_cycles,
                     vector_cycles=op.vector_cycles,
+                    skipped_bytes=op.skipped_bytes,
                 )
+            case t.GetNext():
+                return replace(made, unit=m.Unit.AICPU)
             case t.HostCall() | t.Hccl():
                 specs = tuple(plan.TensorSpec(shape, dtype) for dtype, shape in op.specs)
                 made = replace(made, payload=op.payload, specs=specs)
@@ -76,8 +79,8 @@ def finished(model: TaskList, blocks: Mapping[str, int]) -> m.Model:
                 return replace(made, kind=m.Kind[type(op).__name__], targets=targets, source="")
         return made
 
-    ends = [(x.space in WEIGHT_SPACES, x.offset + room_of(x)) for x in buffers if not x.on_host]
-    weight_size = max((end for is_weight, end in ends if is_weight), default=0)
+    ends = [(is_weight(x), x.offset + room_of(x)) for x in buffers if not x.on_host]
+    weight_size = max((end for is_first, end in ends if is_first), default=0)
     switches = tuple(task.stream for task in model.tasks if isinstance(task.op, t.StreamSwitch))
     return m.Model(
         tuple(map(_tensor, buffers)),

@@ -7,8 +7,9 @@ room for `loop_steps` elements.
 import json
 from collections.abc import Callable, Sequence
 
-from sporec_dialects import Function, Literal, Node, TensorType, Value, ops, source_of
+from sporec_dialects import Function, Literal, Node, TensorType, Value, ops
 from sporec_dialects.bodies import split, traced, types_of
+from sporec_dialects.errors import line_of
 from sporec_dialects.op import Region
 from sporec_dialects.tensors import I64
 from sporec_passes.layout import all_nodes
@@ -63,7 +64,7 @@ def _loop(
 
 def _checked(node: Node, count: Value, most: int) -> Value:
     """The same count, once it is known to fit."""
-    where = ":".join(map(str, (source_of(node.location) or ("a loop", ""))[:2])).rstrip(":")
+    where = line_of(node.location) or "a loop"
     parts = [f"{where}: the gradient of a loop of ", None, " steps needs more than the "]
     parts.append(f"{most} that an Ascend task list has room for: raise SPOREC_ASCEND_LOOP_STEPS")
     fail = ops.HostCall(

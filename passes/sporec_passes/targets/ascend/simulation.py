@@ -68,7 +68,7 @@ def _within(operation: ir.Operation, *names: str) -> Iterator[ir.Operation]:
 
 
 def _for_host(module: ir.Module, kernel: func.FuncOp, symbol: str, types: list[TensorType]) -> None:
-    """A thread stands for a core, and its scratch for the core's buffers. Atomic adds take one."""
+    """An item stands for a core, and its scratch for the core's buffers. Atomic adds take one."""
     blocks, tiles = kernel.attributes[BLOCKS].value, [*_within(kernel.operation, "memref.alloc")]
     sizes = [aligned(TensorType.from_mlir(_as_tensor(x.result.type)).nbytes) for x in tiles]
     is_serial = IS_ATOMIC in kernel.attributes

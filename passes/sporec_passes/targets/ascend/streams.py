@@ -16,7 +16,8 @@ from sporec_dialects.mlir import ir
 from sporec_runtime.ascend import hardware
 
 COMPUTE, HCCL, INDEPENDENT, HOST = "compute", "HCCL", "independent", "host"
-_KERNELS = {COMPUTE: 350, HCCL: 5, INDEPENDENT: 350, HOST: 200}  # of a stream
+_KERNELS = dict.fromkeys((COMPUTE, INDEPENDENT), hardware.MOST_KERNELS)  # of a stream
+_KERNELS |= {HCCL: hardware.MOST_COLLECTIVES, HOST: 200}  # which leaves room for its events
 _MAIN = -1  # stands for all compute streams until they are cut
 
 
@@ -47,8 +48,8 @@ class _Dealer:
         self._first = len(model.streams)
         self.streams = [*model.streams, COMPUTE][: self._first + bool(model.tasks)]
         self._events = itertools.count(sum(isinstance(x.op, t.Send) for x in model.tasks))
-        cleans = (task for task in model.tasks if not isinstance(task.op, t.AtomicClean))
-        self._writes = Counter(y for task in cleans for y in task.outputs)
+        writers = (task for task in model.tasks if not isinstance(task.op, t.AtomicClean))
+        self._writes = Counter(y for task in writers for y in task.outputs)
 
     def _new(self, kind: str) -> int:
         self.streams.append(kind)
@@ -60,7 +61,7 @@ class _Dealer:
         for task in reversed(tasks):
             op, is_kernel = task.op, isinstance(task.op, t.Kernel)
             if isinstance(op, t.AtomicClean):
-                kinds.append(kinds[-1])
+                kinds.append(kinds[-1] if kinds else COMPUTE)
             elif isinstance(op, t.Hccl):
                 kinds.append(HCCL)
             elif (
@@ -112,9 +113,8 @@ class _Dealer:
     ) -> tuple[dict[int, list[int]], dict[int, list[int]]]:
         """The events after each task, and before it. None is implied by the others."""
         sends, waits = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
-        known = defaultdict[int, dict[int, int]](
-            dict
-        )  # the last task of each stream that one has seen
+        # For each stream, the last task of every other that it has seen.
+        known = defaultdict[int, dict[int, int]](dict)
         after: list[dict[int, int]] = []
         for at, stream in enumerate(streams):
             seen = known[stream] | {stream: at}

@@ -8,11 +8,11 @@ from sporec_dialects.ascend.cube import Cube
 from sporec_dialects.ascend.formats import ND, TransData
 from sporec_dialects.ascend.tasks import INDEX, Buffer, Task, TaskList
 from sporec_dialects.tensors import I32
+from sporec_passes.targets.ascend.catalogue import Catalogue
 from sporec_passes.targets.ascend.float_status import QUERY
-from sporec_passes.targets.ascend.helpers import Helpers
 
 
-def task_list(function: Function, helpers: Helpers) -> TaskList:
+def task_list(function: Function, catalogue: Catalogue) -> TaskList:
     """What depends on weights alone comes first, in a branch that the host chooses."""
     updated = set(function.updates.values())
     arguments = [
@@ -23,7 +23,7 @@ def task_list(function: Function, helpers: Helpers) -> TaskList:
     ]
     given = [y for at, y in enumerate(function.results) if at not in function.updates]
     results = [Buffer("result", y.type, at) for at, y in enumerate(given)]
-    reader = _Reader(helpers, [*arguments, *results])
+    reader = _Reader(catalogue, [*arguments, *results])
     tasks, _ = reader.body(function, arguments)
     if reader.setup:
         tasks.insert(0, Task(t.If(), [Buffer("stale", INDEX)], [], [reader.setup, []]))
@@ -31,8 +31,8 @@ def task_list(function: Function, helpers: Helpers) -> TaskList:
 
 
 class _Reader:
-    def __init__(self, helpers: Helpers, signature: Sequence[Buffer]) -> None:
-        self._helpers, self.setup = helpers, list[Task]()
+    def __init__(self, catalogue: Catalogue, signature: Sequence[Buffer]) -> None:
+        self._catalogue, self.setup = catalogue, list[Task]()
         self._constants: dict[Literal, Buffer] = {}
         self._known = {
             ("result" if x.space == "result" else "argument", x.position, x.type.nbytes): x
@@ -54,14 +54,14 @@ class _Reader:
         ]
 
     def _index(self, condition: Buffer, index: Buffer) -> Task:
-        return self._helpers.task("Cast", lambda x: x.reshape().cast(I32), condition, index)
+        return self._catalogue.task("Cast", lambda x: x.reshape().cast(I32), condition, index)
 
     def _node(self, node: Node, operands: list[Buffer], tasks: list[Task]) -> list[Buffer]:
         match op := node.op:
             case ops.Launch():
                 results = self._buffers(op.buffers, node.results)
-                _name_formats(self._helpers.kernels[op.callee], operands, results)
-                task = Task(self._helpers.op_for(op.callee, node.location), operands, results)
+                _name_formats(self._catalogue.kernels[op.callee], operands, results)
+                task = Task(self._catalogue.op_for(op.callee, node.location), operands, results)
                 (self.setup if op.setup else tasks).append(task)
             case ops.Constant():
                 new = Buffer("constant", op.value.type, value=op.value)

@@ -139,10 +139,6 @@ class Tiling(NamedTuple):
     lanes: dict[Variable, Variable]  # by the variable that each is part of
     bindings: dict[Variable, Index]
 
-    @property
-    def size(self) -> int:
-        return math.prod(x.extent for x in self.lanes.values())
-
     def joined(self, other: "Tiling") -> "Tiling":
         return Tiling(
             self.loops + other.loops, self.lanes | other.lanes, self.bindings | other.bindings

@@ -30,12 +30,13 @@ REDUCERS = {
 }
 """The instructions that reduce f32 and int32."""
 
-_ROUNDING = "arith.addf arith.subf arith.mulf arith.divf math.sqrt"
+_ROUNDING = "arith.addf arith.subf arith.mulf arith.divf math.sqrt".split()
 _INSTRUCTIONS = {
     name: {*types.split()}
     for names, types in {
         "arith.constant arith.select arith.bitcast": "i1 i8 i16 i32 f16 f32",
-        f"{_ROUNDING} arith.negf math.absf arith.cmpf arith.extf arith.truncf": "f16 f32",
+        " ".join(_ROUNDING): "f16 f32",
+        "arith.negf math.absf arith.cmpf arith.extf arith.truncf": "f16 f32",
         "math.exp math.log math.erf math.sin math.cos math.powf math.atan2": "f32",
         "math.fma math.floor arith.fptosi": "f32",
         "arith.addi arith.subi arith.muli arith.maxsi arith.minsi": "i32",
