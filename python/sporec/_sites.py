@@ -34,6 +34,8 @@ def current_site(op: str) -> Site:
     """The call of the public op in progress, or else of `op` from the nearest user code."""
     if state.site:
         return state.site
+    if state.origin:
+        return Site(*state.origin, op)
     frame = sys._getframe(1)
     while frame.f_code.co_filename.startswith(_NOT_THE_USERS) and frame.f_back:
         frame = frame.f_back

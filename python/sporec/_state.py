@@ -63,6 +63,7 @@ class _State(threading.local):
 
     def __init__(self) -> None:
         self.site: Site | None = None  # of the outermost public op being called
+        self.origin: tuple[str, int] | None = None  # the file and node of an imported op
         self.scope: Scope | None = None  # the innermost transform or body
         self.precision: Precision | None = None  # of the innermost Cell that has one
         self.on_host = False  # an op that was marked for the CPU is being called

@@ -16,6 +16,7 @@ from sporec.nn._descent_optimizers import *
 from sporec.nn._dropout import *
 from sporec.nn._embedding import *
 from sporec.nn._gradient_cells import *
+from sporec.nn._graph_cell import *
 from sporec.nn._images import *
 from sporec.nn._linear import *
 from sporec.nn._loss_scale import *

@@ -9,6 +9,7 @@ from sporec.nn.metrics import *
 from sporec.train._checkpoints import *
 from sporec.train._data import *
 from sporec.train._export import *
+from sporec.train._loading import *
 from sporec.train._model import *
 from sporec.train._parameters import *
 from sporec.train._slices import *

@@ -10,7 +10,7 @@ import numpy as np
 from sporec import _trees
 from sporec._sites import current_site
 from sporec.common.tensor import Tensor
-from sporec.nn import Cell
+from sporec.nn import Cell, GraphCell
 from sporec_dialects.tensors import FLOATS
 
 Batches = Iterable[Any] | Tensor
@@ -51,6 +51,8 @@ def inputs_of(
 
 def _arity(network: Cell) -> tuple[int, bool]:
     """How many inputs it needs, and whether it takes more."""
+    if isinstance(network, GraphCell):
+        return len(network.graph.inputs), False
     parameters = inspect.signature(network.construct).parameters.values()
     positional = [p for p in parameters if p.kind <= p.VAR_POSITIONAL]
     needed = sum(p.default is p.empty and p.kind != p.VAR_POSITIONAL for p in positional)

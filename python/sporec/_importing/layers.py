@@ -1,0 +1,22 @@
+"""Our own layers, around the parameters of an imported model."""
+
+from sporec import nn
+from sporec.common.parameter import Parameter
+from sporec.ops._windows import Window
+
+
+def conv2d(weight: Parameter, bias: Parameter | None, window: Window, group: int) -> nn.Cell:
+    """The weight is [filters, channels of a group, height, width]."""
+    widths = tuple(width for pair in zip(window.low, window.high, strict=True) for width in pair)
+    geometry = window.sizes, window.strides, window.pad_mode, widths if any(widths) else 0
+    sizes = weight.shape[1] * group, weight.shape[0]
+    layer = nn.Conv2d(*sizes, *geometry, window.dilations, group, bias is not None, "zeros")
+    layer.weight, layer.bias = weight, bias
+    return layer
+
+
+def dense(weight: Parameter, bias: Parameter | None) -> nn.Cell:
+    """The weight is [outputs, inputs]."""
+    layer = nn.Dense(*weight.shape[::-1], "zeros", has_bias=bias is not None)
+    layer.weight, layer.bias = weight, bias
+    return layer
