@@ -12,7 +12,11 @@ from sporec_runtime._program import Program
 
 
 class _Model:
-    """Takes the arguments that are not weights, in order, and returns the saved outputs."""
+    """Takes the arguments that are not weights, in order, and returns the saved outputs.
+
+    `inputs` and `results` have their shapes and dtypes, the latter in the order of the flattened
+    outputs.
+    """
 
     def __init__(self, saved: _spx.Saved) -> None:
         plan = saved.plan
@@ -26,6 +30,8 @@ class _Model:
             for at, spec in enumerate(plan.arguments)
             if at not in saved.weights
         ]
+        self.inputs = tuple(spec for _, spec, _ in self._inputs)
+        self.results = tuple(plan.results[at] for at in _outputs.positions(saved.outputs))
         self._weights_key = "as loaded" if saved.weights.keys().isdisjoint(plan.updated) else None
 
     def __call__(self, *inputs: np.ndarray) -> Any:

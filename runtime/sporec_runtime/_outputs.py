@@ -26,6 +26,17 @@ def arrange(outputs: Outputs, results: Sequence[object]) -> Any:
     )
 
 
+def positions(outputs: Outputs) -> list[int]:
+    """The leaves other than None, from left to right."""
+    match outputs:
+        case None:
+            return []
+        case int():
+            return [outputs]
+    items = outputs.values() if isinstance(outputs, dict) else outputs
+    return [at for item in items for at in positions(item)]
+
+
 def to_json(outputs: Outputs) -> object:
     match outputs:
         case tuple():

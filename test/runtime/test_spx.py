@@ -64,6 +64,14 @@ def test_outputs_keep_their_nesting(path):
     )
 
 
+def test_a_model_describes_its_inputs_and_its_flattened_outputs(path):
+    weight, a, b = TensorSpec((4,), "float32"), TensorSpec((2,), "int8"), TensorSpec((), "bool")
+    described = plan(arguments=(a, weight, b), parameters=(1,), results=(a, b, weight))
+    save(path, described, {1: WEIGHT}, ({"z": 1, "a": [None, 0]}, 1))
+    model = load(path)
+    assert (model.inputs, model.results) == ((a, b), (b, a, b))
+
+
 @pytest.mark.parametrize(
     "weight",
     [
