@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any
 
+from sporec_runtime._messages import message_classes
 from sporec_runtime.ascend.model import Kind, Model, Space, Task, TaskListError, Tensor, Unit
 from sporec_runtime.plan import TensorSpec
 
@@ -46,17 +47,7 @@ _IN_OP += ["cube_cycles", "vector_cycles", "skipped_bytes"]
 
 @functools.cache
 def message_class() -> Any:
-    from google.protobuf import descriptor_pb2, message_factory
-
-    file = descriptor_pb2.FileDescriptorProto(name="task.proto", package="domi", syntax="proto3")
-    for name, fields in _SCHEMA.items():
-        message = file.message_type.add(name=name)
-        for number, field, kind, *_ in (f"{x} uint32".split() for x in fields.split(",")):
-            label = "LABEL_REPEATED" if kind.startswith("*") else "LABEL_OPTIONAL"
-            kind = kind.lstrip("*")
-            type_ = {"type_name": kind} if kind in _SCHEMA else {"type": f"TYPE_{kind.upper()}"}
-            message.field.add(name=field, number=int(number), label=label, **type_)
-    return message_factory.GetMessages([file])["domi.ModelTaskDef"]
+    return message_classes("domi", _SCHEMA)["ModelTaskDef"]
 
 
 def encode(model: Model) -> bytes:
