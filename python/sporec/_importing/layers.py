@@ -17,6 +17,6 @@ def conv2d(weight: Parameter, bias: Parameter | None, window: Window, group: int
 
 def dense(weight: Parameter, bias: Parameter | None) -> nn.Cell:
     """The weight is [outputs, inputs]."""
-    layer = nn.Dense(*weight.shape[::-1], "zeros", has_bias=bias is not None)
+    layer = nn.Dense(weight.shape[1], weight.shape[0], "zeros", has_bias=bias is not None)
     layer.weight, layer.bias = weight, bias
     return layer
