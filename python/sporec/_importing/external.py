@@ -6,9 +6,9 @@ from pathlib import Path
 
 def read_external(model: Path, location: str, offset: int, length: int | None) -> bytes:
     """The bytes from `offset` on, in the file at `location` within the model's folder."""
-    about = f"its weights file {location!r}"
+    about = _about(location)
     try:
-        path = _located(model, location, about)
+        path = located(model, location)
         size = path.stat().st_size
         end = max(size, offset) if length is None else offset + length
         if not 0 <= offset <= end:
@@ -22,8 +22,9 @@ def read_external(model: Path, location: str, offset: int, length: int | None) -
         raise ValueError(f"{about} cannot be read: {error.strerror}") from None
 
 
-def _located(model: Path, location: str, about: str) -> Path:
-    relative = Path(os.path.normpath(location))
+def located(model: Path, location: str) -> Path:
+    """The regular file at `location`, which must be within the model's folder."""
+    about, relative = _about(location), Path(os.path.normpath(location))
     if relative.is_absolute() or ".." in relative.parts or "\0" in location:
         raise ValueError(f"{about} is outside the model's folder")
     # In a download cache, the model and its weights are both links into one other folder.
@@ -36,3 +37,7 @@ def _located(model: Path, location: str, about: str) -> Path:
     if not path.is_file():
         raise ValueError(f"{about} is not a regular file")
     return path
+
+
+def _about(location: str) -> str:
+    return f"its weights file {location!r}"
