@@ -1,5 +1,7 @@
 """Writing a network to a file that runs without its Python."""
 
+import contextlib
+import importlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,52 +13,88 @@ from sporec.nn import Cell
 
 __all__ = ["export"]
 
+_FORMATS = ("SPX", "ONNX", "MINDIR", "MLIR")
+# The others hold the network in the mode that it is in, as MindSpore's MindIR does.
+_FOR_EVALUATION = ("SPX", "ONNX")
 # Whether each `quant_mode` computes in integers.
 _QUANT_MODES = {"QUANT": True, "AUTO": True, "MANUAL": True, "NONQUANT": False}
-
-
-def _write_spx(function: Any, inputs: Sequence[Any], path: Path, is_integer: bool) -> None:
-    compile(function, *inputs, integer=is_integer).save(path)
-
-
-_WRITERS: dict[str, Callable[[Any, Sequence[Any], Path, bool], None]] = {"SPX": _write_spx}
+# What each of MindSpore's other keywords asks for.
+_NOT_DONE = {
+    "enc_key": "encrypt a model",
+    "enc_mode": "encrypt a model",
+    "obf_config": "obfuscate a model",
+    "dataset": "put a dataset's preprocessing in a model",
+    "incremental": "export incrementally",
+    "custom_func": "edit a MindIR message",
+}
 
 
 def export(
-    net: Cell,
+    net: Cell | Callable[..., Any],
     *inputs: Any,
     file_name: str | os.PathLike[str],
     file_format: str,
     quant_mode: str | None = None,
     mean: float | None = None,
     std_dev: float | None = None,
+    **kwargs: Any,
 ) -> None:
-    """Saves the network's evaluation on inputs of the examples' types, for `sporec_runtime.load`.
+    """Saves a Cell or function for inputs of the examples' types: see docs/exporting.md.
 
-    A quantized network computes in integers, unless `quant_mode` is "NONQUANT". `mean` and
-    `std_dev` put its first input on the grid `(code - round(mean)) / std_dev`, for codes of 0 to
-    255. They are 127.5 if that input has no observer.
+    In "SPX", a quantized network computes in integers, unless `quant_mode` is "NONQUANT". `mean`
+    and `std_dev` put its first input on the grid `(code - round(mean)) / std_dev`, for codes of 0
+    to 255. In "SPX" they are 127.5 if that input has no observer.
     """
     # Most programs quantize nothing, and need not wait for these.
     from sporec.compression.quant import _batches, _input_grid, _layers
 
     site = current_site("export")
-    _layers.check_network(net, "export")
-    if file_format not in list(_WRITERS):
-        raise ValueError(
-            f"{site} cannot write the format {file_format!r}; use file_format='SPX', whose files "
-            "sporec_runtime.load runs"
-        )
+    if not callable(net) or isinstance(net, type):
+        raise TypeError(f"{site} needs a Cell or a function, got {type(net).__name__}")
+    _check_options(file_format, quant_mode, kwargs)
+    path = _path_for(file_name, file_format)
+    observers = _layers.observers_in(net).values() if isinstance(net, Cell) else ()
+    is_quantized = any(observer.enabled for observer in observers)
+    has_grid = (mean, std_dev) != (None, None)
+    if has_grid and not is_quantized:
+        raise ValueError(f"{site} takes 'mean' and 'std_dev' only for a quantized network")
+    with contextlib.ExitStack() as stack:
+        if isinstance(net, Cell) and file_format in _FOR_EVALUATION:
+            stack.enter_context(_batches.evaluating(net))
+        if isinstance(net, Cell) and (has_grid or (is_quantized and file_format == "SPX")):
+            net = _input_grid.with_input_grid(net, inputs, mean, std_dev)
+        is_integer = is_quantized if quant_mode is None else _QUANT_MODES[quant_mode]
+        _write(net, inputs, path, file_format, is_integer)
+
+
+def _check_options(file_format: object, quant_mode: object, others: dict[str, Any]) -> None:
+    site = current_site("export")
+    if file_format not in _FORMATS:
+        known = ", ".join(f"file_format={name!r}" for name in _FORMATS)
+        raise ValueError(f"{site} cannot write the format {file_format!r}; use {known}")
     if quant_mode not in (None, *_QUANT_MODES):
         raise ValueError(
             f"{site} needs one of {[*_QUANT_MODES]} as 'quant_mode', got {quant_mode!r}"
         )
-    is_quantized = any(observer.enabled for observer in _layers.observers_in(net).values())
-    if not is_quantized and (mean, std_dev) != (None, None):
-        raise ValueError(f"{site} takes 'mean' and 'std_dev' only for a quantized network")
-    suffix, name = f".{file_format.lower()}", os.fspath(file_name)
-    path = Path(name.removesuffix(suffix) + suffix)
-    with _batches.evaluating(net):
-        function = _input_grid.with_input_grid(net, inputs, mean, std_dev) if is_quantized else net
-        is_integer = is_quantized if quant_mode is None else _QUANT_MODES[quant_mode]
-        _WRITERS[file_format](function, inputs, path, is_integer)
+    for name, value in others.items():
+        if name not in _NOT_DONE:
+            raise TypeError(f"{site} got an unexpected keyword argument {name!r}")
+        if value is not None and value is not False:
+            raise NotImplementedError(f"{site} cannot {_NOT_DONE[name]}; leave out {name!r}")
+
+
+def _path_for(file_name: str | os.PathLike[str], file_format: str) -> Path:
+    site, suffix = current_site("export"), f".{file_format.lower()}"
+    if not isinstance(file_name, str | os.PathLike):
+        raise TypeError(f"{site} needs a path as 'file_name', got {type(file_name).__name__}")
+    stem = os.fspath(file_name).removesuffix(suffix)
+    if not stem or stem.endswith(os.sep):
+        raise ValueError(f"{site} needs a file's name as 'file_name', got {file_name!r}")
+    return Path(stem + suffix)
+
+
+def _write(net: Any, inputs: Sequence[Any], path: Path, file_format: str, is_integer: bool) -> None:
+    if file_format == "SPX":
+        compile(net, *inputs, integer=is_integer).save(path)
+    else:
+        importlib.import_module(f"sporec._exporting.{file_format.lower()}").write(net, inputs, path)
