@@ -11,7 +11,7 @@ from sporec_runtime import gpu
 from sporec_runtime.ascend.hardware import POOL_BYTES
 from sporec_runtime.plan import ASCEND
 
-Device = GpuTarget | AscendTarget | None
+Device = Target | GpuTarget | AscendTarget | None
 """What to compile for, where None is this machine's CPU."""
 
 

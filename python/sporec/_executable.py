@@ -22,8 +22,9 @@ from sporec._state import state
 from sporec._traced import Traced, arrays_of
 from sporec._tracing import type_of
 from sporec.common.tensor import Tensor
-from sporec_passes import AscendTarget
+from sporec_passes import AscendTarget, Target
 from sporec_passes.parallel.report import Report
+from sporec_runtime._spx import Saved
 from sporec_runtime.plan import ASCEND
 
 if TYPE_CHECKING:
@@ -74,7 +75,8 @@ class Executable:
             )
         if integer and self._compiled.has_only_float_products:
             warn("\n".join(["no layer computes in integers:", *self.remarks()[:3]]))
-        self._program = _backends.load(self._compiled.plan, self._compiled.identity)
+        if not isinstance(target, Target):  # a CPU that is spelled out may not be this one
+            self._program = _backends.load(self._compiled.plan, self._compiled.identity)
 
     def __call__(self, *inputs: object) -> Any:
         """Takes Tensors or numpy arrays like the examples, and returns Tensors."""
@@ -147,6 +149,9 @@ class Executable:
 
         An integer model's weights are written as int8.
         """
+        sporec_runtime.save(path, *self._saved())
+
+    def _saved(self) -> Saved:
         for value in _trees.constants(self._traced.recording.outputs):
             if value is not None:
                 raise TypeError(f"a saved model returns only tensors and None, not {value!r}")
@@ -155,7 +160,7 @@ class Executable:
         plan = self._compiled.plan
         if self._is_integer:
             plan, weights = self._compiled.deployed(weights)
-        sporec_runtime.save(path, plan, weights, outputs)
+        return Saved(plan, weights, outputs)
 
 
 def compile(
