@@ -7,10 +7,11 @@ from sporec.ops._windows import Window
 
 def conv2d(weight: Parameter, bias: Parameter | None, window: Window, group: int) -> nn.Cell:
     """The weight is [filters, channels of a group, height, width]."""
-    widths = tuple(width for pair in zip(window.low, window.high, strict=True) for width in pair)
-    geometry = window.sizes, window.strides, window.pad_mode, widths if any(widths) else 0
-    sizes = weight.shape[1] * group, weight.shape[0]
-    layer = nn.Conv2d(*sizes, *geometry, window.dilations, group, bias is not None, "zeros")
+    widths = window.widths if any(window.widths) else 0
+    geometry = window.sizes, window.strides, window.pad_mode, widths
+    filters, channels = weight.shape[0], weight.shape[1] * group
+    has_bias = bias is not None
+    layer = nn.Conv2d(channels, filters, *geometry, window.dilations, group, has_bias, "zeros")
     layer.weight, layer.bias = weight, bias
     return layer
 

@@ -115,11 +115,9 @@ def selu(input_x: Tensor) -> Tensor:
 @op()
 @rounded_once
 def gelu(input: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
-    if approximate == "tanh":
-        gate = tanh(input * math.sqrt(2 / math.pi) * (input * input * 0.044715 + 1))
-    else:
-        gate = erf(input * math.sqrt(0.5))
-    return input * 0.5 * (gate + 1)
+    if approximate == "tanh":  # 1 + tanh would lose the digits of a negative input's result
+        return input * sigmoid(input * math.sqrt(8 / math.pi) * (input * input * 0.044715 + 1))
+    return input * 0.5 * (erf(input * math.sqrt(0.5)) + 1)
 
 
 @primitive("GeLU", "Gelu")

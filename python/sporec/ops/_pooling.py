@@ -23,16 +23,20 @@ from sporec_dialects import ops as core
 from sporec_dialects.tensors import I32, I64, DType, Ints
 
 
-def _image(x: Tensor, window: Window) -> Tensor:
+def _checked(window: Window) -> Window:
     widths = window.low + window.high
     if any(2 * width > size for width, size in zip(widths, window.sizes * 2, strict=True)):
         raise ShapeError(f"needs 'padding' of at most half of {window.sizes}, got {window.low}")
-    return window.channels_last(x)
+    return window
 
 
 @public("MaxPool")
 def max_pool(x: Tensor, window: Window) -> Tensor:
-    x = _image(x, window)
+    return maxima(x, _checked(window))
+
+
+def maxima(x: Tensor, window: Window) -> Tensor:
+    x = window.channels_last(x)
     geometry = window.strides, window.dilations, *window.padding(x.shape[1:-1])
     return window.in_format(apply(core.MaxPool(*geometry, window.sizes), x))
 
@@ -45,15 +49,20 @@ def first_at(largest: Tensor, values: Tensor, positions: Tensor, axes: Ints, end
 
 @public("MaxPoolWithArgmax")
 def max_pool_with_argmax(x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
-    """Also where each maximum first is in its channel: h * W + w."""
-    pooled, x = max_pool(x, window), window.channels_last(x)
+    pooled = max_pool(x, window)
+    return pooled, places_of(pooled, x, window)
+
+
+def places_of(pooled: Tensor, x: Tensor, window: Window) -> Tensor:
+    """Where each maximum first is in its channel: h * W + w."""
+    x = window.channels_last(x)
     area = math.prod(space := x.shape[1:-1])
     flat = reshape(apply(core.Iota(0, (area,), I32 if area < 2**31 else I64)), space)
     # Padding has a position past the last, so that it loses any tie.
     positions = window.seen(spread(flat, range(1, x.ndim - 1), x.shape), area)
     largest = window.channels_last(pooled)
     first = first_at(largest, window.seen(x), positions, window.view.tap_axes, area)
-    return pooled, window.in_format(first)
+    return window.in_format(first)
 
 
 def _counts(window: Window, space: Ints, positions: Ints, with_pad: bool, dtype: DType) -> Operand:
@@ -65,7 +74,8 @@ def _counts(window: Window, space: Ints, positions: Ints, with_pad: bool, dtype:
     ):
         first, end = -low * with_pad, space[axis] + high * with_pad
         starts = np.arange(positions[axis]) * window.strides[axis] - low
-        counts.append(np.minimum(starts + window.sizes[axis], end) - np.maximum(starts, first))
+        taps = starts[:, None] + np.arange(window.sizes[axis]) * window.dilations[axis]
+        counts.append(((taps >= first) & (taps < end)).sum(1))
     table = functools.reduce(np.multiply.outer, counts)
     return (
         int(table.max()) if table.min() == table.max() else Tensor(table[..., None].astype(dtype))
@@ -76,7 +86,13 @@ def _counts(window: Window, space: Ints, positions: Ints, with_pad: bool, dtype:
 def averages(
     x: Tensor, window: Window, count_include_pad: bool = True, divisor_override: int | None = None
 ) -> Tensor:
-    image = widened(_image(x, window))
+    return means(x, _checked(window), count_include_pad, divisor_override)
+
+
+def means(
+    x: Tensor, window: Window, count_include_pad: bool, divisor_override: int | None = None
+) -> Tensor:
+    image = widened(window.channels_last(x))
     total = reduce("sum", window.seen(image), window.view.tap_axes)
     if divisor_override is None:
         sizes = image.shape[1:-1], total.shape[1:-1]

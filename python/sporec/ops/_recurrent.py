@@ -95,7 +95,7 @@ def frames_within(lengths: Tensor, x: Tensor) -> Tensor:
     return arange(x.shape[0]).reshape(-1, 1) < lengths
 
 
-def _one_direction(
+def one_direction(
     kind: Recurrence, x: Tensor, states: Tensors, weights: Weights, live: Tensors, backward: bool
 ) -> tuple[Tensors, Tensors]:
     """Outside its length, which `live` may mark, a row keeps its state and gives zeros."""
@@ -132,7 +132,7 @@ def recur(
     for first in range(0, len(weights), directions):
         x, outputs = dropout(x, drop) if first and drop else x, []
         for at in range(first, first + directions):
-            end, (y,) = _one_direction(kind, x, starts[at], weights[at].like(x), live, at > first)
+            end, (y,) = one_direction(kind, x, starts[at], weights[at].like(x), live, at > first)
             ends.append(end)
             outputs.append(y)
         x = concat(outputs, 2)

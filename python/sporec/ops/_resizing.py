@@ -31,14 +31,14 @@ def cubic_weights(t: _T, a: float = -0.75) -> list[_T]:
     return [far[0], near[0], near[1], far[1]]
 
 
-def _weighted(x: Tensor, axis: int, positions: Array, weights: Array) -> Tensor:
+def weighted(x: Tensor, axis: int, positions: Array, weights: Array) -> Tensor:
     """Each row of the tables makes one element. A position past an edge means that edge."""
     seen = taken(x, axis, Tensor(positions.clip(0, x.shape[axis] - 1).astype(np.int64)))
     table = spread(Tensor(weights.astype(dtype_of(x))), (axis, axis + 1), seen.shape)
     return reduce("sum", seen * table, axis + 1)
 
 
-def _nearest(x: Tensor, axis: int, points: Array) -> Tensor:
+def nearest(x: Tensor, axis: int, points: Array) -> Tensor:
     positions = np.minimum(points.astype(np.int64), x.shape[axis] - 1)
     times = len(points) // x.shape[axis]
     if not np.array_equal(positions, np.arange(x.shape[axis]).repeat(times)):
@@ -53,16 +53,16 @@ def _along(x: Tensor, axis: int, count: int, kind: str, step: float, offset: flo
     precision = F32 if kind == "nearest" else dtype_of(x)
     points = (np.arange(count, dtype=precision) + offset) * precision.type(step) - offset
     if kind == "nearest":
-        return _nearest(x, axis, points + offset)
+        return nearest(x, axis, points + offset)
     below, part = np.divmod(points, 1)
     if kind == "linear":
-        return _weighted(x, axis, below[:, None] + np.arange(2), np.stack([1 - part, part], 1))
+        return weighted(x, axis, below[:, None] + np.arange(2), np.stack([1 - part, part], 1))
     # MindSpore tabulates the kernel. Between centres it is another, and stops at the edges.
     positions, part = below[:, None] + np.arange(-1, 3), np.round(part * 1024) / 1024
     weights = np.stack(cubic_weights(part, -0.5 if offset else -0.75), 1)
     if offset:
         weights *= (positions >= 0) & (positions < x.shape[axis])
-    return _weighted(x, axis, positions, weights / weights.sum(1, keepdims=True))
+    return weighted(x, axis, positions, weights / weights.sum(1, keepdims=True))
 
 
 @public("Resize")
@@ -88,7 +88,7 @@ def resized(
         if align_corners:
             step = (y.shape[axis] - 1) / max(count - 1, 1)
         if kind == "nearest" and align_corners:
-            y = _nearest(y, axis, np.arange(count, dtype=F32) * F32.type(step) + 0.5)
+            y = nearest(y, axis, np.arange(count, dtype=F32) * F32.type(step) + 0.5)
         else:
             y = _along(y, axis, count, kind, step, half_pixel_centers / 2)
     return convert(moved(y, rank + 1, 1), dtype)
@@ -206,5 +206,5 @@ def _resize_area(images: Tensor, size: Sequence[int], *, align_corners: bool = F
         starts = np.arange(count)[:, None] * step
         pixels = np.floor(starts) + np.arange(math.ceil(step) + 1)
         covered = np.minimum(pixels + 1, starts + step) - np.maximum(pixels, starts)
-        y = _weighted(y, axis, pixels, covered.clip(0) / step)
+        y = weighted(y, axis, pixels, covered.clip(0) / step)
     return y

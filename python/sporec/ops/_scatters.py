@@ -52,14 +52,14 @@ def _at_rows(kind: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     return _combined(kind, x, in_range(indices, x.shape[0]), updates)
 
 
-def _at_coordinates(kind: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def at_coordinates(kind: str, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     rows = rows_of(tensor(x).shape, indices)
     return reshape(_combined(kind, merged(x, 0, indices.shape[-1]), rows, updates), x.shape)
 
 
 def _pure(kind: str) -> _Scatter:
     def tensor_scatter(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-        return _at_coordinates(kind, input_x, indices, updates)
+        return at_coordinates(kind, input_x, indices, updates)
 
     return tensor_scatter
 
@@ -105,7 +105,7 @@ for _word, _kind in (_KINDS | {kind: kind for kind in ("div", "min", "max")}).it
     if _word not in ("update", "add"):
         method(f"scatter_{_word}")(_function)
     _named(f"scatter_{_word}", _in_place(_kind, _at_rows), **_WRITING)
-    _named(f"scatter_nd_{_word}", _in_place(_kind, _at_coordinates), **_WRITING)
+    _named(f"scatter_nd_{_word}", _in_place(_kind, at_coordinates), **_WRITING)
     if _word in ("update", "add", "sub"):
         _named(
             f"inplace_{_word}", _on_copy(_kind), attributes=["indices"], method=_word == "update"
@@ -121,7 +121,7 @@ def _inplace_update(x: Tensor, indices: Sizes | Tensor, v: Tensor) -> Tensor:
 @op("ScatterNd")
 def scatter_nd(indices: Tensor, updates: Tensor, shape: Sizes) -> Tensor:
     zeros = full(0, dtype_of(updates), integers(shape, "shape"))
-    return _at_coordinates("sum", zeros, indices, updates)
+    return at_coordinates("sum", zeros, indices, updates)
 
 
 @op("TensorScatterElements", attributes=["axis", "reduction"])
@@ -189,7 +189,7 @@ def scattered(
 def _scatter_add(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     if is_by_dim(args, kwargs):
         return scattered(self, *args, **kwargs, reduce="add")
-    return _at_coordinates("sum", self, *args, **kwargs)
+    return at_coordinates("sum", self, *args, **kwargs)
 
 
 @op("IndexAdd", attributes=["axis", "use_lock", "check_index_bound"], assigns=True)

@@ -105,6 +105,11 @@ class Window(NamedTuple):
         return tuple((n - 1) * d + 1 for n, d in zip(self.sizes, self.dilations, strict=True))
 
     @property
+    def widths(self) -> Ints:
+        """The padding before and after each axis in turn."""
+        return tuple(width for pair in zip(self.low, self.high, strict=True) for width in pair)
+
+    @property
     def view(self) -> core.Windows:
         return core.Windows(self.sizes, self.strides, self.dilations)
 
