@@ -44,7 +44,7 @@ def compile_graph(
     """Compiles for that device, or else for this machine's CPU."""
     with new_context(), ir.Location.unknown():
         module = ir.Module.create()
-        function = _function(graph)
+        function = function_of(graph)
         if shared:
             set_settings(module, shared.settings)
             function.argument_layouts, function.result_layouts = shared.arguments, shared.results
@@ -98,7 +98,9 @@ class Interpreted:
         self._updates = graph.updates
         with ir.Context(), ir.Location.unknown():
             try:
-                self._interpreter = Interpreter(autodiff(patterns.apply_patterns(_function(graph))))
+                self._interpreter = Interpreter(
+                    autodiff(patterns.apply_patterns(function_of(graph)))
+                )
             except IRError as error:
                 raise RuntimeError(str(error)) from None
 
@@ -109,7 +111,7 @@ class Interpreted:
         return [array for at, array in enumerate(results) if at not in self._updates]
 
 
-def _function(graph: Graph) -> Function:
+def function_of(graph: Graph) -> Function:
     arguments = [Value(type_) for type_ in graph.arguments]
     results = _inlined(graph, arguments)
     return Function("main", arguments, results, dict(graph.parameters), dict(graph.updates))
@@ -127,7 +129,7 @@ def _inlined(graph: Graph, arguments: list[Value]) -> list[Value]:
 
 
 def _op(op: Any) -> Op:
-    return op.kind(*map(_function, op.bodies), *op.fields) if isinstance(op, Nested) else op
+    return op.kind(*map(function_of, op.bodies), *op.fields) if isinstance(op, Nested) else op
 
 
 def _location(site: Site) -> ir.Location:

@@ -15,6 +15,7 @@ from sporec_dialects import ops
 
 TOKEN = Tensor(np.int32(0))
 """Graphs read and write it like a parameter, which threads it through branches and loops."""
+TOKEN_NAME = vars(TOKEN)["name"] = "ms.token"  # by which a reader of MLIR tells it from a weight
 
 
 def perform(function: str, text: Sequence[str | Tensor], **payload: Any) -> None:

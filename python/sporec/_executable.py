@@ -1,27 +1,20 @@
 """Compiling ahead of the first call, to inspect or save the result."""
 
-import itertools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 import sporec_runtime
-from sporec import _backends, _devices, _lazy, _trees
+from sporec import _backends, _devices, _trees
 from sporec._advice import warn
 from sporec._devices import Device
-from sporec._numbers import MutableFloat, MutableInt
 from sporec._parallel import context as parallel
-from sporec._parallel.sharing import whole_inputs
 from sporec._profile import Profile, profile
 from sporec._public import public
-from sporec._scopes import NeedsValues
-from sporec._state import state
-from sporec._traced import Traced, arrays_of
+from sporec._traced import arrays_of
 from sporec._tracing import type_of
-from sporec.common.tensor import Tensor
+from sporec._whole import Whole, is_input, refuse_nesting
 from sporec_passes import AscendTarget, Target
 from sporec_passes.parallel.report import Report
 from sporec_runtime._spx import Saved
@@ -43,29 +36,12 @@ class Executable:
         integer: bool = False,
         target: Device = None,
     ) -> None:
-        _refuse_nesting("compile")
         if integer and parallel.job:
             raise ValueError("integer=True compiles for one device, not in a mode that partitions")
         if integer and getattr(function, "training", False) is True:
             raise ValueError("integer=True is for inference: call set_train(False) first")
-        inputs, self._structure = _trees.flatten((examples, {}), _is_input)
-        self._types = [type_of(x) for x in inputs]
-        _lazy.flush()
-        try:
-            self._traced = Traced.of(
-                function,
-                self._structure,
-                self._types,
-                job=parallel.job,
-                wholes=whole_inputs(inputs),
-            )
-        except NeedsValues as reason:
-            raise TypeError(f"{reason}, so the function cannot be compiled as one graph") from None
-        if (recording := self._traced.recording).assigns_own_parameter:
-            raise TypeError(
-                f"{recording.site} makes a Parameter and assigns it, so it cannot be compiled as "
-                "one graph; make the Parameter before compiling"
-            )
+        self._whole = Whole.of(function, examples, "compile")
+        self._traced, self._structure, self._types = self._whole
         self._examples, self._is_integer = examples, integer
         self._compiled = self._traced.compile(target, integer)
         if integer and not self._compiled.has_fake_quant:
@@ -80,12 +56,12 @@ class Executable:
 
     def __call__(self, *inputs: object) -> Any:
         """Takes Tensors or numpy arrays like the examples, and returns Tensors."""
-        _refuse_nesting("an executable")
+        refuse_nesting("an executable")
         return self._traced.run(self._program, self._checked(inputs))
 
     @public("Executable")
     def _checked(self, inputs: Sequence[object]) -> list[Any]:
-        leaves, structure = _trees.flatten((inputs, {}), _is_input)
+        leaves, structure = _trees.flatten((inputs, {}), is_input)
         if len(leaves) != len(self._types):
             raise TypeError(f"it takes {len(self._types)} tensor(s), got {len(leaves)}")
         if structure != self._structure:
@@ -128,7 +104,7 @@ class Executable:
 
         For an Ascend it gives an estimate, from one run on the simulator.
         """
-        _refuse_nesting("profile")
+        refuse_nesting("profile")
         if runs < 1:
             raise ValueError(f"profile needs at least 1 run, got {runs}")
         arrays = arrays_of(self._checked(inputs or self._examples), None) + self._traced.weights()
@@ -152,11 +128,8 @@ class Executable:
         sporec_runtime.save(path, *self._saved())
 
     def _saved(self) -> Saved:
-        for value in _trees.constants(self._traced.recording.outputs):
-            if value is not None:
-                raise TypeError(f"a saved model returns only tensors and None, not {value!r}")
+        outputs = self._whole.nesting()
         weights = dict(enumerate(self._traced.weights(), len(self._types)))
-        outputs = _trees.unflatten(self._traced.recording.outputs, itertools.count())
         plan = self._compiled.plan
         if self._is_integer:
             plan, weights = self._compiled.deployed(weights)
@@ -183,12 +156,3 @@ def compile(
     if dataset_sink_mode and isinstance(device, AscendTarget):
         device = replace(device, is_sunk=True)
     return Executable(cell_or_function, example_inputs, integer, device)
-
-
-def _is_input(value: object) -> bool:
-    return isinstance(value, Tensor | np.ndarray | MutableInt | MutableFloat)
-
-
-def _refuse_nesting(what: str) -> None:
-    if state.scope:
-        raise RuntimeError(f"{what} cannot be called under grad, or in a function being compiled")

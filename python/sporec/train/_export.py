@@ -96,5 +96,9 @@ def _path_for(file_name: str | os.PathLike[str], file_format: str) -> Path:
 def _write(net: Any, inputs: Sequence[Any], path: Path, file_format: str, is_integer: bool) -> None:
     if file_format == "SPX":
         compile(net, *inputs, integer=is_integer).save(path)
+    elif file_format == "MLIR":
+        from sporec._exporting import mlir  # which few programs need
+
+        mlir.write(net, inputs, path, is_integer)
     else:
         importlib.import_module(f"sporec._exporting.{file_format.lower()}").write(net, inputs, path)
