@@ -1,5 +1,6 @@
 """Gradient primitives that are the derivative of a forward primitive, and take its attributes."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -88,6 +89,8 @@ def _by_roles(forward: Callable[..., Any], roles: Sequence[str], args: Sequence[
 
 def _enter(name: str, forward_name: str, roles: str) -> None:
     class Gradient(Primitive):
+        __signature__ = inspect.signature(getattr(operations, forward_name))
+
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             self._forward = getattr(operations, forward_name)(*args, **kwargs)
 

@@ -1,0 +1,81 @@
+"""A model as a Cell runs it: its inputs, which of its weights train, and its layers."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from sporec._importing.graph import Graph, Input, Layers, Parameters, Weight, refuse_operators
+from sporec._importing.mindir.layers import claim_layers
+from sporec._importing.mindir.model import CALL, Model, parsed, short_name
+from sporec._importing.mindir.operators import Lacking, compute_of
+from sporec._importing.mindir.running import Run
+from sporec._importing.mindir.values import ANY_RANK, Unreadable, dtype_of, leaves_of
+from sporec.common.tensor import Tensor
+from sporec_dialects.tensors import FLOATS
+
+# The inputs of each operator that hold state, which no optimizer should change.
+_STATE = {
+    **dict.fromkeys(("BatchNorm", "BatchNormExt"), slice(3, 5)),
+    **dict.fromkeys(("Assign", "AssignAdd", "AssignSub"), slice(1)),
+}
+
+
+class MindirGraph(Graph):
+    def __init__(self, path: Path) -> None:
+        proto = parsed(path)
+        self._model = model = Model(proto, path)
+        refuse_operators(_resolve(model))
+        self.path, self.inputs = path, [*map(_input_of, proto.graph.input)]
+        main = model.functions[model.main]
+        declared = next((x.declared for x in main.nodes if x.output == main.output), None)
+        self.outputs = [f"output{at}" for at in range(len(leaves_of(declared)))]
+        fixed = _state_of(model)
+        self.weights = {
+            name: Weight(x, x.dtype in FLOATS and name not in fixed)
+            for name, x in model.arrays.items()
+        }
+        self._makers = claim_layers(model)
+
+    def layers(self, parameters: Parameters) -> Layers:
+        return {name: make(parameters) for name, make in self._makers.items()}
+
+    def run(self, inputs: Sequence[Tensor], parameters: Parameters, layers: Layers) -> Any:
+        return Run(self._model, parameters, layers).result(inputs)
+
+
+def _resolve(model: Model) -> Iterator[str]:
+    """Gives each node what computes it, and names what there is nothing for."""
+    for node in model.nodes():
+        try:
+            if node.operator != CALL:
+                node.compute = compute_of(node, model.constants)
+        except Lacking as lacking:
+            yield str(lacking)
+        for x in leaves_of(tuple(map(model.constants.get, node.inputs))):
+            if isinstance(x, Unreadable):
+                yield f"{node.operator} of a {x.kind}"
+
+
+def _input_of(proto: Any) -> Input:
+    name = short_name(str(proto.name))
+    if len(proto.tensor) != 1:
+        raise ValueError(f"its input {name!r} is no tensor")
+    shape, dtype = tuple(proto.tensor[0].dims), dtype_of(proto.tensor[0], f"its input {name!r}")
+    return Input(
+        name, dtype, None if shape == ANY_RANK else tuple("" if n < 0 else n for n in shape)
+    )
+
+
+def _state_of(model: Model) -> set[str]:
+    """A file does not say which weights were trained, so their uses decide."""
+    found = set()
+    for function in model.functions.values():
+        loaded = {
+            x.output: x.inputs[0] for x in function.nodes if x.operator == "Load" and x.inputs
+        }
+        for node in function.nodes:
+            for name in node.inputs[_STATE.get(node.operator, slice(0))]:
+                key = loaded.get(name, name)
+                # A function's input that stands for a weight has that weight's name.
+                found.add(model.weight_names.get(key) or short_name(key))
+    return found

@@ -1,0 +1,130 @@
+"""The tensors, attributes and constants of a file, as Python values."""
+
+import enum
+import math
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sporec._importing.external import read_external
+from sporec._mindir_schema import DTYPES, Kind
+from sporec.common.dtype import _from_numpy
+from sporec_dialects.tensors import Array, DType, Ints
+
+ANY_RANK = (-2,)  # as a shape; any other negative size stands for any size
+
+
+class Monad(enum.Enum):
+    """What orders the effects in a file. Ours happen in the order of the nodes."""
+
+    MONAD = enum.auto()
+
+
+class Unreadable(NamedTuple):
+    """A value that has no counterpart here. It is refused only where it is needed."""
+
+    kind: str
+
+
+class Declared(NamedTuple):
+    shape: Ints
+    dtype: DType
+
+
+def kind_name(code: int) -> str:
+    return Kind(code).name.lower() if code in {*Kind} else f"number {code}"
+
+
+def dtype_of(tensor: Any, about: str) -> DType:
+    if tensor.data_type not in DTYPES:
+        raise ValueError(f"{about} has the dtype {kind_name(tensor.data_type)}, which sporec lacks")
+    return DTYPES[tensor.data_type]
+
+
+def array_of(tensor: Any, path: Path, about: str) -> Array:
+    dtype, shape, place = dtype_of(tensor, about), tuple(tensor.dims), tensor.external_data
+    if tensor.compression_type or tensor.quant_params:
+        raise ValueError(f"{about} is compressed or quantized for MindSpore Lite")
+    if tensor.HasField("external_data"):
+        data = read_external(path, str(place.location), place.offset, place.length)
+    else:
+        data = tensor.raw_data
+    if min(shape, default=0) < 0 or len(data) != math.prod(shape) * dtype.itemsize:
+        raise ValueError(f"{about} has {len(data)} bytes for {dtype.name}{list(shape)}")
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def value_of(attribute: Any, path: Path) -> Any:
+    kind, form = attribute.type, str(attribute.ref_attr_name)
+    if kind in (Kind.UMONAD, Kind.IOMONAD) or form.startswith("Monad"):
+        return Monad.MONAD
+    if kind == Kind.NONE or form == "none":
+        return None
+    if kind in (Kind.TUPLE, Kind.LIST):
+        return tuple(value_of(item, path) for item in attribute.values)
+    items = _items(attribute, path)
+    if re.match(r"\w+:(Tuple|List)\[", form):
+        return _nested(form, items)
+    return items[0] if items else Unreadable(kind_name(kind))
+
+
+def _items(attribute: Any, path: Path) -> list[Any]:
+    """A lone value may be in the field for one, or in that for several."""
+    kind = attribute.type
+    if kind == Kind.TENSORS:
+        return [_tensor_or_dtype(x, path) for x in attribute.tensors]
+    if kind == Kind.STRING:
+        return [x.decode(errors="replace") for x in _either(attribute, "s", "strings")]
+    if kind == Kind.FLOAT:
+        return _either(attribute, "f", "floats")
+    if kind == Kind.DOUBLE:
+        return _either(attribute, "d", "doubles")
+    if kind in DTYPES and DTYPES[kind].kind in "biu":
+        return [bool(x) if kind == Kind.BOOL else x for x in _either(attribute, "i", "ints")]
+    return []
+
+
+def _either(attribute: Any, one: str, several: str) -> list[Any]:
+    return [getattr(attribute, one)] if attribute.HasField(one) else [*getattr(attribute, several)]
+
+
+def _tensor_or_dtype(tensor: Any, path: Path) -> Any:
+    if tensor.data_type not in DTYPES:
+        return Unreadable(kind_name(tensor.data_type))
+    if tensor.HasField("raw_data"):
+        return array_of(tensor, path, "a constant")
+    return _from_numpy(DTYPES[tensor.data_type])
+
+
+def _nested(form: str, items: list[Any]) -> Any:
+    """MindSpore 1 lists the items flat, with a form such as `scalar:Tuple[value1,value2,]`."""
+    stack: list[list[Any]] = [[]]
+    tokens, remaining = re.findall(r"\[|\]|value\d+", form), iter(items)
+    if tokens.count("[") > 32 or len(tokens) != len(items) + 2 * tokens.count("["):
+        return Unreadable("tuple of mixed items")
+    for token in tokens:
+        if token == "[":
+            stack.append([])
+        else:
+            item = tuple(stack.pop()) if token == "]" and stack[1:] else next(remaining, None)
+            stack[-1].append(item)
+    return stack[0][0] if stack[0] else Unreadable("malformed tuple")
+
+
+def declared_by(attribute: Any) -> Any:
+    """What a node's "shape" says of its result: a tensor's type, a tuple of such, or None."""
+    if attribute.type in (Kind.TUPLE, Kind.LIST):
+        return tuple(map(declared_by, attribute.values))
+    if attribute.type != Kind.TENSORS or not attribute.tensors:
+        return None
+    types = tuple(
+        Declared(tuple(x.dims), DTYPES[x.data_type]) if x.data_type in DTYPES else None
+        for x in attribute.tensors
+    )
+    return types if "[" in str(attribute.ref_attr_name) else types[0]
+
+
+def leaves_of(value: Any) -> list[Any]:
+    return [y for x in value for y in leaves_of(x)] if type(value) is tuple else [value]
