@@ -79,7 +79,7 @@ def test_a_first_layer_in_float_gets_no_grid(tmp_path):
 @pytest.mark.parametrize(
     ("is_converted", "options", "message"),
     [
-        (False, {"file_format": "MINDIR"}, "use file_format='SPX'"),
+        (False, {"file_format": "AIR"}, "use file_format='SPX'"),
         (False, {"quant_mode": "INT8"}, "'quant_mode'"),
         (False, {"quant_mode": "QUANT"}, "fake-quant"),
         (False, {"mean": 0}, "only for a quantized network"),

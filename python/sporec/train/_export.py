@@ -26,7 +26,12 @@ _NOT_DONE = {
     "dataset": "put a dataset's preprocessing in a model",
     "incremental": "export incrementally",
     "custom_func": "edit a MindIR message",
+    "dynamic_axes": "leave a size open, since a model is traced for its examples' shapes",
 }
+_FOR_ONNX = (
+    *("input_names", "output_names", "opset_version"),
+    *("export_params", "keep_initializers_as_inputs"),
+)
 
 
 def export(
@@ -63,11 +68,13 @@ def export(
             stack.enter_context(_batches.evaluating(net))
         if isinstance(net, Cell) and (has_grid or (is_quantized and file_format == "SPX")):
             net = _input_grid.with_input_grid(net, inputs, mean, std_dev)
-        is_integer = is_quantized if quant_mode is None else _QUANT_MODES[quant_mode]
-        _write(net, inputs, path, file_format, is_integer)
+        is_usual = is_quantized or file_format == "ONNX"  # which has operators for any fake-quant
+        is_integer = is_usual if quant_mode is None else _QUANT_MODES[quant_mode]
+        options = {name: kwargs[name] for name in _FOR_ONNX if name in kwargs}
+        _write(net, inputs, path, file_format, is_integer, **options)
 
 
-def _check_options(file_format: object, quant_mode: object, others: dict[str, Any]) -> None:
+def _check_options(file_format: object, quant_mode: Any, others: dict[str, Any]) -> None:
     site = current_site("export")
     if file_format not in _FORMATS:
         known = ", ".join(f"file_format={name!r}" for name in _FORMATS)
@@ -76,10 +83,15 @@ def _check_options(file_format: object, quant_mode: object, others: dict[str, An
         raise ValueError(
             f"{site} needs one of {[*_QUANT_MODES]} as 'quant_mode', got {quant_mode!r}"
         )
+    if file_format == "MINDIR" and quant_mode and _QUANT_MODES[quant_mode]:
+        raise ValueError(f"{site} writes MindIR in floats, and cannot take {quant_mode=}")
     for name, value in others.items():
-        if name not in _NOT_DONE:
+        if name in _FOR_ONNX:
+            if file_format != "ONNX":
+                raise ValueError(f"{site} takes {name!r} only with file_format='ONNX'")
+        elif name not in _NOT_DONE:
             raise TypeError(f"{site} got an unexpected keyword argument {name!r}")
-        if value is not None and value is not False:
+        elif value is not None and value is not False and value != {}:
             raise NotImplementedError(f"{site} cannot {_NOT_DONE[name]}; leave out {name!r}")
 
 
@@ -93,12 +105,12 @@ def _path_for(file_name: str | os.PathLike[str], file_format: str) -> Path:
     return Path(stem + suffix)
 
 
-def _write(net: Any, inputs: Sequence[Any], path: Path, file_format: str, is_integer: bool) -> None:
+def _write(
+    net: Any, inputs: Sequence[Any], path: Path, file_format: str, is_integer: bool, **options: Any
+) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     if file_format == "SPX":
         compile(net, *inputs, integer=is_integer).save(path)
-    elif file_format == "MLIR":
-        from sporec._exporting import mlir  # which few programs need
-
-        mlir.write(net, inputs, path, is_integer)
-    else:
-        importlib.import_module(f"sporec._exporting.{file_format.lower()}").write(net, inputs, path)
+    else:  # few programs need these modules
+        writer = importlib.import_module(f"sporec._exporting.{file_format.lower()}")
+        writer.write(net, inputs, path, is_integer, **options)

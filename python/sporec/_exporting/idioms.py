@@ -1,0 +1,165 @@
+"""Finds the compositions that a format has one step for, which its runtimes run best.
+
+These rules come before the others. Each looks back from the composition's last op.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sporec._exporting.layouts import Laid
+from sporec._exporting.lowering import Lowering, Rules
+from sporec._exporting.products import convolution, matmul, on_image
+from sporec._exporting.reducing import reduced
+from sporec._exporting.vocabulary import InexpressibleError, Var
+from sporec_dialects import Op, Value, ops
+from sporec_dialects.bodies import picked
+from sporec_dialects.tensors import F32, I8, U8, Ints
+
+
+def _need(condition: object) -> None:
+    if not condition:
+        raise InexpressibleError
+
+
+def _parts(x: Value, kind: Any) -> tuple[Value, ...]:
+    """The operands of x, if it comes from that op or from one of that class."""
+    _need(x.op == kind if isinstance(kind, Op) else isinstance(x.op, kind))
+    return x.operands
+
+
+def _spread(x: Value, axes: Ints) -> Value:
+    """What x repeats, if that has just these of its axes."""
+    (source,) = _parts(x, ops.Broadcast(axes, x.shape))
+    _need(list(source.shape) == picked(x.shape, axes))
+    return source
+
+
+def _number(x: Value) -> float:
+    if not (x.literal and x.literal.is_splat):
+        raise InexpressibleError
+    return float(x.literal.scalar)
+
+
+def _with_bias(lowering: Lowering, _: Op, y: Value, spread: Value) -> Laid:
+    op, bias = y.op, _spread(spread, (y.type.rank - 1,))
+    _need(lowering.is_read_once(y))
+    if type(op) is ops.MatMul and y.type.rank == 2 and not op.batch:
+        return matmul(lowering, op, *y.operands, bias)
+    if type(op) is ops.Conv or type(op) is ops.ConvInputGrad:
+        return convolution(lowering, op, *y.operands, bias)
+    raise InexpressibleError
+
+
+def _deviation(root: Value) -> tuple[Value, float]:
+    """The variance and the epsilon under a root. A format holds the second as a float32."""
+    variance, epsilon = _parts(*_parts(root, ops.Sqrt), ops.Add)
+    _need(root.dtype == F32)
+    return variance, _number(epsilon)
+
+
+def _batch_norm(lowering: Lowering, _: Op, scaled: Value, shift: Value) -> Laid:
+    centred, scale = _parts(scaled, ops.Mul)
+    x, centre = _parts(centred, ops.Sub)
+    order = lowering[x].order
+    _need(len(order) > 1)
+    mean, factor, beta = (_spread(each, order[1:2]) for each in (centre, scale, shift))
+    gamma, root = _parts(factor, ops.Div)
+    variance, epsilon = _deviation(root)
+    var, vectors = lowering[x].whole(order), (gamma, beta, mean, variance)
+    inputs = (lowering[each].whole() for each in vectors)
+    return Laid.of(var.step("BatchNorm", var.shape, *inputs, epsilon=epsilon), order)
+
+
+def _layer_norm(lowering: Lowering, _: Op, scaled: Value, shift: Value) -> Laid:
+    normal, scale = _parts(scaled, ops.Mul)
+    centred, factor = _parts(normal, ops.Mul)
+    x, centre = _parts(centred, ops.Sub)
+    first = _parts(centre, ops.Broadcast)[0].type.rank
+    outer, inner = tuple(range(first)), tuple(range(first, x.type.rank))
+    total, count = _parts(_spread(centre, outer), ops.Div)
+    one, root = _parts(_spread(factor, outer), ops.Div)
+    variance, epsilon = _deviation(root)
+    _need(_parts(total, ops.Reduce("sum", inner)) == _parts(variance, ops.Variance(inner)) == (x,))
+    _need(inner and (_number(one), _number(count)) == (1, math.prod(x.shape[first:])))
+    inputs = (lowering[_spread(each, inner)].whole() for each in (scale, shift))
+    var = lowering[x].whole().step("LayerNorm", x.shape, *inputs, axis=first, epsilon=epsilon)
+    return Laid.of(var)
+
+
+def _softmax(lowering: Lowering, _: Op, powers: Value, totals: Value) -> Laid:
+    x, tops = _parts(*_parts(powers, ops.Exp), ops.Sub)
+    op = _parts(totals, ops.Broadcast)[0].op
+    if not isinstance(op, ops.Reduce) or len(op.axes) != 1:
+        raise InexpressibleError
+    kept = tuple(axis for axis in range(x.type.rank) if axis not in op.axes)
+    _need(_parts(_spread(totals, kept), ops.Reduce("sum", op.axes)) == (powers,))
+    _need(_parts(_spread(tops, kept), ops.Reduce("max", op.axes)) == (x,))
+    var = lowering[x].whole(order := lowering[x].order)
+    return Laid.of(var.step("Softmax", var.shape, axis=order.index(op.axes[0])), order)
+
+
+def _average(lowering: Lowering, op: ops.Reduce, x: Value) -> Laid:
+    """The mean of what the op sums."""
+    windows, shape = x.op, op.infer(x.type).shape
+    if not (isinstance(windows, ops.Windows) and op.axes == windows.tap_axes):
+        return reduced(lowering[x], "mean", op.axes)
+    (image,) = x.operands
+    if windows.sizes == image.shape[1:-1]:
+        mean = reduced(lowering[image], "mean", tuple(range(1, len(shape) - 1)))
+        return mean.relabelled({0: 0, 1: len(shape) - 1}, shape)
+    _need({*windows.dilations} == {1})
+    sizes, strides = windows.sizes, windows.strides
+    return on_image(lowering[image], "AveragePool", shape, sizes=sizes, strides=strides)
+
+
+def _mean(lowering: Lowering, _: Op, total: Value, count: Value) -> Laid:
+    op = total.op
+    if not (isinstance(op, ops.Reduce) and op.kind == "sum" and op.axes):
+        raise InexpressibleError
+    (x,) = total.operands
+    _need(x.type.size and _number(count) == math.prod(op.extents(x.type)))
+    return _average(lowering, op, x)
+
+
+def _window_sums(lowering: Lowering, op: ops.Reduce, x: Value) -> Laid:
+    _need(op.kind == "sum" and x.dtype == F32 and isinstance(x.op, ops.Windows) and op.axes)
+    mean = _average(lowering, op, x)
+    return mean._replace(var=mean.var * math.prod(op.extents(x.type)))
+
+
+def _capped_relu(lowering: Lowering, _: Op, exceeds: Value, cap: Value, relu: Value) -> Laid:
+    (x,) = _parts(relu, ops.Relu)
+    _need(_parts(exceeds, ops.Compare("lt")) == (cap, relu) and _number(cap) == 6)
+    return lowering[x]._replace(var=lowering[x].var.apply("Relu6"))
+
+
+def _quantized(lowering: Lowering, op: ops.FakeQuant, x: Value, low: Value, high: Value) -> Laid:
+    """As codes and back, for a range that weights alone decide."""
+    _need(lowering.builder.has("Quantize", F32) and op.bits <= 8 and len(op.axes) <= 1)
+    if op.flaw:
+        raise InexpressibleError(f"cannot quantize with {op.layer or 'a range'}: it {op.flaw}")
+    step, zero, *ends = lowering.known(op.levels(low, high)[:4])
+    _need(np.isfinite(step).all() and (step > 0).all())
+    order, constant = lowering[x].order, lowering.builder.constant
+    axis = {"axis": order.index(op.axes[0])} if op.axes else {}
+    # Runtimes expect a symmetric grid to be signed, with its zero at 0.
+    dtype, offset = (I8, 1 << op.bits - 1) if op.symmetric else (U8, 0)
+    grid = constant(step), constant((zero - offset).astype(dtype))
+    var: Var = lowering[x].whole(order).cast(F32)
+    if (op.first_code, op.last_code) != (0, 255):
+        lowest, highest = (Laid(constant(end), op.axes, x.shape).arranged(order) for end in ends)
+        var = var.apply("Max", lowest).apply("Min", highest)
+    codes = lowering.builder.add("Quantize", [var, *grid], var.type._replace(dtype=dtype), **axis)
+    values = lowering.builder.add("Dequantize", [codes, *grid], var.type, **axis)
+    return Laid.of(values.cast(x.dtype), order)
+
+
+RULES: Rules = {
+    ops.Add: [_with_bias, _batch_norm, _layer_norm],
+    ops.Div: [_softmax, _mean],
+    ops.Reduce: [_window_sums],
+    ops.Select: [_capped_relu],
+    ops.FakeQuant: [_quantized],
+}

@@ -1,0 +1,181 @@
+"""The programs that are exported. Each suite yields a name, and a function that makes the case."""
+
+import contextlib
+import functools
+import importlib
+import io
+import re
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+
+import sporec as ms
+from compatibility import lines, running
+from compiler.test_ops import ROWS
+from interchange.exporting.peer import leaves
+from language import checker
+from language.generator import generate
+from sporec import nn
+from sporec._tape import apply
+from sporec_dialects.tensors import BF16, F32
+
+ROOT = Path(__file__).parents[3]
+_FAMILIES = """activations arithmetic attention convolution creation diagonals functions indexing
+    logic losses mint mint_nn normalization norms order padding pooling products recurrent
+    reductions resizing shapes tensor_methods"""
+
+
+class Case(NamedTuple):
+    net: Any
+    calls: list[list[np.ndarray]]
+    tolerance: float = 1e-4  # over the largest element of a float32 result, or over 1
+
+
+def seeded(net):
+    """Gives every weight and statistic a value that matters."""
+    rng = np.random.default_rng(0)
+    for x in net.get_parameters():
+        if x.dtype == ms.float32:
+            scale = (2 / np.prod(x.shape[1:])) ** 0.5 if x.ndim > 1 else 0.1
+            centre = x.name.endswith(("gamma", "variance"))
+            x.set_data(ms.Tensor(centre + scale * rng.standard_normal(x.shape), x.dtype))
+    return net.set_train(False)
+
+
+def normal(*shape):
+    return np.asarray(np.random.default_rng(shape).standard_normal(shape), F32)
+
+
+def networks():
+    """Those of the benchmarks, at full size."""
+    sys.path.insert(0, str(ROOT / "benchmarks"))
+    models = importlib.import_module("ms_workloads")
+    makers = {
+        "LeNet": (models.lenet, (8, 1, 32, 32)),
+        "ResNet-50": (models.resnet50, (2, 3, 224, 224)),
+        "MobileNetV2": (models.mobilenetv2, (2, 3, 224, 224)),
+        "BERT layer": (lambda: models.bert(1, 768, 12, 3072), (2, 128, 768)),
+        "LSTM": (lambda: nn.LSTM(64, 128, 2, bidirectional=True), (20, 4, 64)),
+    }
+    for name, (make, shape) in makers.items():
+        yield name, lambda make=make, shape=shape: Case(seeded(make()), [[normal(*shape)]])
+
+
+def op_case(op, arrays):
+    """The peers take and give no bfloat16 arrays, so those pass as float32."""
+
+    def net(*inputs):
+        pairs = zip(inputs, arrays, strict=True)
+        y = apply(op, *(x.bfloat16() if array.dtype == BF16 else x for x, array in pairs))
+        return y.float() if y.dtype == ms.bfloat16 else y
+
+    is_coarse = any(x.dtype == BF16 for x in arrays)
+    given = [x.astype(F32) if x.dtype == BF16 else x for x in arrays]
+    return Case(net, [given], 1e-2 if is_coarse else 1e-5)
+
+
+def core_ops():
+    """Each op of the dialect, in each dtype that its own test has."""
+    for row in ROWS:
+        for dtype in row.dtypes:
+            yield f"{row} {dtype}", functools.partial(op_case, row.op_for(dtype), row.inputs(dtype))
+
+
+def extremes():
+    """The same on infinities, NaN, zeros, and the ends of each range of integers."""
+    for row in ROWS:
+        for dtype in (x for x in row.dtypes if x.name in ("float32", "int32", "int64", "uint8")):
+            if dtype == F32:
+                special = [np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 1e-30, 1e30, -200]
+            else:
+                special = [(ends := np.iinfo(dtype)).min, ends.max, ends.max // 3, 0, 1]
+            arrays, rng = row.inputs(dtype), np.random.default_rng(0)
+            for x in (x for x in arrays if x.dtype == dtype and x.ndim and not row.floats):
+                x.flat[::3] = rng.choice(np.array(special, dtype), x.flat[::3].shape)
+            yield f"{row} {dtype}", functools.partial(op_case, row.op_for(dtype), arrays)
+
+
+def _expression(case, is_gradient):
+    function, inputs, _ = running._prepared(case.family, case.ours, "float32")
+    if is_gradient:
+        value = function
+
+        def total(*inputs):
+            return sum([(y.float() * y.float()).sum() for y in leaves(value(*inputs))])
+
+        function = ms.grad(total, tuple(n for n, x in enumerate(inputs) if x.dtype == ms.float32))
+    return Case(function, [[x.asnumpy() for x in inputs]])
+
+
+def expressions(is_gradient=False):
+    """Those of test/compatibility. Of the ones that use the same names, the first."""
+    seen = set()
+    for case in (x for family in _FAMILIES.split() for x in lines.read(family)):
+        names = frozenset(re.findall(r"[A-Za-z_]\w+", case.ours))
+        is_wanted = not case.raises and (case.has_gradient or not is_gradient)
+        if is_wanted and "form" not in names and names not in seen:
+            seen.add(names)
+            yield str(case), functools.partial(_expression, case, is_gradient)
+
+
+class _Found(BaseException):
+    """Ends a program, with the first call of one of its own Cells."""
+
+
+def _program(name):
+    def spy(cell, *inputs, **named):
+        is_own = type(cell).__module__ == name and not named and cell.trainable_params()
+        if is_own and inputs and all(isinstance(x, ms.Tensor) for x in inputs):
+            raise _Found(cell, [x._type for x in inputs])
+        return call(cell, *inputs, **named)
+
+    call, rng = nn.Cell.__call__, np.random.default_rng(0)
+    try:
+        with mock.patch.object(nn.Cell, "__call__", spy), contextlib.redirect_stdout(io.StringIO()):
+            importlib.import_module(name).run()
+    except _Found as found:
+        cell, types = found.args
+    else:
+        raise LookupError("it calls no Cell of its own")
+    finally:
+        ms.set_context(mode=ms.PYNATIVE_MODE)
+    inputs = [rng.random(x.shape) * 2 for x in types]
+    return Case(
+        cell.set_train(False), [[np.array(x, y.dtype) for x, y in zip(inputs, types, strict=True)]]
+    )
+
+
+def programs():
+    """The network of each program in test/programs."""
+    sys.path.insert(0, str(folder := ROOT / "test/programs"))
+    for path in sorted(folder.glob("*.npz")):
+        yield path.stem, functools.partial(_program, path.stem)
+
+
+def _generated(seed):
+    program = generate(seed)
+    source = program.source.replace("print(", "(lambda *_: None)(")
+    report, code = checker.Report(), checker._compiled_text(source)
+    given = [x for x, _ in checker._cases(program, code, report)]
+    net = checker._Net(code, given[0].parameters)
+    return Case(net, [[*x.arguments] for x in given], 1e-3)
+
+
+def control_flow():
+    """The generated programs of test/language, without their prints."""
+    for seed in range(200):
+        yield f"seed {seed}", functools.partial(_generated, seed)
+
+
+SUITES = {
+    "networks": networks,
+    "ops": core_ops,
+    "extremes": extremes,
+    "expressions": expressions,
+    "gradients": functools.partial(expressions, is_gradient=True),
+    "programs": programs,
+    "control": control_flow,
+}
