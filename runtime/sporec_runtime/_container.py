@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from sporec_runtime._machine import native
 from sporec_runtime.plan import ALIGNMENT
 
 _MAGIC = b"\x89SPX\r\n\x1a\n"  # a transfer as text would change it
 CPU_VERSION = 2  # version 1 had only launches and copies, and is read as it stands
-# Each is only for the plans of that device, so that older runtimes still read the others.
+# Each is only for the files that need it, so that older runtimes still read the others.
 GPU_VERSION = 3
-ASCEND_VERSION = _VERSION = 4
+ASCEND_VERSION = 4
+PREPARED_VERSION = 5
+_DEVICE_STARTS = [_MAGIC + x.to_bytes(4, "little") for x in (GPU_VERSION, ASCEND_VERSION)]
 _HEADER = struct.Struct("<8sIQQ")  # magic, version, the file's size, the metadata's size
 _CHECKSUM = struct.Struct("<I")
 
@@ -66,51 +69,51 @@ class Writer:
 
 
 class Reader:
-    """Reads a whole file into memory of its own. Raises ValueError with the cause."""
+    """A file's contents as they were when it was opened. Raises ValueError with the cause."""
 
     def __init__(self, path: Path) -> None:
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            metadata_end = _HEADER.size + _check_header(file.read(_HEADER.size), size)
-            contents = _aligned_bytes(size)
-            file.seek(0)
-            file.readinto(contents.data)
-        body, checksum = contents[: -_CHECKSUM.size], contents[-_CHECKSUM.size :]
-        if _CHECKSUM.pack(zlib.crc32(body.data)) != checksum.tobytes():
-            raise ValueError("the file is damaged: its checksum does not match")
-        self._metadata = body[_HEADER.size : metadata_end].tobytes()
-        self._blobs = body[metadata_end + _padding(metadata_end) :]
+        self.contents: Any
+        with path.open("rb", buffering=0) as file:
+            if file.read(len(_DEVICE_STARTS[0])) in _DEVICE_STARTS:
+                file.seek(0)
+                self.contents = _DeviceContents(np.fromfile(file, np.uint8))
+                self._blobs = self.contents.blobs
+            else:
+                self.contents = native().Container(file.fileno())
+                self._blobs = np.frombuffer(self.contents, np.uint8)
 
     def metadata(self) -> Any:
-        return json.loads(self._metadata)
+        return json.loads(self.contents.metadata())
 
     def blob(self, reference: list[int]) -> np.ndarray:
-        """The blob's bytes: aligned, writable and not copied."""
+        """The blob's bytes: not copied, and to be written only if the contents are not mapped."""
         offset, size = reference
         if offset < 0 or size < 0 or offset + size > len(self._blobs) or _padding(offset):
             raise ValueError(f"no blob lies at {reference}")
         return self._blobs[offset : offset + size]
 
 
-def _check_header(header: bytes, file_size: int) -> int:
-    """Returns the size of the metadata."""
-    if not header or not _MAGIC.startswith(header[: len(_MAGIC)]):
-        raise ValueError("not a .spx file")
-    if len(header) < _HEADER.size:
-        raise ValueError("the file is truncated within its header")
-    _, version, size, metadata_size = _HEADER.unpack(header)
-    if not 1 <= version <= _VERSION:
-        advice = "; it needs a newer sporec" if version > _VERSION else ""
-        raise ValueError(
-            f"the file has format version {version}, but this runtime reads 1 to {_VERSION}{advice}"
-        )
-    if size != file_size:
-        cause = "truncated" if file_size < size else "damaged"
-        raise ValueError(f"the file is {cause}: it has {file_size} bytes, not {size}")
-    return metadata_size
+class _DeviceContents:
+    """Stands in for the native container, which a card does without. Its weights are uploaded."""
 
+    def __init__(self, data: np.ndarray) -> None:
+        if len(data) < _HEADER.size:
+            raise ValueError("the file is truncated within its header")
+        _, _, size, metadata_size = _HEADER.unpack_from(data.data)
+        if size != len(data):
+            cause = "truncated" if len(data) < size else "damaged"
+            raise ValueError(f"the file is {cause}: it has {len(data)} bytes, not {size}")
+        body, checksum = data[: -_CHECKSUM.size], data[-_CHECKSUM.size :]
+        if _CHECKSUM.pack(zlib.crc32(body.data)) != checksum.tobytes():
+            raise ValueError("the file is damaged: its checksum does not match")
+        end = _HEADER.size + metadata_size
+        self._metadata, self.blobs = body[_HEADER.size : end], body[end + _padding(end) :]
 
-def _aligned_bytes(size: int) -> np.ndarray:
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    start = _padding(memory.ctypes.data)
-    return memory[start : start + size]
+    def metadata(self) -> bytes:
+        return self._metadata.tobytes()
+
+    def is_mapped(self) -> bool:
+        return False
+
+    def require_intact(self) -> None:
+        """A copy always is."""

@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -181,7 +181,3 @@ def transport() -> Transport:
 def hosts() -> list[str]:
     """The name of each rank's machine."""
     return _world().hosts
-
-
-def call(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
-    return transport()(payload, arrays)

@@ -2,16 +2,15 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sporec_runtime import _machine, _mpi, host
+from sporec_runtime import _machine, host
 from sporec_runtime._arrays import dtype_named
-from sporec_runtime.gpu import _device
-from sporec_runtime.gpu._program import DeviceProgram
-from sporec_runtime.plan import ASCEND, TRANSPORT, Call, Launch, Plan, is_gpu, walk
+from sporec_runtime.plan import ASCEND, TRANSPORT, Call, Launch, Plan, is_cpu, is_gpu, walk
 
 _versions = itertools.count(1)
 
@@ -25,7 +24,8 @@ class Span(NamedTuple):
 
 def launch_count() -> int:
     """How many kernels this process has launched, on its CPU and its devices."""
-    return _machine.launch_count() + _device.launch_count()
+    devices = sys.modules.get("sporec_runtime.gpu._device")
+    return _machine.launch_count() + (devices.launch_count() if devices else 0)
 
 
 class Program:
@@ -40,6 +40,8 @@ class Program:
     with `device_results` returns them, without waiting for the device.
 
     An Ascend plan is verified here, and runs only on the simulator.
+
+    A CPU's plan may come without its setup, and with the bytes that this wrote as `prepared`.
     """
 
     def __init__(
@@ -48,7 +50,10 @@ class Program:
         functions: Mapping[str, host.HostFunction] = host.FUNCTIONS,
         identity: str = "",
         device_results: bool = False,
+        prepared: memoryview | None = None,
     ) -> None:
+        if prepared is not None and not is_cpu(plan.architecture):
+            raise ValueError(f"a plan for {plan.architecture} takes no prepared weights")
         self.plan, self._identity = plan, identity
         calls = (task for task in walk(plan.tasks) if isinstance(task, Call))
         self._collectives = [call.payload for call in calls if call.function == TRANSPORT]
@@ -60,9 +65,11 @@ class Program:
             self._loaded = AscendProgram(plan)
             self._collectives = self._loaded.collectives
         elif self.on_gpu:
+            from sporec_runtime.gpu._program import DeviceProgram
+
             self._loaded = DeviceProgram(plan, downloads_results=not device_results)
         else:
-            self._loaded = _machine.native().Program(plan, dtype_named)
+            self._loaded = _machine.native().Program(plan, dtype_named, prepared)
         self._dispatch = functools.partial(host.dispatch, functions)
         # Native code compares numbers that stand for the keys, since it runs without the GIL.
         self._key_and_version: tuple[object, int] = (None, 0)
@@ -74,7 +81,7 @@ class Program:
         plan's setup runs if it is None, or differs from that of the previous run.
         """
         if self._collectives or self._identity:
-            _mpi.transport().agree(self._notices)
+            host.transport().agree(self._notices)
         return self._loaded.run(arguments, self._version(weights_key), self._dispatch)
 
     def run_steps(
@@ -89,7 +96,7 @@ class Program:
         The results are those of the last step. `timed` gets each task, with its estimated times.
         """
         if self._collectives or self._identity:
-            _mpi.transport().agree(self._notices)
+            host.transport().agree(self._notices)
         version = self._version(weights_key)
         return self._loaded.run_steps(arguments, later, version, self._dispatch, timed)
 
@@ -97,7 +104,7 @@ class Program:
         """Like `run`, but returns when each launch outside the setup ran."""
         launches = [task for task in walk(self.plan.tasks) if isinstance(task, Launch)]
         if self._collectives or self._identity:
-            _mpi.transport().agree(self._notices)
+            host.transport().agree(self._notices)
         spans = self._loaded.time(arguments, self._version(weights_key), self._dispatch)
         return [Span(at, launches[at], start, end) for at, start, end in spans]
 
@@ -106,7 +113,7 @@ class Program:
         specs = (x for at, x in enumerate(self.plan.arguments) if at not in self.plan.parameters)
         inputs = ", ".join(f"{x.dtype}{list(x.shape)}" for x in specs)
         about = f"inputs of {inputs[:200]} and " if self._identity and inputs else ""
-        return _mpi.transport().notices(self._collectives, self._identity, about=about)
+        return host.transport().notices(self._collectives, self._identity, about=about)
 
     def _version(self, weights_key: object) -> int:
         key, version = self._key_and_version

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from sporec_runtime import _outputs, _tasks, host
+from sporec_runtime import _container, _outputs, _preparing, _tasks, host
 from sporec_runtime._arrays import conforming, dtype_named
-from sporec_runtime._container import ASCEND_VERSION, CPU_VERSION, GPU_VERSION, Reader, Writer
+from sporec_runtime._container import Reader, Writer
 from sporec_runtime._outputs import Outputs
 from sporec_runtime.plan import (
     ASCEND,
@@ -19,6 +19,7 @@ from sporec_runtime.plan import (
     Kernel,
     Plan,
     TensorMap,
+    is_cpu,
     is_gpu,
     walk,
 )
@@ -30,6 +31,14 @@ class Saved(NamedTuple):
     plan: Plan
     weights: dict[int, np.ndarray]
     outputs: Outputs
+
+
+class Opened(NamedTuple):
+    plan: Plan
+    weights: dict[int, np.ndarray]
+    outputs: Outputs
+    prepared: memoryview | None  # what the plan's setup wrote, in place of that setup
+    contents: Any  # in which the weights lie
 
 
 def save(
@@ -46,18 +55,31 @@ def save(
         )
     _require_self_contained(plan)
     _outputs.arrange(outputs, plan.results)  # refuses what a loaded model could not return
-    arrays = [conforming(weights[at], plan.arguments[at], f"weight {at}") for at in plan.parameters]
-    version = GPU_VERSION if is_gpu(plan.architecture) else CPU_VERSION
-    writer = Writer(ASCEND_VERSION if plan.architecture == ASCEND else version)
+    arrays = {at: conforming(x, plan.arguments[at], f"weight {at}") for at, x in weights.items()}
+    prepared = None
+    if is_cpu(plan.architecture) and _preparing.should_prepare(plan, arrays):
+        plan, arrays, prepared = _preparing.prepare(plan, arrays)
+    writer = Writer(_version_for(plan) if prepared is None else _container.PREPARED_VERSION)
     metadata = {
         **_plan_to_json(plan, writer),
-        "weights": [writer.add(array.reshape(-1).view(np.uint8).data) for array in arrays],
+        "weights": [writer.add(_bytes_of(arrays[at])) for at in plan.parameters],
+        **({} if prepared is None else {"prepared": writer.add(_bytes_of(prepared))}),
         "outputs": _outputs.to_json(outputs),
     }
     writer.write(Path(path), metadata)
 
 
-def read(path: Path) -> Saved:
+def _version_for(plan: Plan) -> int:
+    if plan.architecture == ASCEND:
+        return _container.ASCEND_VERSION
+    return _container.GPU_VERSION if is_gpu(plan.architecture) else _container.CPU_VERSION
+
+
+def _bytes_of(array: np.ndarray) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def read(path: Path) -> Opened:
     """Raises ValueError with the cause."""
     reader = Reader(path)
     try:
@@ -67,12 +89,13 @@ def read(path: Path) -> Saved:
         for at, reference in zip(plan.parameters, metadata["weights"], strict=True):
             shape, dtype = plan.arguments[at]
             weights[at] = reader.blob(reference).view(dtype_named(dtype)).reshape(shape)
+        prepared = reader.blob(metadata["prepared"]).data if "prepared" in metadata else None
         outputs = _outputs.from_json(metadata["outputs"])
         _outputs.arrange(outputs, plan.results)
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise ValueError(f"the metadata is malformed ({type(error).__name__}: {error})") from None
     _require_self_contained(plan)
-    return Saved(plan, weights, outputs)
+    return Opened(plan, weights, outputs, prepared, reader.contents)
 
 
 def _require_self_contained(plan: Plan) -> None:
@@ -115,16 +138,22 @@ def _kernel(fields: Any, architecture: object, reader: Reader) -> Kernel:
     return DeviceKernel(**{**fields, "buffer_bytes": tuple(fields["buffer_bytes"])})
 
 
+def _constant(blob: np.ndarray, architecture: object) -> bytes:
+    """A CPU reads it where it lies."""
+    return cast(bytes, blob.data) if is_cpu(architecture) else blob.tobytes()
+
+
 def _plan_from_json(fields: Any, reader: Reader) -> Plan:
+    architecture = fields["architecture"]
     return Plan(
-        architecture=fields["architecture"],
+        architecture=architecture,
         features=tuple(fields["features"]),
-        kernels=tuple(_kernel(x, fields["architecture"], reader) for x in fields["kernels"]),
+        kernels=tuple(_kernel(x, architecture, reader) for x in fields["kernels"]),
         arguments=_tasks.specs_from_json(fields["arguments"]),
         parameters=tuple(fields["parameters"]),
         updated=tuple(fields["updated"]),
         results=_tasks.specs_from_json(fields["results"]),
-        constants=tuple(reader.blob(constant).tobytes() for constant in fields["constants"]),
+        constants=tuple(_constant(reader.blob(x), architecture) for x in fields["constants"]),
         arena_bytes=fields["arena_bytes"],
         prepared_bytes=fields["prepared_bytes"],
         setup=_tasks.from_json(fields["setup"]),

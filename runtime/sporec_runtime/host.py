@@ -10,13 +10,15 @@ import builtins
 import json
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sporec_runtime import _mpi
 from sporec_runtime._arrays import conforming
 from sporec_runtime.plan import TRANSPORT, Call
+
+if TYPE_CHECKING:
+    from sporec_runtime._transport import Transport
 
 HostFunction = Callable[[str, list[np.ndarray]], Sequence[np.ndarray]]
 """Takes a call's payload and copies of its operands, and returns its results."""
@@ -73,12 +75,22 @@ def _raise(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
     raise error
 
 
+def transport() -> "Transport":
+    from sporec_runtime import _mpi  # which is slow to import, and few programs need
+
+    return _mpi.transport()
+
+
+def _communicate(payload: str, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
+    return transport()(payload, arrays)
+
+
 FUNCTIONS: Mapping[str, HostFunction] = MappingProxyType(
     {
         "print": _print,
         "raise": _raise,
         "keep": lambda payload, arrays: arrays[:1],  # so that its other operands are computed
-        TRANSPORT: _mpi.call,
+        TRANSPORT: _communicate,
     }
 )
 

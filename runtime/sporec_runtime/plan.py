@@ -180,6 +180,10 @@ def is_gpu(architecture: object) -> bool:
     return isinstance(architecture, str) and architecture.startswith("sm_")
 
 
+def is_cpu(architecture: object) -> bool:
+    return architecture != ASCEND and not is_gpu(architecture)
+
+
 @dataclass(frozen=True)
 class Plan:
     architecture: str  # "x86_64", "aarch64", `ASCEND`, or a GPU's, such as "sm_80"

@@ -1,4 +1,5 @@
 // The Python module: turns numpy arrays into what the runtime takes.
+#include <fcntl.h>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -6,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "container.h"
 #include "engine.h"
 #include "error.h"
 #include "gil.h"
@@ -81,8 +83,8 @@ class PythonCaller final : public Caller {
 
 class ArrayProgram {
  public:
-  ArrayProgram(const py::object &plan, const py::object &dtype_named)
-      : program_(read_plan(plan, dtype_named, signature_)) {}
+  ArrayProgram(const py::object &plan, const py::object &dtype_named, const py::object &prepared)
+      : program_(read_plan(plan, prepared, dtype_named, signature_)) {}
 
   // `dispatch` takes a Call of the plan and its operands, and returns a list of its results.
   py::list run(const py::object &sequence, uint64_t weights_version, const py::object &dispatch) {
@@ -126,6 +128,26 @@ class ArrayProgram {
   Program program_;
 };
 
+std::unique_ptr<Container> open_container(int descriptor) {
+  std::unique_ptr<Container> container;
+  try {
+    without_gil([&](PyThreadState *) {
+      container = std::make_unique<Container>(Descriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, 0)));
+    });
+  } catch (const FileError &error) {
+    errno = error.code().value();
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw py::error_already_set();
+  }
+  return container;
+}
+
+py::buffer_info blobs_of(const Container &container) {
+  const std::string_view blobs = container.blobs();
+  return {reinterpret_cast<uint8_t *>(const_cast<char *>(blobs.data())),
+          static_cast<py::ssize_t>(blobs.size())};
+}
+
 // Whether each dict still has that very value at its key, where `missing` stands for none. A model
 // checks thousands of attributes before each run, which in Python can take a tenth of a step.
 bool entries_hold(const py::list &dicts_keys_values, py::handle missing) {
@@ -156,9 +178,16 @@ bool reads_hold(const py::list &functions_arguments_values) {
 PYBIND11_MODULE(_native, module) {
   using namespace sporec;
   py::class_<ArrayProgram>(module, "Program")
-      .def(py::init<const py::object &, const py::object &>())
+      .def(py::init<const py::object &, const py::object &, const py::object &>(), py::arg(),
+           py::arg(), py::arg() = py::none())
       .def("run", &ArrayProgram::run)
       .def("time", &ArrayProgram::time);
+  py::class_<Container>(module, "Container", py::buffer_protocol())
+      .def(py::init(&open_container))
+      .def_buffer(blobs_of)
+      .def("metadata", [](const Container &container) { return py::bytes(container.metadata()); })
+      .def("is_mapped", &Container::is_mapped)
+      .def("require_intact", &Container::require_intact);
   module.def("host_architecture", host_architecture, "\"x86_64\" or \"aarch64\".");
   module.def("host_features", host_features);
   module.def("cache_sizes", cache_sizes, "Bytes of L1 and L2 data cache; 0 if unknown.");

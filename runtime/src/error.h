@@ -16,10 +16,15 @@ std::string join(const Parts &...parts) {
 }
 
 // Rejects bad input, with the parts as the message.
-template <typename... Parts>
+template <typename Error = std::invalid_argument, typename... Parts>
 [[noreturn]] void refuse(const Parts &...parts) {
-  throw std::invalid_argument(join(parts...));
+  throw Error(join(parts...));
 }
+
+// Input that is sound, but for another machine or another runtime.
+class Unsupported : public std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
 
 class OutOfMemory : public std::bad_alloc {
  public:

@@ -62,6 +62,24 @@ Mapping::~Mapping() {
   if (data_) munmap(data_, size_);
 }
 
+bool Mapping::show_file(int descriptor, size_t bytes) {
+  if (mmap(data_, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, descriptor, 0) != data_)
+    return false;
+  madvise(data_, bytes, MADV_HUGEPAGE);  // for what is not yet in the page cache
+  return true;
+}
+
+void Mapping::take_pages(Mapping other) {
+  if (mremap(other.data_, size_, size_, MREMAP_MAYMOVE | MREMAP_FIXED, data_) != data_)
+    throw OutOfMemory(size_);
+  other.data_ = nullptr;
+}
+
+void Mapping::clear() noexcept {
+  constexpr int kFlags = MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE;
+  mmap(data_, size_, PROT_READ | PROT_WRITE, kFlags, -1, 0);
+}
+
 void Mapping::protect(size_t offset, size_t bytes, int protection) {
   if (bytes > 0 && mprotect(data_ + offset, bytes, protection) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot protect loaded code");

@@ -33,6 +33,11 @@ class Mapping {
     if (bytes > size_) *this = Mapping(bytes);
   }
 
+  // These three change what lies at the addresses, at once for all threads.
+  bool show_file(int descriptor, size_t bytes);  // false if the file cannot be mapped
+  void take_pages(Mapping other);                // which has the same size
+  void clear() noexcept;
+
   // Sets the PROT_ flags of the pages from `offset`, which is a multiple of the page size.
   void protect(size_t offset, size_t bytes, int protection);
 

@@ -10,13 +10,15 @@ namespace {
 
 void require_host(const Plan &plan) {
   if (plan.architecture != host_architecture())
-    refuse("compiled for ", plan.architecture, ", but this machine is ", host_architecture());
+    refuse<Unsupported>("compiled for ", plan.architecture, ", but this machine is ",
+                        host_architecture());
   static const std::vector<std::string> present = host_features();
   std::string missing;
   for (const auto &feature : plan.features)
     if (std::find(present.begin(), present.end(), feature) == present.end())
       missing += (missing.empty() ? "" : ", ") + feature;
-  if (!missing.empty()) refuse("compiled for CPU features that this machine lacks: ", missing);
+  if (!missing.empty())
+    refuse<Unsupported>("compiled for CPU features that this machine lacks: ", missing);
 }
 
 void require_index(size_t index, size_t count, const char *what) {
@@ -168,6 +170,12 @@ size_t room_of(const Plan &plan, const Buffer &buffer) {
 
 void validate(const Plan &plan) {
   require_host(plan);
+  if (const auto &prepared = plan.prepared) {
+    if (!plan.setup.empty()) refuse("the plan has both a setup and prepared weights");
+    if (prepared->size() != plan.prepared_bytes || !is_aligned(prepared->data()))
+      refuse("the prepared weights must be ", plan.prepared_bytes, " bytes, aligned to ",
+             kAlignment);
+  }
   TaskValidator in_setup(plan, true), in_tasks(plan, false);
   in_setup.check(plan.setup);
   in_tasks.check(plan.tasks);

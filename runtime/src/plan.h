@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -79,7 +80,7 @@ struct Task {
   std::variant<Launch, Copy, Branch, Loop, Repeat, Reserve, ElementCopy, Call> action;
 };
 
-// The views need to last only until a Program has been built.
+// A Program reads `prepared` and the aligned constants where they lie, so those must outlast it.
 struct Plan {
   std::string architecture;
   std::vector<std::string> features;
@@ -89,7 +90,12 @@ struct Plan {
   std::vector<std::string_view> constants;
   size_t arena_bytes = 0, prepared_bytes = 0, sequences = 0;
   Tasks setup, tasks;
+  std::optional<std::string_view> prepared;  // what a setup wrote, in place of that setup
 };
+
+inline bool is_aligned(const void *data) {
+  return reinterpret_cast<uintptr_t>(data) % kAlignment == 0;
+}
 
 // Refuses a plan that this machine cannot run, or that refers to something it does not have.
 void validate(const Plan &plan);

@@ -1,47 +1,48 @@
 #include "plan_reader.h"
 
-#include "error.h"
+#include "plan_fields.h"
 
 namespace sporec {
 namespace {
 
-size_t natural(py::handle value) {
-  const Py_ssize_t number = PyNumber_AsSsize_t(value.ptr(), PyExc_ValueError);
-  if (number == -1 && PyErr_Occurred()) throw py::error_already_set();
-  if (number < 0) refuse("the plan holds the negative size or position ", number);
-  return number;
-}
+struct Objects {
+  using Node = py::handle;
+  using Fields = PlanFields<Objects>;
 
-template <typename Read>
-auto read_all(const py::object &items, Read read) {
-  std::vector<decltype(read(py::handle()))> all;
-  for (py::handle item : items) all.push_back(read(item));
-  return all;
-}
-
-// Borrows from the plan, which outlives the building of the program.
-std::string_view read_bytes(py::handle bytes) {
-  return py::bytes(py::reinterpret_borrow<py::object>(bytes));
-}
-
-Buffer read_buffer(py::handle buffer) {
-  return {static_cast<Space>(natural(buffer.attr("space"))), natural(buffer.attr("at"))};
-}
-
-Kernel read_kernel(py::handle kernel) {
-  return {text_of(kernel.attr("symbol")), read_bytes(kernel.attr("code")),
-          natural(kernel.attr("items")), natural(kernel.attr("scratch_bytes"))};
-}
-
-struct Reader {
   const py::object &dtype_named;
   Signature &signature;
 
-  ArraySpec spec(py::handle source) const {
-    const py::object shape = source.attr("shape");
-    const auto dtype = dtype_named(source.attr("dtype")).cast<py::dtype>();
+  static py::object field(Node node, const char *name) { return node.attr(name); }
+  static Node items(Node node) { return node; }
+  static bool flag(Node node) { return natural(node) != 0; }
+  static std::string text(Node node) { return text_of(node); }
+  static std::string kind(Node node) { return Py_TYPE(node.ptr())->tp_name; }
+
+  static size_t natural(Node node) {
+    const Py_ssize_t number = PyNumber_AsSsize_t(node.ptr(), PyExc_ValueError);
+    if (number == -1 && PyErr_Occurred()) throw py::error_already_set();
+    if (number < 0) refuse("the plan holds the negative size or position ", number);
+    return number;
+  }
+
+  static Buffer buffer(Node node) {
+    return {static_cast<Space>(natural(node.attr("space"))), natural(node.attr("at"))};
+  }
+
+  // Borrows from bytes or a memoryview.
+  std::string_view bytes(Node node) const {
+    signature.borrowed.append(node);
+    if (!PyMemoryView_Check(node.ptr())) return py::bytes(py::reinterpret_borrow<py::object>(node));
+    const py::buffer_info view = py::reinterpret_borrow<py::buffer>(node).request();
+    if (!PyBuffer_IsContiguous(view.view(), 'C')) refuse("the plan holds bytes with gaps");
+    return {static_cast<const char *>(view.ptr), static_cast<size_t>(view.view()->len)};
+  }
+
+  ArraySpec spec(Node node) const {
+    const py::object shape = node.attr("shape");
+    const auto dtype = dtype_named(node.attr("dtype")).cast<py::dtype>();
     ArraySpec spec{{}, dtype, static_cast<size_t>(dtype.itemsize())};
-    for (size_t size : read_all(shape, natural)) {
+    for (size_t size : Fields::each(shape, natural)) {
       spec.shape.push_back(size);
       if (__builtin_mul_overflow(spec.bytes, size, &spec.bytes))
         refuse("the plan holds the impossible shape ", text_of(shape));
@@ -49,70 +50,29 @@ struct Reader {
     return spec;
   }
 
-  std::vector<ArraySpec> specs(const py::object &sources) const {
-    return read_all(sources, [&](py::handle source) { return spec(source); });
+  std::vector<ArraySpec> specs(Node node, const char *name) const {
+    return Fields::each(field(node, name), [&](Node item) { return spec(item); });
   }
 
-  Tasks tasks(const py::object &sources, size_t depth) {
-    if (depth > kDeepestNesting)
-      refuse("the plan nests branches and loops more than ", kDeepestNesting, " deep");
-    return read_all(sources, [&](py::handle source) { return task(source, depth); });
-  }
-
-  Task task(py::handle source, size_t depth) {
-    const auto buffer = [&](const char *name) { return read_buffer(source.attr(name)); };
-    const auto number = [&](const char *name) { return natural(source.attr(name)); };
-    const auto body = [&](const char *name) { return tasks(source.attr(name), depth + 1); };
-    const std::string_view kind = Py_TYPE(source.ptr())->tp_name;
-    if (kind == "Launch")
-      return {Launch{number("kernel"), read_all(source.attr("buffers"), read_buffer)}};
-    if (kind == "Copy") return {Copy{buffer("source"), buffer("destination"), number("size")}};
-    if (kind == "Branch") return {Branch{buffer("condition"), body("then"), body("otherwise")}};
-    if (kind == "Loop") return {Loop{buffer("condition"), body("body")}};
-    if (kind == "Repeat") return {Repeat{buffer("count"), body("body"), number("backward") != 0}};
-    if (kind == "Reserve") return {Reserve{buffer("sequence"), buffer("count"), number("size")}};
-    if (kind == "Read" || kind == "Write")
-      return {ElementCopy{kind == "Write", buffer("sequence"), buffer("element"), number("size")}};
-    if (kind == "Call") return {call(source)};
-    refuse("the plan holds a task of the unknown kind ", kind);
-  }
-
-  Call call(py::handle source) {
-    CallSpec spec{py::reinterpret_borrow<py::object>(source), specs(source.attr("operands")),
-                  specs(source.attr("results"))};
-    Call call{signature.calls.size(), read_all(source.attr("buffers"), read_buffer),
-              bytes_of(spec.operands), bytes_of(spec.results)};
-    signature.calls.push_back(std::move(spec));
-    return call;
-  }
-
-  static std::vector<size_t> bytes_of(const std::vector<ArraySpec> &specs) {
-    std::vector<size_t> bytes;
-    for (const ArraySpec &spec : specs) bytes.push_back(spec.bytes);
-    return bytes;
+  Call call(Node node, std::vector<Buffer> buffers) {
+    const CallSpec &spec = signature.calls.emplace_back(CallSpec{
+        py::reinterpret_borrow<py::object>(node), specs(node, "operands"), specs(node, "results")});
+    return {signature.calls.size() - 1, std::move(buffers), bytes_of(spec.operands),
+            bytes_of(spec.results)};
   }
 };
 
 }  // namespace
 
-Plan read_plan(const py::object &source, const py::object &dtype_named, Signature &signature) {
-  Reader reader{dtype_named, signature};
-  signature.arguments = reader.specs(source.attr("arguments"));
-  signature.results = reader.specs(source.attr("results"));
-  Plan plan;
-  plan.architecture = text_of(source.attr("architecture"));
-  plan.features = read_all(source.attr("features"), text_of);
-  plan.kernels = read_all(source.attr("kernels"), read_kernel);
-  plan.argument_bytes = Reader::bytes_of(signature.arguments);
-  plan.result_bytes = Reader::bytes_of(signature.results);
-  plan.parameters = read_all(source.attr("parameters"), natural);
-  plan.updated = read_all(source.attr("updated"), natural);
-  plan.constants = read_all(source.attr("constants"), read_bytes);
-  plan.arena_bytes = natural(source.attr("arena_bytes"));
-  plan.prepared_bytes = natural(source.attr("prepared_bytes"));
-  plan.sequences = natural(source.attr("sequences"));
-  plan.setup = reader.tasks(source.attr("setup"), 0);
-  plan.tasks = reader.tasks(source.attr("tasks"), 0);
+Plan read_plan(const py::object &source, const py::object &prepared, const py::object &dtype_named,
+               Signature &signature) {
+  Objects objects{dtype_named, signature};
+  signature.arguments = objects.specs(source, "arguments");
+  signature.results = objects.specs(source, "results");
+  Plan plan = Objects::Fields(objects).plan(source);
+  plan.argument_bytes = bytes_of(signature.arguments);
+  plan.result_bytes = bytes_of(signature.results);
+  if (!prepared.is_none()) plan.prepared = objects.bytes(prepared);
   for (size_t i : plan.updated)  // `validate` refuses the others
     if (i < signature.arguments.size()) signature.arguments[i].is_updated = true;
   return plan;

@@ -29,11 +29,13 @@ struct CallSpec {
 struct Signature {
   std::vector<ArraySpec> arguments, results;
   std::vector<CallSpec> calls;
+  py::list borrowed;  // keeps the memory alive that the program reads in place
 };
 
 inline std::string text_of(py::handle value) { return py::str(value); }
 
 // Fills in `signature` too. `dtype_named` turns the plan's names into numpy's dtypes.
-Plan read_plan(const py::object &source, const py::object &dtype_named, Signature &signature);
+Plan read_plan(const py::object &source, const py::object &prepared, const py::object &dtype_named,
+               Signature &signature);
 
 }  // namespace sporec

@@ -35,16 +35,22 @@ Program::Program(const Plan &plan)
   for (const Kernel &kernel : plan.kernels)
     scratch_bytes_ = std::max(scratch_bytes_, kernel.scratch_bytes);
   store_constants(plan.constants);
+  if (plan.prepared) prepared_ = const_cast<char *>(plan.prepared->data());
   setup_ = make_steps(plan, plan.setup, code_, buffers_);
   tasks_ = make_steps(plan, plan.tasks, code_, buffers_);
 }
 
 void Program::store_constants(const std::vector<std::string_view> &constants) {
   size_t total = 0;
-  for (std::string_view constant : constants) total += round_up(constant.size(), kAlignment);
+  for (std::string_view constant : constants)
+    if (!is_aligned(constant.data())) total += round_up(constant.size(), kAlignment);
   constant_memory_ = Mapping(total);
   uint8_t *next = constant_memory_.data();
   for (std::string_view constant : constants) {
+    if (is_aligned(constant.data())) {
+      constants_.push_back(const_cast<char *>(constant.data()));
+      continue;
+    }
     constants_.push_back(next);
     if (!constant.empty()) std::memcpy(next, constant.data(), constant.size());
     next += round_up(constant.size(), kAlignment);
@@ -56,7 +62,7 @@ Program::Frame &Program::idle_frame() {
     if (!frame.is_in_use) return frame;
   Frame frame;
   frame.addresses.resize(buffers_.size());
-  frame.prepared.reserve(prepared_bytes_);
+  if (!prepared_) frame.prepared.reserve(prepared_bytes_);
   frame.sequences.resize(sequences_);
   return frames_.emplace_back(std::move(frame));
 }
@@ -78,6 +84,7 @@ void Program::run(std::vector<void *> arguments, const std::vector<void *> &resu
 
 void Program::resolve_addresses(Frame &frame, void *const *arguments, void *const *results,
                                 uint8_t *arena) const {
+  uint8_t *const prepared = prepared_ ? static_cast<uint8_t *>(prepared_) : frame.prepared.data();
   for (size_t i = 0; i < buffers_.size(); ++i) {
     const auto [space, at] = buffers_[i];
     void *address = nullptr;
@@ -86,7 +93,7 @@ void Program::resolve_addresses(Frame &frame, void *const *arguments, void *cons
       case Space::Result: address = results[at]; break;
       case Space::Constant: address = constants_[at]; break;
       case Space::Arena: address = arena + at; break;
-      case Space::Prepared: address = frame.prepared.data() + at; break;
+      case Space::Prepared: address = prepared + at; break;
       case Space::Sequence: break;  // it moves when it grows
     }
     // Most addresses repeat from run to run. Left unwritten, they stay in the workers' caches.

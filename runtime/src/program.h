@@ -44,6 +44,7 @@ class Program {
   size_t arena_bytes_, prepared_bytes_, sequences_, scratch_bytes_ = 0;
   Mapping constant_memory_;
   std::vector<void *> constants_;
+  void *prepared_ = nullptr;  // the plan's, which then serves every frame
   std::vector<Buffer> buffers_;
   Steps setup_, tasks_;
   std::list<Frame> frames_;  // changes only under the Engine

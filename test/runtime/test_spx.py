@@ -158,8 +158,8 @@ def test_a_foreign_file_is_refused(path, contents):
 
 def test_a_newer_version_is_refused(path):
     contents = path.read_bytes()
-    cause = refusal(path, contents[:8] + struct.pack("<I", 5) + contents[12:])
-    assert "format version 5" in cause
+    cause = refusal(path, contents[:8] + struct.pack("<I", 6) + contents[12:])
+    assert "format version 6" in cause
     assert "newer sporec" in cause
 
 

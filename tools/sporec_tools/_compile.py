@@ -110,7 +110,7 @@ def _compile(options: argparse.Namespace) -> None:
     _show(f"[3/3] Writing {output}")
     sporec_runtime.save(output, *saved)
     if not options.quiet:
-        print(summary(output, saved, graph, is_integer))
+        print(summary(output, graph, is_integer))
 
 
 def _show(step: str) -> None:

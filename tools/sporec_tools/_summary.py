@@ -4,17 +4,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sporec._importing.graph import Graph
-from sporec_runtime import _outputs
-from sporec_runtime._spx import Saved
+from sporec_runtime import _outputs, _spx
 from sporec_runtime.plan import ASCEND, Launch, Plan, Task, TensorSpec, walk
 
 
-def summary(path: Path, saved: Saved, graph: Graph, is_integer: bool) -> str:
-    lines = [f"{label:<9}{text}" for label, text in _rows(saved, graph, is_integer)]
+def summary(path: Path, graph: Graph, is_integer: bool) -> str:
+    lines = [f"{label:<9}{text}" for label, text in _rows(_spx.read(path), graph, is_integer)]
     return "\n".join([f"Wrote {path} ({_size(path.stat().st_size)})", *lines])
 
 
-def _rows(saved: Saved, graph: Graph, is_integer: bool) -> Iterator[tuple[str, str]]:
+def _rows(saved: _spx.Opened, graph: Graph, is_integer: bool) -> Iterator[tuple[str, str]]:
     plan = saved.plan
     features = f" with {', '.join(plan.features)}" if plan.features else ""
     yield "needs", plan.architecture + features
@@ -40,8 +39,8 @@ def _rows(saved: Saved, graph: Graph, is_integer: bool) -> Iterator[tuple[str, s
 def _work(plan: Plan, code: str) -> str:
     if plan.architecture == ASCEND:
         return f"a task list of {_size(len(plan.task_list))}"
-    launches = f"{_launches(plan.tasks)} in a run, {_launches(plan.setup)} to pack weights"
-    return f"{code} of code; launches: {launches}"
+    packing = f", {_launches(plan.setup)} to pack weights" if plan.setup else ""
+    return f"{code} of code; launches: {_launches(plan.tasks)} in a run{packing}"
 
 
 def _launches(tasks: Iterable[Task]) -> int:
