@@ -1,15 +1,21 @@
 """Small plans for the runtime's tests, with kernels written in LLVM IR."""
 
+import json
 import os
+import struct
 import subprocess
 import sys
+import zlib
 from functools import cache
 from pathlib import Path
 
 import llvmlite.binding as llvm
 
 from sporec_runtime import host_architecture
-from sporec_runtime.plan import Buffer, Copy, Kernel, Launch, Plan, Space, TensorSpec
+from sporec_runtime.plan import Buffer, Call, Copy, Kernel, Launch, Plan, Repeat, Space, TensorSpec
+
+FIXTURES = Path(__file__).parent / "fixtures"
+HEADER = struct.Struct("<8sIQQ")
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
@@ -132,6 +138,35 @@ def affine_plan(count):
             Copy(argument(1), arena(0), 4 * count),
             launch(1, prepared(64), arena(0)),
             Copy(arena(0), result(0), 4 * count),
+        ),
+    )
+
+
+def with_metadata(contents, change):
+    """A well-formed file with other metadata, made from the documented format."""
+    magic, version, _, size = HEADER.unpack_from(contents)
+    end = HEADER.size + size
+    text = json.dumps({**json.loads(contents[HEADER.size : end]), **change}).encode()
+    rest = text + bytes(-(HEADER.size + len(text)) % 64) + contents[end + -end % 64 : -4]
+    body = HEADER.pack(magic, version, HEADER.size + len(rest) + 4, len(text)) + rest
+    return body + struct.pack("<I", zlib.crc32(body))
+
+
+def counting_plan():
+    """Adds 1 to its weight as often as its input says, and returns the weight before and after."""
+    return plan(
+        kernels=(kernel(ACCUMULATE, 1),),
+        arguments=(floats(1), TensorSpec((), "int64")),
+        parameters=(0,),
+        updated=(0,),
+        results=(floats(1),) * 2,
+        constants=(struct.pack("f", 1),),
+        arena_bytes=4,
+        tasks=(
+            Copy(argument(0), result(0), 4),
+            Call("keep", "", (floats(1),), (floats(1),), (argument(0), arena(0))),  # lets others in
+            Repeat(argument(1), (launch(0, constant(0), argument(0)),)),
+            Copy(argument(0), result(1), 4),
         ),
     )
 

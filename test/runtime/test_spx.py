@@ -1,20 +1,26 @@
-import json
 import struct
-import zlib
 from dataclasses import replace
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from runtime.plans import affine_plan, argument, launch, output_of, plan, result
+from runtime.plans import (
+    FIXTURES,
+    HEADER,
+    affine_plan,
+    argument,
+    launch,
+    output_of,
+    plan,
+    result,
+    with_metadata,
+)
 from sporec_runtime import _spx, host_architecture, launch_count, load, save
 from sporec_runtime.plan import Copy, TensorSpec
 
 WEIGHT = np.float32([1, 2, 3, 4])
 X = np.float32([10, 20, 30, 40])
-HEADER = struct.Struct("<8sIQQ")
 
 
 @pytest.fixture
@@ -34,22 +40,29 @@ def refusal(path, contents=None):
     return cause
 
 
-def with_metadata(contents, change):
-    """A well-formed file with other metadata, made from the documented format."""
-    magic, version, _, size = HEADER.unpack_from(contents)
-    end = HEADER.size + size
-    text = json.dumps({**json.loads(contents[HEADER.size : end]), **change}).encode()
-    rest = text + bytes(-(HEADER.size + len(text)) % 64) + contents[end + -end % 64 : -4]
-    body = HEADER.pack(magic, version, HEADER.size + len(rest) + 4, len(text)) + rest
-    return body + struct.pack("<I", zlib.crc32(body))
-
-
-def test_round_trip_prepares_weights_once(path):
-    model = load(str(path))
+def test_weights_are_prepared_when_they_are_saved(path):
+    before, model = launch_count(), load(str(path))
     assert np.array_equal(model(X), 4 * WEIGHT + X)
-    before = launch_count()
     assert np.array_equal(model(X[::-1]), 4 * WEIGHT + X[::-1])
-    assert launch_count() - before == 1
+    assert launch_count() - before == 2
+    assert WEIGHT.tobytes() not in path.read_bytes()
+
+
+def test_a_weight_that_a_run_reads_too_is_kept(path):
+    base = affine_plan(4)
+    save(
+        path, replace(base, tasks=(*base.tasks, launch(1, argument(0), result(0)))), {0: WEIGHT}, 0
+    )
+    assert np.array_equal(load(path)(X), 5 * WEIGHT + X)
+
+
+def test_weights_for_another_cpu_are_prepared_once_by_that_one(path):
+    save(path, replace(affine_plan(4), features=("avx1024",)), {0: WEIGHT}, 0)
+    path.write_bytes(with_metadata(path.read_bytes(), {"features": []}))
+    before, model = launch_count(), load(path)
+    for launches in (3, 4):
+        assert np.array_equal(model(X), 4 * WEIGHT + X)
+        assert launch_count() - before == launches
 
 
 def test_outputs_keep_their_nesting(path):
@@ -176,6 +189,7 @@ def test_a_newer_version_is_refused(path):
         ({"tasks": [{"kind": "jump"}]}, "unknown kind of task 'jump'"),
         ({"kernels": None}, "malformed"),
         ({"arguments": [[[2], "object"], [[4], "float32"]]}, "unknown dtype 'object'"),
+        ({"prepared": [0, 12]}, "the prepared weights must be 80 bytes"),
         ({"arena_bytes": -1}, "negative"),
         ({"arena_bytes": "many"}, "integer"),
     ],
@@ -217,7 +231,7 @@ except OSError as error:
 
 def test_a_file_of_version_1_opens_whole():
     """Saved by the release that wrote version 1, for x86-64 with SSE2 alone."""
-    path = Path(__file__).parent / "fixtures" / "version1.spx"
+    path = FIXTURES / "version1.spx"
     assert HEADER.unpack_from(path.read_bytes())[1] == 1
     weight, total = np.arange(24.0).reshape(3, 8), np.arange(16.0).reshape(2, 8)
     saved = _spx.read(path)
@@ -235,3 +249,31 @@ def test_a_file_of_version_1_opens_whole():
         assert np.array_equal(outputs["y"], x @ weight + bias)
         assert np.array_equal(outputs["totals"][0], total.sum(0))
         total = total[::-1] + outputs["y"]
+
+
+def test_a_file_of_version_2_opens_whole():
+    """It halves `x @ weight` until that is within a limit, and is for x86-64 with SSE2 alone."""
+    path = FIXTURES / "version2.spx"
+    assert HEADER.unpack_from(path.read_bytes())[1] == 2
+    if host_architecture() != "x86_64":
+        assert refusal(path) == f"compiled for x86_64, but this machine is {host_architecture()}"
+        return
+    model, x = load(path), np.float32([[1, 2, 3], [-4, 5, 0.5]])
+    with pytest.raises(ValueError, match="the limit is -1"):
+        model(x, np.float32(-1))
+    outputs = model(x, np.float32(20))
+    assert outputs["steps"] == 3
+    assert np.array_equal(outputs["y"], x @ np.arange(24.0).reshape(3, 8) / 8)
+
+
+@pytest.mark.parametrize(("version", "architecture"), [(3, "sm_80"), (4, "ascend910")])
+def test_a_devices_file_opens_whole(path, version, architecture):
+    contents = (FIXTURES / f"version{version}.spx").read_bytes()
+    assert HEADER.unpack_from(contents)[1] == version
+    path.write_bytes(contents)
+    saved = _spx.read(path)
+    assert (saved.plan.architecture, len(saved.plan.kernels)) == (architecture, 1)
+    assert np.array_equal(saved.weights[1], WEIGHT)
+    assert "truncated" in refusal(path, contents[:20])
+    assert "truncated" in refusal(path, contents[:-1])
+    assert "checksum" in refusal(path, contents.replace(WEIGHT.tobytes(), X.tobytes()))
