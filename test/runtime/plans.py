@@ -12,9 +12,10 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from sporec_runtime import host_architecture
-from sporec_runtime.plan import Buffer, Call, Copy, Kernel, Launch, Plan, Repeat, Space, TensorSpec
+from sporec_runtime.plan import Buffer, Copy, Kernel, Launch, Plan, Repeat, Space, TensorSpec
 
 FIXTURES = Path(__file__).parent / "fixtures"
+LONG_LOOP = 4_000_000  # steps, among which a run gives up its turn
 HEADER = struct.Struct("<8sIQQ")
 
 llvm.initialize_all_targets()
@@ -161,10 +162,8 @@ def counting_plan():
         updated=(0,),
         results=(floats(1),) * 2,
         constants=(struct.pack("f", 1),),
-        arena_bytes=4,
         tasks=(
             Copy(argument(0), result(0), 4),
-            Call("keep", "", (floats(1),), (floats(1),), (argument(0), arena(0))),  # lets others in
             Repeat(argument(1), (launch(0, constant(0), argument(0)),)),
             Copy(argument(0), result(1), 4),
         ),

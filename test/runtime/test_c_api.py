@@ -16,6 +16,7 @@ import pytest
 import sporec as ms
 from runtime.plans import (
     FIXTURES,
+    LONG_LOOP,
     affine_plan,
     argument,
     counting_plan,
@@ -223,7 +224,8 @@ def test_threads_share_a_mapped_model_whose_file_changes(library, path):
 
 def test_threads_that_update_weights_run_one_at_a_time(library, path):
     save(path, counting_plan(), {0: np.float32([0])}, (0, 1))
-    model, spans = library.load(path), np.zeros((400, 2, 1), np.float32)
-    with ThreadPoolExecutor(8) as pool:
-        assert set(pool.map(lambda span: library.run(model, [np.array(5)], span), spans)) == {OK}
-    assert sorted(spans[..., 0].tolist()) == [[n, n + 5] for n in range(0, 2000, 5)]
+    model, spans = library.load(path), np.zeros((3, 2, 1), np.float32)
+    with ThreadPoolExecutor(3) as pool:
+        outcomes = pool.map(lambda span: library.run(model, [np.array(LONG_LOOP)], span), spans)
+    assert set(outcomes) == {OK}
+    assert (np.sort(spans, axis=None) / LONG_LOOP).tolist() == [0, 1, 1, 2, 2, 3]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from runtime.plans import affine_plan, argument, counting_plan, launch, output_of
+from runtime.plans import LONG_LOOP, affine_plan, argument, counting_plan, launch, output_of
 from sporec_runtime import load, save
 
 COUNT = 1 << 20
@@ -116,6 +116,6 @@ def test_each_thread_gets_its_own_results(path):
 def test_threads_that_update_weights_run_one_at_a_time(tmp_path):
     save(tmp_path / "count.spx", counting_plan(), {0: np.float32([0])}, (0, 1))
     model = load(tmp_path / "count.spx")
-    with ThreadPoolExecutor(8) as pool:
-        spans = sorted(pool.map(lambda _: np.ravel(model(np.int64(5))).tolist(), range(400)))
-    assert spans == [[n, n + 5] for n in range(0, 2000, 5)]
+    with ThreadPoolExecutor(3) as pool:
+        spans = np.sort([*pool.map(model, [np.int64(LONG_LOOP)] * 3)], axis=None)
+    assert (spans / LONG_LOOP).tolist() == [0, 1, 1, 2, 2, 3]
