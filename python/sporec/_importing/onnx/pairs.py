@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sporec._importing.onnx.model import Body, Node
-from sporec_dialects.tensors import F32, I8, I32, U8, Array, DType
+from sporec_dialects.tensors import F32, I8, I32, I64, U8, Array, DType
 
 
 class _Grid(NamedTuple):
@@ -24,7 +24,8 @@ class _Grid(NamedTuple):
         shape = [1] * codes.ndim
         if self.axis is not None:
             shape[self.axis] = -1
-        return (codes.astype(F32) - self.zero.reshape(shape)) * self.scale.reshape(shape)
+        steps = codes.astype(I64) - self.zero.reshape(shape)
+        return steps.astype(F32) * self.scale.reshape(shape)
 
     def rounding(self, node: Node, source: str, is_narrow: bool = False) -> Node:
         codes = np.iinfo(self.zero.dtype)

@@ -137,6 +137,11 @@ def _leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
     return F.where(x < 0, x * alpha, x)
 
 
+@rule("PRelu")
+def _prelu(x: Tensor, slope: Tensor) -> Tensor:
+    return F.where(x < 0, x * slope, x)
+
+
 @rule("Dropout")
 def _dropout(
     x: Tensor, ratio: Float = 0.5, training_mode: Int = 0, *, seed: int | None = None

@@ -51,6 +51,26 @@ def _transpose(x: Tensor, *, perm: tuple[int, ...] | None = None) -> Tensor:
     return F.transpose(x, tuple(reversed(range(x.ndim))) if perm is None else perm)
 
 
+@rule("DepthToSpace")
+def _depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    choice(mode, "mode", ("DCR", "CRD"))
+    (n, channels, h, w), b = x.shape, blocksize
+    c = channels // (b * b)
+    if mode == "DCR":
+        blocks = F.transpose(F.reshape(x, (n, b, b, c, h, w)), (0, 3, 4, 1, 5, 2))
+    else:
+        blocks = F.transpose(F.reshape(x, (n, c, b, b, h, w)), (0, 1, 4, 2, 5, 3))
+    return F.reshape(blocks, (n, c, h * b, w * b))
+
+
+@rule("SpaceToDepth")
+def _space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    choice(mode, "mode", orders := {"DCR": (0, 3, 5, 1, 2, 4), "CRD": (0, 1, 3, 5, 2, 4)})
+    (n, c, h, w), b = x.shape, blocksize
+    blocks = F.transpose(F.reshape(x, (n, c, h // b, b, w // b, b)), orders[mode])
+    return F.reshape(blocks, (n, c * b * b, h // b, w // b))
+
+
 @rule("Expand")
 def _expand(x: Tensor, shape: Ints) -> Tensor:
     return F.broadcast_to(x, common_shape(x.shape, shape))
