@@ -15,7 +15,7 @@ from sporec.ops._arguments import axis_of
 from sporec.ops._operands import convert, dtype_of, spread, widened
 from sporec.ops._regions import along
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import F32, FLOATS, I32, U8, Array, DType
+from sporec_dialects.tensors import F32, FLOATS, I8, I32, U8, Array, DType
 
 
 @rule("sporec.FakeQuant")
@@ -84,7 +84,19 @@ def _dequantize(
 def _matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    return F.matmul(_centred(a, a_zero, -2), _centred(b, b_zero, -1))
+    if a.ndim < 2 or b.ndim != 2 or not {dtype_of(a), dtype_of(b)} <= {I8, U8}:
+        return F.matmul(_centred(a, a_zero, -2), _centred(b, b_zero, -1))
+    # The codes are multiplied as bytes, and their zero points taken off afterwards.
+    y = apply(core.IntegerMatMul(0, 1), a, b)
+    if b_zero is not None:
+        y = y - _summed(convert(a, I32), -1) * convert(_for(y, b_zero, -1), I32)
+    if a_zero is not None:
+        y = y - _summed(_centred(b, b_zero, -1), 0) * convert(_for(y, a_zero, -2), I32)
+    return y
+
+
+def _summed(x: Tensor, axis: int) -> Tensor:
+    return F.sum(x, axis, True, dtype=x.dtype)
 
 
 @rule("QLinearMatMul")
