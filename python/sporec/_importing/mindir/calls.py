@@ -131,14 +131,14 @@ class Calls:
 
     def _exits(self, head: str, stops: Stops) -> Stops | None:
         """What the cycle through the head may go on to. None if there is no such cycle."""
-        ahead = _reached(self._mentions[head], self._mentions, stops)
+        ahead = reached(self._mentions[head], self._mentions, stops)
         if head not in ahead:
             return None
         callers: dict[str, list[str]] = {name: [] for name in ahead}
         for caller in ahead:
             for name in ahead.intersection(self._mentions[caller]):
                 callers[name].append(caller)
-        cycle = _reached([head], callers, ())
+        cycle = reached([head], callers)
         return tuple(sorted({y for x in cycle for y in self._mentions[x]} - cycle))
 
 
@@ -147,7 +147,9 @@ def _stopped(callee: Closure, stops: Stops) -> Outcome:
     return stops.index(callee.function), tuple(arguments)
 
 
-def _reached(first: Iterable[str], edges: Mapping[str, Collection[str]], stops: Stops) -> set[str]:
+def reached(
+    first: Iterable[str], edges: Mapping[str, Collection[str]], stops: Stops = ()
+) -> set[str]:
     found, pending = set[str](), list(first)
     while pending:
         if (name := pending.pop()) not in found and name not in stops:

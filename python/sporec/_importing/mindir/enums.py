@@ -20,7 +20,10 @@ def _words(words: str) -> dict[int, Any]:
 
 # By the name of our parameter.
 _ENUMS: dict[str, dict[int, Any]] = {
-    **dict.fromkeys(("dtype", "output_type", "argmax_type"), _DTYPES),
+    "output_type": _DTYPES,
+    # A few operators have numbers of their own.
+    "dtype": _DTYPES | {0: types.float32, 1: types.float16, 3: types.int32, 11: types.float64},
+    "argmax_type": _DTYPES | {3: types.int32, 4: types.int64},
     **dict.fromkeys(("data_format", "format"), _FORMATS),
     "pad_mode": _words("pad same valid"),
     "reduction": _words("sum mean none"),

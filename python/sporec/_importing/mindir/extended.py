@@ -10,6 +10,7 @@ from sporec import mint
 from sporec.common.tensor import Tensor
 from sporec.mint.nn import functional as N
 from sporec.ops import functional as F
+from sporec.ops import operations as P
 from sporec.ops._scatters import scattered
 
 Rule = Callable[..., Any]
@@ -53,7 +54,7 @@ _AS_IN_FUNCTIONAL = """
 """
 _AS_IN_OPS = """
     Diagonal DiagonalView:diagonal Swiglu MaskedFillScalar:masked_fill IndexFillScalar:index_fill
-    IndexFillTensor:index_fill LinalgVectorNorm:vector_norm GatherNdExt:gather_nd LinalgQr:qr
+    IndexFillTensor:index_fill LinalgVectorNorm:vector_norm GatherNdExt:gather_nd
 """
 _METHODS = """
     Contiguous ViewAs:view_as ExpandAs:expand_as NewOnes:new_ones NewZeros:new_zeros
@@ -173,6 +174,10 @@ def _as_strided(x: Tensor, size: Any, stride: Any, offset: int) -> Tensor:
     return x.ravel()[at]
 
 
+def _patches(x: Tensor, sizes: Any, strides: Any, rates: Any, pad_mode: str) -> Any:
+    return P.ExtractImagePatches((1, 1, *sizes), (1, 1, *strides), (1, 1, *rates), pad_mode)(x)
+
+
 def _empty(size: Any, dtype: Any, device: Any = None, pin_memory: bool = False) -> Tensor:
     return mint.zeros(size, dtype=dtype)
 
@@ -186,6 +191,7 @@ RULES: dict[str, Rule] = {
     "Ones": lambda shape, dtype=None: F.ones(shape, dtype),
     "Zeros": lambda shape, dtype=None: F.zeros(shape, dtype),
     "Eye": lambda rows, columns, dtype: F.eye(rows, columns, dtype),
+    "ExtractImagePatches": _patches,
     "LayerNormExt": _layer_norm,
     "GroupNorm": _group_norm,
     "BatchNormExt": _batch_norm,
@@ -209,6 +215,7 @@ RULES: dict[str, Rule] = {
     "MaxDim": lambda x, dim, keepdim: tuple(mint.max(x, dim, keepdim)),
     "MinDim": lambda x, dim, keepdim: tuple(mint.min(x, dim, keepdim)),
     "EqualExt": lambda x, other: (x == other).all() if x.shape == other.shape else Tensor(False),
+    "LinalgQr": lambda x, mode: F.qr(x, ("reduced", "complete", "r")[mode]),
     "EinsumExt": lambda equation, operands: mint.einsum(equation, *operands),
     "StackExt": lambda tensors, dim: F.stack(tensors, dim),
     "Repeat": lambda x, repeats: F.tile(x, repeats),

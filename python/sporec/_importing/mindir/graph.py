@@ -9,15 +9,10 @@ from sporec._importing.mindir.layers import claim_layers
 from sporec._importing.mindir.model import CALL, Model, parsed, short_name
 from sporec._importing.mindir.operators import Lacking, compute_of
 from sporec._importing.mindir.running import Run
+from sporec._importing.mindir.uses import Uses
 from sporec._importing.mindir.values import ANY_RANK, Unreadable, dtype_of, leaves_of
 from sporec.common.tensor import Tensor
 from sporec_dialects.tensors import FLOATS
-
-# The inputs of each operator that hold state, which no optimizer should change.
-_STATE = {
-    **dict.fromkeys(("BatchNorm", "BatchNormExt"), slice(3, 5)),
-    **dict.fromkeys(("Assign", "AssignAdd", "AssignSub"), slice(1)),
-}
 
 
 class MindirGraph(Graph):
@@ -29,12 +24,12 @@ class MindirGraph(Graph):
         main = model.functions[model.main]
         declared = next((x.declared for x in main.nodes if x.output == main.output), None)
         self.outputs = [f"output{at}" for at in range(len(leaves_of(declared)))]
-        fixed = _state_of(model)
+        uses = Uses(model)
         self.weights = {
-            name: Weight(x, x.dtype in FLOATS and name not in fixed)
+            name: Weight(x, x.dtype in FLOATS and name not in uses.state)
             for name, x in model.arrays.items()
         }
-        self._makers = claim_layers(model)
+        self._makers = claim_layers(model, uses)
 
     def layers(self, parameters: Parameters) -> Layers:
         return {name: make(parameters) for name, make in self._makers.items()}
@@ -64,18 +59,3 @@ def _input_of(proto: Any) -> Input:
     return Input(
         name, dtype, None if shape == ANY_RANK else tuple("" if n < 0 else n for n in shape)
     )
-
-
-def _state_of(model: Model) -> set[str]:
-    """A file does not say which weights were trained, so their uses decide."""
-    found = set()
-    for function in model.functions.values():
-        loaded = {
-            x.output: x.inputs[0] for x in function.nodes if x.operator == "Load" and x.inputs
-        }
-        for node in function.nodes:
-            for name in node.inputs[_STATE.get(node.operator, slice(0))]:
-                key = loaded.get(name, name)
-                # A function's input that stands for a weight has that weight's name.
-                found.add(model.weight_names.get(key) or short_name(key))
-    return found

@@ -8,8 +8,9 @@ from sporec import nn
 from sporec._importing import layers
 from sporec._importing.graph import Parameters
 from sporec._importing.mindir.enums import decoded
-from sporec._importing.mindir.model import Model, Node
+from sporec._importing.mindir.model import Function, Model, Node
 from sporec._importing.mindir.operators import settings_of
+from sporec._importing.mindir.uses import Uses
 from sporec.ops._windows import Window
 from sporec_dialects.tensors import FLOATS
 
@@ -18,39 +19,36 @@ Maker = Callable[[Parameters], nn.Cell]
 _GEOMETRY = "kernel_size", "stride", "pad_mode", "pad", "dilation"
 
 
-def claim_layers(model: Model) -> dict[str, Maker]:
-    """Replaces each run of nodes that is a layer, in the main function, by one that calls it."""
-    return _Search(model).claimed()
+def claim_layers(model: Model, uses: Uses) -> dict[str, Maker]:
+    """Replaces each run of nodes that is a layer by one node that calls it."""
+    searches = (_Search(model, function, uses) for function in model.functions.values())
+    return {name: make for search in searches for name, make in search.claimed().items()}
 
 
 class _Search:
-    """A layer's weights, and what passes between its nodes, are read by nothing else."""
+    """What passes between a layer's nodes is read by nothing else."""
 
-    def __init__(self, model: Model) -> None:
-        self._model, self._main = model, model.functions[model.main]
-        self._reads = Counter(name for x in model.functions.values() for name in x.reads())
-        self._producers = {node.output: node for node in self._main.nodes}
-        self._readers = {name: node for node in self._main.nodes for name in node.inputs}
+    def __init__(self, model: Model, function: Function, uses: Uses) -> None:
+        self._model, self._function, self._uses = model, function, uses
+        self._reads = Counter(function.reads())
+        self._readers = {name: node for node in function.nodes for name in node.inputs}
         self._chain: list[Node] = []
 
     def claimed(self) -> dict[str, Maker]:
         makers, absorbed = {}, set[Node]()
-        for node in self._main.nodes:
+        for node in self._function.nodes:
             self._chain = [node]
             if node.operator in _FINDERS and (make := _FINDERS[node.operator](self, node)):
                 node.layer = f"{'conv' if 'Conv' in node.operator else 'dense'}{node.number}"
                 node.inputs, node.output = node.inputs[:1], self._chain[-1].output
                 makers[node.layer] = make
                 absorbed.update(self._chain[1:])
-        self._main.nodes = [node for node in self._main.nodes if node not in absorbed]
+        self._function.nodes = [node for node in self._function.nodes if node not in absorbed]
         return makers
 
     def _weight(self, name: str, rank: int, size: int | None = None) -> str:
         """Its name as a parameter, or "" if it is no such weight."""
-        load = self._producers.get(name)
-        if load and load.operator == "Load" and load.inputs and self._reads[name] == 1:
-            name = load.inputs[0]
-        if self._reads[name] != 1 or not (own := self._model.weight_names.get(name)):
+        if not (own := self._uses.steady_weight(name)):
             return ""
         array = self._model.arrays[own]
         fits = array.ndim == rank and array.size and size in (None, len(array))

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from sporec._importing.mindir import extended, python_values
+from sporec._importing.mindir import extended, gradients, python_values, subscripts
 from sporec._importing.mindir.enums import decoded
 from sporec._importing.mindir.model import Node
 from sporec._importing.mindir.values import Monad, Unreadable, leaves_of
@@ -15,7 +15,9 @@ from sporec.ops._private import grad_ops, inner_ops, python_ops, quant_ops
 
 Compute = Callable[..., Any]
 
-_RULES: dict[str, Compute] = python_values.RULES | extended.RULES
+_RULES: dict[str, Compute] = (
+    python_values.RULES | extended.RULES | gradients.RULES | subscripts.RULES
+)
 _IN_PLACE = {f"Inplace{x}": own or x for x, own in extended.pairs(extended.IN_PLACE).items()}
 _PRIMITIVES = {
     name: getattr(module, name)
@@ -47,13 +49,16 @@ _HINTS = frozenset(
     input_is_dynamic_shape output_is_dynamic_shape dynamic_shape_depends offload backward_prefetch
     slice_activation skip_redistribution keep_alive use_locking num N n T SrcT DstT dst_type dtype
     inputNums num_split size_splits output_num pad_list sens transpose_x1 transpose_x2 adjoint_a
-    adjoint_b""".split()
+    adjoint_b random_cache input_size""".split()
 )
 _HINT_PREFIXES = "side_effect", "recompute", "_"
 # What an attribute must be, where we take none of that name.
 _USUAL = {
     "format": ("NCHW", "NCDHW", "ND"),
     "data_format": ("NCHW", "NCDHW", "ND"),
+    "base": (-1,),
+    "scale": (1,),
+    "shift": (0,),
     "offset_a": (0,),
     "offset_x": (0,),
     "ignore_nan": (True,),
@@ -100,6 +105,8 @@ def settings_of(node: Node, names: Sequence[str]) -> dict[str, Any]:
             settings[name] = found[0]
     if "pad_list" in settings and min(settings["pad_list"] or [0]) < 0:  # the sizes decide it
         del settings["pad_list"]
+    if node.operator.endswith("WithArgmaxV2") and "pads" in settings:  # with two ones before them
+        settings["pads"] = settings["pads"][-2:]
     for name, value in left.items():
         is_usual = _is_plain(value) and decoded(name, value) in _USUAL.get(name, ())
         if not (is_usual or name in _HINTS or name.startswith(_HINT_PREFIXES)):
@@ -137,6 +144,7 @@ def _call(rule: Compute, settings: dict[str, Any], /, *inputs: Any) -> Any:
     parameters, named = _signature(rule), _decoded([*settings], [*settings.values()])
     names = _parameters(rule)
     if any(p.kind == p.VAR_POSITIONAL for p in parameters):
+        names = [name for name in names if name not in settings]
         return rule(*_decoded(names, inputs).values(), *inputs[len(names) :], **named)
     if len(inputs) > len(names):
         raise TypeError(f"takes at most {len(names)} inputs, got {len(inputs)}")
