@@ -190,6 +190,11 @@ def test_a_file_that_is_cut_short_or_foreign_is_refused(model, tmp_path):
             ms.load(path)
 
 
+def test_a_value_that_nothing_computes_is_named(tmp_path):
+    with pytest.raises(ValueError, match=r"model.onnx: nothing computes 'a' before it is read"):
+        cell_of(model_of("g (float x) => (float y) { y = Relu(a)  a = Neg(x) }"), tmp_path)
+
+
 @pytest.fixture
 def split(model, tmp_path):
     """A model in a folder of its own, with its weights in a file beside it."""

@@ -116,6 +116,17 @@ def test_before_opset_13_a_softmax_takes_all_later_axes_as_one(tmp_path):
     np.testing.assert_allclose(y, np.exp(x) / np.exp(x).sum((1, 2), keepdims=True), 1e-5)
 
 
+def test_a_clipped_lstm_ends_as_in_onnx_runtime(tmp_path):
+    """Its gates are clipped but not its cell, and an empty sequence leaves zeros."""
+    text = """g (float[1, 2, 1] x, int32[2] lengths, float[1, 2, 1] h) => (float last) {
+        all, last = LSTM<hidden_size=1, clip=0.5>(x, w, w, , lengths, h, h) }"""
+    net = cell_of(model_of(text, w=np.ones((1, 4, 1), np.float32)), tmp_path)
+    x, gate = np.full((1, 2, 1), 3, np.float32), 1 / (1 + np.exp(-0.5))
+    (last,) = results_of(net, x, np.int32([1, 0]), x)
+    expected = gate * np.tanh(gate * 3 + gate * np.tanh(0.5))
+    np.testing.assert_allclose(last, [[[expected], [0]]], 1e-5)
+
+
 def test_an_operator_that_the_newest_opset_composes_is_known_in_the_older_ones(tmp_path):
     def is_known(name, opset):
         model = model_of(f"g (float x) => (float y) {{ y = {name}(x) }}", opset)

@@ -24,6 +24,8 @@ class OnnxGraph(Graph):
         self._body = body = reader.graph(proto.graph)
         bodies = [body, *map(reader.function, functions.values())]
         refuse_operators(name for each in bodies for name in library.lacking(each))
+        for each in bodies:
+            each.check_order()
         declared = (x for x in proto.graph.input if x.name in body.inputs)
         self.path, self.inputs, self.outputs = path, [*map(model.input_of, declared)], body.outputs
         initializers = _take_constants(body)

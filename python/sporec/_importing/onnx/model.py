@@ -63,6 +63,20 @@ class Body:
             for body in node.bodies:
                 yield from body.all_nodes()
 
+    def check_order(self, outer: Iterable[str] = ()) -> None:
+        known = {*outer, *self.inputs, *self.constants} - {""}
+
+        def check(names: Iterable[str]) -> None:
+            if unknown := [name for name in names if name not in known]:
+                raise ValueError(f"nothing computes {unknown[0]!r} before it is read")
+
+        for node in self.nodes:
+            check(filter(None, node.inputs))
+            for body in node.bodies:
+                body.check_order(known)
+            known.update(filter(None, node.outputs))
+        check(self.outputs)
+
 
 def parsed(path: Path) -> onnx.ModelProto:
     try:
@@ -159,6 +173,8 @@ class Reader:
     def _nodes(self, protos: Iterable[onnx.NodeProto]) -> list[Node]:
         nodes = []
         for proto in map(self._resolved, protos):
+            if not isinstance(proto.op_type, str) or not isinstance(proto.domain, str):
+                raise ValueError("it is damaged: an operator's name is not UTF-8")
             attributes = {x.name: self._value(x) for x in proto.attribute}
             names = [*proto.input], [*proto.output]
             nodes.append(Node(proto.op_type, _domain(proto.domain), *names, attributes, proto))

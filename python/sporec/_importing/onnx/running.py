@@ -108,8 +108,6 @@ def _with_constants(body: Body, values: Values) -> Values:
 
 
 def _read(values: Values, name: str) -> Any:
-    if name and name not in values:
-        raise ValueError(f"nothing computes {name!r} before it is read")
     return values[name] if name else None
 
 

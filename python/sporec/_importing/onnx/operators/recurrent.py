@@ -47,13 +47,15 @@ def _layer(
     zeros = F.zeros((len(w), x.shape[1], r.shape[2]), x.dtype)
     states = [zeros if each is None else turned(each) for each in initial]
     live = [] if lengths is None else [F.expand_dims(frames_within(lengths, x), 2)]
-    functions = [_activation(name, clip) for name in activations or [*usual, *usual]]
+    # As in ONNX Runtime, the third, which is that of an LSTM's cell, is not clipped.
+    names = enumerate(activations or [*usual, *usual])
+    functions = [_activation(name, clip if at % count < 2 else None) for at, name in names]
     ends, outputs = [], []
     for at, is_backward in enumerate(_BACKWARD[direction]):
         weights = Weights(w[at], r[at], *(() if b is None else F.chunk(b[at], 2)))
         kind, weights = step(at, weights, functions[at * count : (at + 1) * count])
         end, (y,) = one_direction(kind, x, [h[at] for h in states], weights, live, is_backward)
-        ends.append(end)
+        ends.append([F.where(live[0][0], h, 0) for h in end] if live else end)  # zeros if empty
         outputs.append(y)
     y = F.stack([*map(turned, outputs)], 2 if layout else 1)
     return y, *(turned(F.stack(each)) for each in zip(*ends, strict=True))
