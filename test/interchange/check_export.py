@@ -29,12 +29,19 @@ from sporec._whole import Whole
 
 HOME = Path(os.environ.get("PEERS_HOME", "~/.cache/ms-peers")).expanduser().absolute()
 PYTHONS = {"onnx": HOME / "peers/bin/python", "mindir": HOME / "mindspore/bin/python"}
+# The cases in which a runtime's own operator differs from ours, as docs/exporting.md says.
+DOCUMENTED = {
+    ("extremes", "onnx"): r"max_pool\S* float32",
+    ("extremes", "mindir"): r"(max_pool\S*|relu|div|floor_div|mod) float32",
+}
 BATCH = 150  # models for one process of a peer
 
 
 def results_of(net, calls):
     results = (peer.leaves(net(*map(ms.Tensor, inputs))) for inputs in calls)
-    return [[np.array(ms.Tensor(y).asnumpy()) for y in call] for call in results]
+    return [
+        [np.array(y.asnumpy() if isinstance(y, ms.Tensor) else y) for y in call] for call in results
+    ]
 
 
 def difference(found, expected, tolerance):
@@ -60,7 +67,9 @@ def prepared(make, path):
     """Writes the model and its inputs. Gives the outputs and tolerance, or else a verdict."""
     try:
         case = make()
-        Whole.of(case.net, [*map(ms.Tensor, case.calls[0])], "check").nesting()
+        nesting = Whole.of(case.net, [*map(ms.Tensor, case.calls[0])], "check").nesting()
+        if not peer.leaves(nesting):
+            return "no graph", "it returns no tensor"
     except Exception as error:
         return "no graph", str(error)
     try:
@@ -69,7 +78,7 @@ def prepared(make, path):
         if format_ == "ONNX":
             onnx.checker.check_model(path, full_check=True)
     except NotImplementedError as error:
-        return "refused", str(error)
+        return "refused", re.sub(r"\S+:\d+: ", "", str(error).partition("\n")[2])
     except Exception as error:
         path.unlink(missing_ok=True)
         return "FAILED", f"{type(error).__name__}: {error}"
@@ -101,7 +110,7 @@ def verdict_on(path, expected, tolerance):
     if isinstance(expected, str):
         return expected, tolerance
     if said := path.with_suffix(".said").read_text():
-        return "FAILED", said
+        return "FAILED", said.replace("--", "")
     if expected is None:
         return "ran, with its own random numbers", ""
     how, error = difference(peer.load(path.with_suffix(".out")), expected, tolerance)
@@ -134,8 +143,12 @@ def main():
             for name, verdict, why in verdicts(
                 itertools.islice(cases, 0, None, options.every), suffix
             ):
+                if why.startswith("output") and re.match(
+                    DOCUMENTED.get((suite, suffix), "$"), name
+                ):
+                    verdict = "differed as documented"
                 counts[verdict] += 1
-                if options.v or verdict in ("FAILED", "refused") or suite == "networks":
+                if options.v or verdict == "FAILED" or suite == "networks":
                     print(f"  {verdict}: {name[:150]}: {' '.join(why.split())[:300]}", flush=True)
             print(f"{suite}, {suffix}:", ", ".join(f"{n} {x}" for x, n in counts.most_common()))
             failures += counts["FAILED"]

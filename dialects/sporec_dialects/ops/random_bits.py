@@ -25,7 +25,7 @@ class RandomBits(Elementwise, name="random_bits"):
         return False
 
     def lower(self, key: Lanes, counter: Lanes) -> Lanes:
-        bits: Lanes = _threefry(key, counter, Lanes.cast)
+        bits: Lanes = _threefry(key, counter, lambda x, dtype: x.cast(dtype))
         return bits
 
 

@@ -49,7 +49,9 @@ def _scan(lowering: Lowering, op: ops.Scan, count: Value, *operands: Value) -> l
     body = _body(lowering, [x.type for x in inputs], turn)
     types = op.result_types(count.type, *types_of(operands))
     last, made = split(lowering.builder.append("Scan", inputs, types, [body]), op.carried)
-    made = [x.step("Reverse", x.shape) if op.backward else x for x in made]
+    if op.length != ops.DYNAMIC:  # a reader could not infer the length otherwise
+        made = [x.step("Reshape", x.shape) for x in made]
+    made = [x.step("Flip", x.shape, axes=(0,)) if op.backward else x for x in made]
     return [*map(Laid.of, last + made)]
 
 

@@ -35,7 +35,8 @@ def _own_or(kind: str, formula: Formula) -> Formula:
 def _extremum(kind: str) -> Formula:
     def chosen(a: Var, b: Var) -> Var:
         loses = a < b if kind == "Max" else b < a
-        return (loses | b.is_nan() if a.dtype in FLOATS else loses).where(b, a)
+        may_be_nan = a.dtype in FLOATS and (b.constant is None or np.isnan(b.constant).any())
+        return (loses | b.is_nan() if may_be_nan else loses).where(b, a)
 
     return _own_or(kind, chosen)
 

@@ -15,7 +15,7 @@ from sporec._exporting.reducing import reduced
 from sporec._exporting.vocabulary import InexpressibleError, Var
 from sporec_dialects import Op, Value, ops
 from sporec_dialects.bodies import picked
-from sporec_dialects.tensors import F32, I8, U8, Ints
+from sporec_dialects.tensors import F32, FLOATS, I8, U8, Ints
 
 
 def _need(condition: object) -> None:
@@ -88,16 +88,28 @@ def _layer_norm(lowering: Lowering, _: Op, scaled: Value, shift: Value) -> Laid:
     return Laid.of(var)
 
 
-def _softmax(lowering: Lowering, _: Op, powers: Value, totals: Value) -> Laid:
-    x, tops = _parts(*_parts(powers, ops.Exp), ops.Sub)
-    op = _parts(totals, ops.Broadcast)[0].op
-    if not isinstance(op, ops.Reduce) or len(op.axes) != 1:
+def _normalized(lowering: Lowering, kind: str, shifted: Value, total: Value, spread: Value) -> Laid:
+    """`total` should sum the powers of logits less their maximum, and `spread` have its axes."""
+    (x, tops), op = _parts(shifted, ops.Sub), total.op
+    if not (isinstance(op, ops.Reduce) and op.kind == "sum" and len(op.axes) == 1):
         raise InexpressibleError
     kept = tuple(axis for axis in range(x.type.rank) if axis not in op.axes)
-    _need(_parts(_spread(totals, kept), ops.Reduce("sum", op.axes)) == (powers,))
-    _need(_parts(_spread(tops, kept), ops.Reduce("max", op.axes)) == (x,))
+    _spread(spread, kept)
+    (seen,) = _parts(_spread(tops, kept), ops.Reduce("max", op.axes))
+    _need(seen is x or _parts(seen, ops.StopGradient) == (x,))
+    _need(_parts(total.operands[0], ops.Exp) == (shifted,))
     var = lowering[x].whole(order := lowering[x].order)
-    return Laid.of(var.step("Softmax", var.shape, axis=order.index(op.axes[0])), order)
+    return Laid.of(var.step(kind, var.shape, axis=order.index(op.axes[0])), order)
+
+
+def _softmax(lowering: Lowering, _: Op, powers: Value, spread: Value) -> Laid:
+    (shifted,), (total,) = _parts(powers, ops.Exp), _parts(spread, ops.Broadcast)
+    return _normalized(lowering, "Softmax", shifted, total, spread)
+
+
+def _log_softmax(lowering: Lowering, _: Op, shifted: Value, spread: Value) -> Laid:
+    (total,) = _parts(*_parts(spread, ops.Broadcast), ops.Log)
+    return _normalized(lowering, "LogSoftmax", shifted, total, spread)
 
 
 def _average(lowering: Lowering, op: ops.Reduce, x: Value) -> Laid:
@@ -135,11 +147,20 @@ def _capped_relu(lowering: Lowering, _: Op, exceeds: Value, cap: Value, relu: Va
     return lowering[x]._replace(var=lowering[x].var.apply("Relu6"))
 
 
+def _sign_bit(lowering: Lowering, op: ops.Compare, bits: Value, zero: Value) -> Laid:
+    """Few formats can read a float's bits. This takes a NaN to be positive."""
+    (x,) = _parts(bits, ops.Bitcast)
+    _need(op.predicate == "lt" and _number(zero) == 0 and bits.dtype.kind == "i")
+    _need(x.dtype in FLOATS and not lowering.builder.has("Bitcast", x.dtype))
+    var = lowering[x].var
+    return lowering[x]._replace(var=(var < 0) | (1 / var < 0))
+
+
 def _quantized(lowering: Lowering, op: ops.FakeQuant, x: Value, low: Value, high: Value) -> Laid:
     """As codes and back, for a range that weights alone decide."""
     _need(lowering.builder.has("Quantize", F32) and op.bits <= 8 and len(op.axes) <= 1)
     if op.flaw:
-        raise InexpressibleError(f"cannot quantize with {op.layer or 'a range'}: it {op.flaw}")
+        raise InexpressibleError(f"{op.layer or 'a range of fake-quant'} {op.flaw}")
     step, zero, *ends = lowering.known(op.levels(low, high)[:4])
     _need(np.isfinite(step).all() and (step > 0).all())
     order, constant = lowering[x].order, lowering.builder.constant
@@ -158,8 +179,10 @@ def _quantized(lowering: Lowering, op: ops.FakeQuant, x: Value, low: Value, high
 
 RULES: Rules = {
     ops.Add: [_with_bias, _batch_norm, _layer_norm],
+    ops.Sub: [_log_softmax],
     ops.Div: [_softmax, _mean],
     ops.Reduce: [_window_sums],
     ops.Select: [_capped_relu],
+    ops.Compare: [_sign_bit],
     ops.FakeQuant: [_quantized],
 }

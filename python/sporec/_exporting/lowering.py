@@ -11,7 +11,6 @@ from sporec_dialects import Function, Literal, Node, Op, Value, ops
 from sporec_dialects.errors import line_of
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.interpreter import interpret
-from sporec_dialects.mlir import ir
 from sporec_dialects.op import Composite
 from sporec_dialects.tensors import Array
 from sporec_passes.remarks import names_in
@@ -81,7 +80,7 @@ class Lowering:
                     break
             else:
                 return [made] if isinstance(made, Laid | Value) else made
-        why = _located(node.location, problem or _problem(node))
+        why = ": ".join(filter(None, [line_of(node.location), problem or _problem(node)]))
         inputs, types = [self[x].var for x in node.operands], [x.type for x in node.results]
         return [*map(Laid.of, self.builder.append(REFUSED, inputs, types, why=why))]
 
@@ -101,21 +100,17 @@ def _by_decomposition(lowering: Lowering, op: Op, *operands: Value) -> Value:
     return op.decompose(*operands)
 
 
-def _located(location: ir.Location, problem: str) -> str:
-    """After the user's line and the public op called there, as far as they are known."""
-    place = ": ".join(filter(None, [line_of(location), next(names_in(location), "")]))
-    return f"{place} {problem}" if place else f"it {problem}"
-
-
 def _problem(node: Node) -> str:
+    name = next(names_in(node.location), "an op")
     match node.op:
+        case ops.HostCall(function="print" | "print_to_file"):
+            return "it prints"
+        case ops.HostCall(function="raise"):
+            return "it raises an error for some values"
         case ops.HostCall():
-            problem = "calls Python as the model runs"
+            return f"{name} calls Python as the model runs"
         case ops.Collective() | ops.Rank():
-            problem = "needs other processes"
+            return f"{name} needs other processes"
         case ops.Scan():
-            problem = "records the steps of a loop whose length is not fixed"
-        case _:
-            types = ", ".join(str(x.type) for x in node.operands)
-            problem = f"needs {node.op.name} of {types}"
-    return problem
+            return "it records the steps of a loop whose length is not fixed"
+    return f"{name} needs {node.op.name} of {', '.join(str(x.type) for x in node.operands)}"

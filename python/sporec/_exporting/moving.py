@@ -49,8 +49,11 @@ def _slice(lowering: Lowering, op: ops.Slice, x: Value) -> Laid:
         else range(1)
         for a in laid.frame
     )
-    if ranges != tuple(map(range, var.shape)):
-        var = var.step("Slice", [*map(len, ranges)], ranges=ranges)
+    forward = tuple(cut if cut.step > 0 else cut[::-1] for cut in ranges)
+    if forward != tuple(map(range, var.shape)):
+        var = var.step("Slice", [*map(len, ranges)], ranges=forward)
+    if axes := tuple(at for at, cut in enumerate(ranges) if cut != forward[at]):
+        var = var.step("Flip", var.shape, axes=axes)
     return Laid(var, laid.frame, op.shape)
 
 

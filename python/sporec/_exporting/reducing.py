@@ -12,7 +12,9 @@ from sporec._exporting.vocabulary import U64, InexpressibleError, Var
 from sporec_dialects import Literal, TensorType, Value, ops
 from sporec_dialects.bodies import picked, traced
 from sporec_dialects.examples import with_axis_moved
-from sporec_dialects.tensors import F64, FLOATS, I64, Ints, compute_dtype
+from sporec_dialects.tensors import FLOATS, I64, Ints, compute_dtype
+
+_MOST_PAIRS = 2**24
 
 
 def with_nans(combine: Callable[..., Var], kind: str, *operands: Var) -> Var:
@@ -82,16 +84,29 @@ def _recurrence(lowering: Lowering, op: ops.Recurrence, factor: Value, term: Val
     return with_axis_moved(totals, 0, op.axis).cast(term.dtype)
 
 
+def _ranks(key: Var, axis: int) -> Var:
+    """How many in its line are below each element, which takes a comparison of every pair."""
+    before, size, after = key.shape[:axis], key.shape[axis], key.shape[axis + 1 :]
+    if key.type.size * size > _MOST_PAIRS:
+        raise InexpressibleError
+    own = key.reshape((*before, size, 1, *after))
+    is_below = key.reshape((*before, 1, size, *after)) < own
+    return is_below.cast(I64).step("ReduceSum", own.shape, axes=(axis + 1,)).reshape(key.shape)
+
+
 def _arg_sort(lowering: Lowering, op: ops.ArgSort, x: Value) -> Laid:
     order = lowering[x].order
     key = lowering[x].whole(order)
     if x.dtype in FLOATS:  # makes room for NaN above infinity
-        key, top = key.cast(F64), float(np.finfo(F64).max)
+        key = key.cast(compute_dtype(x.dtype))
+        top = float(np.finfo(key.dtype).max)
         key = (key < top).where(key, key.equals(key).where(key.like(top), math.inf))
     elif x.dtype == U64:
         key = key.cast(I64) + np.iinfo(I64).min
     type_ = TensorType(tuple(picked(op.infer(x.type).shape, order)), I64)
     axis = order.index(op.axis)
+    if not lowering.builder.has("ArgSort", key.dtype):
+        key = _ranks(key, axis)
     positions = lowering.builder.add("ArgSort", [key], type_, axis=axis, descending=op.descending)
     return Laid.of(positions, order)
 

@@ -19,14 +19,22 @@ U64 = np.dtype("uint64")
 _BY_WIDTH = [*map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"))]
 # These give the same bits for signed integers as for unsigned ones.
 _SIGNLESS = {"Add", "Sub", "Mul", "Neg", "Equal", "Where", "BitwiseAnd", "BitwiseOr", "BitwiseXor"}
-_SIGNLESS |= {"Expand", "Pad", "Slice", "Concat", "Gather", "ReduceSum", "CumSum", "MatMul"}
-_SIGNLESS |= {"Transpose", "ScatterSet", "ScatterSum", "ScatterProd"}
+_SIGNLESS |= {"Expand", "Pad", "Slice", "Concat", "Gather", "CumSum", "MatMul"}
+_SIGNLESS |= {"Transpose", "Flip", "ScatterSet", "ScatterSum", "ScatterProd"}
 _COMPARISONS = ("Equal", "Less", "LessOrEqual")
 _FOLDS: dict[str, Callable[..., Any]] = {
-    "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Where": np.where,
-    "Equal": np.equal, "Less": np.less, "LessOrEqual": np.less_equal,
-    "Not": np.logical_not, "And": np.logical_and, "Or": np.logical_or,
-    "BitwiseAnd": np.bitwise_and, "ShiftRight": np.right_shift,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Where": np.where,
+    "Equal": np.equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Not": np.logical_not,
+    "And": np.logical_and,
+    "Or": np.logical_or,
+    "BitwiseAnd": np.bitwise_and,
+    "ShiftRight": np.right_shift,
 }
 
 

@@ -13,6 +13,8 @@ import numpy as np
 
 
 def leaves(value):
+    if isinstance(value, dict):
+        return leaves([*value.values()])
     if isinstance(value, tuple | list):
         return [leaf for item in value for leaf in leaves(item)]
     return [] if value is None else [value]
@@ -31,7 +33,6 @@ def in_onnx_runtime(path):
 def in_mindspore(path):
     import mindspore as ms
 
-    ms.set_context(mode=ms.GRAPH_MODE)
     cell = ms.nn.GraphCell(ms.load(path))
     return lambda inputs: [y.asnumpy().copy() for y in leaves(cell(*map(ms.Tensor, inputs)))]
 

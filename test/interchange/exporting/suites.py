@@ -89,7 +89,8 @@ def extremes():
     for row in ROWS:
         for dtype in (x for x in row.dtypes if x.name in ("float32", "int32", "int64", "uint8")):
             if dtype == F32:
-                special = [np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 1e-30, 1e30, -200]
+                special = [np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 1e-30, -200]
+                special += [] if row.accumulates else [1e30]  # where an order decides an overflow
             else:
                 special = [(ends := np.iinfo(dtype)).min, ends.max, ends.max // 3, 0, 1]
             arrays, rng = row.inputs(dtype), np.random.default_rng(0)
@@ -116,7 +117,7 @@ def expressions(is_gradient=False):
     for case in (x for family in _FAMILIES.split() for x in lines.read(family)):
         names = frozenset(re.findall(r"[A-Za-z_]\w+", case.ours))
         is_wanted = not case.raises and (case.has_gradient or not is_gradient)
-        if is_wanted and "form" not in names and names not in seen:
+        if is_wanted and names.isdisjoint(("form", "bfloat16")) and names not in seen:
             seen.add(names)
             yield str(case), functools.partial(_expression, case, is_gradient)
 

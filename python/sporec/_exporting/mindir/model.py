@@ -15,6 +15,7 @@ from sporec._exporting.program import Program, lowered
 from sporec._exporting.vocabulary import Body, Call, Step, Var
 from sporec._mindir_schema import DATA_TYPES, PRIMITIVE, PRIMITIVE_FUNCTION, Kind, message_class
 from sporec_dialects import TensorType
+from sporec_dialects.tensors import Array
 from sporec_runtime._outputs import Outputs
 
 _RELEASE = {"ir_version": "1.1", "model_version": "2.10.0", "mind_ir_version": 3}
@@ -34,12 +35,11 @@ def write(net: Callable[..., Any], inputs: Sequence[Any], path: Path, is_integer
     main = _Function(file, file.model.graph, _MAIN, program.body.arguments, program.input_names)
     order = main.add(Kind.UMONAD)
     weights = {x: file.parameter(x) for x in program.weights}
+    copied = {*program.updated, *program.body.results}
     for var, weight in weights.items():
-        # A load may give the weight's own memory, which an update would change.
+        # A load may give the weight's own memory, which a result or an update must not share.
         load = Call("Load", weight, order)
-        main.refs[var] = main.add(
-            Call("TensorMove", load) if var in program.updated else load, var.type
-        )
+        main.refs[var] = main.add(Call("TensorMove", load) if var in copied else load, var.type)
     main.fill(program.body.steps)
     result = main.add(_nested(program.nesting, program.body.results))
     main.give(_after_updates(main, program, weights, result, order) if weights else result)
@@ -119,6 +119,7 @@ class _File:
         self.model = message_class()(producer_name="sporec", little_endian=True, **_RELEASE)
         self.tensors, self.numbers = list[storage.Stored](), itertools.count(1)
         self._primitives: dict[Any, str] = {}
+        self._embedded = 0
 
     def parameter(self, weight: Var) -> _Ref:
         name, fields = f"{_MAIN}:{weight.name}", _tensor(weight.type)
@@ -126,6 +127,13 @@ class _File:
         tensor = self.model.graph.parameter.add(name=name, ref_key=weight.name, **fields)
         self.tensors.append((tensor, weight.data))
         return _Ref(name, weight.type)
+
+    def embed(self, tensor: Any, constant: Array) -> None:
+        """MindSpore reads only parameters from a second file."""
+        self._embedded += constant.nbytes
+        if self._embedded > storage.LARGEST:
+            raise ValueError("MindIR holds at most 2 GB of constants; make them Parameters")
+        tensor.name, tensor.raw_data = "value0", constant.tobytes()
 
     def primitive(self, call: Call) -> str:
         if (key := (call.operator, *call.attributes.items())) not in self._primitives:
@@ -173,8 +181,7 @@ class _Function:
         if isinstance(x, Var):
             if x not in self.refs and x.data is not None:
                 self.refs[x], value = self._constant(x.type)
-                value.tensors[0].name = "value0"
-                self._file.tensors.append((value.tensors[0], x.data))
+                self._file.embed(value.tensors[0], x.data)
             return self.refs[x]
         if not isinstance(x, Call):
             return self._constant(x)[0]

@@ -12,11 +12,11 @@ from sporec_dialects.tensors import BF16, I32, DType, Ints
 
 # These keep their settings as attributes. The others take them as their last inputs.
 WITH_ATTRIBUTES = frozenset(
-    """Conv2D Conv2DTranspose Conv3D MaxPool MaxPool3D Pad Sort Mod TruncateDiv BitwiseAnd BitwiseOr
+    """Conv2D Conv2DTranspose Conv3D MaxPool MaxPool3D Pad Sort Mod BitwiseAnd BitwiseOr
     BitwiseXor TensorScatterUpdate TensorScatterMul TensorScatterMax TensorScatterMin MakeTuple
     make_list TupleGetItem Load Depend UpdateState Partial Switch TensorMove""".split()
 )
-_RENAMED = {"Div": "RealDiv", "Quotient": "TruncateDiv", "Remainder": "Mod", "Where": "Select"}
+_RENAMED = {"Div": "RealDiv", "Quotient": "RealDiv", "Remainder": "Mod", "Where": "Select"}
 _RENAMED |= {"Max": "Maximum", "Min": "Minimum", "Relu": "ReLU", "Relu6": "ReLU6"}
 _RENAMED |= {"LessOrEqual": "LessEqual", "ShiftLeft": "LeftShift", "ShiftRight": "RightShift"}
 _RENAMED |= {kind: f"Logical{kind}" for kind in ("Not", "And", "Or", "Xor")}
@@ -27,23 +27,27 @@ _TYPE_IDS = {  # MindSpore's `TypeId`
     for number, name in enumerate(names, first)
 } | {np.dtype(BF16): 45}
 _NCHW, _VALID = 0, 2
-_HIGHEST_RANK = 7
 
 _KERNELS = kernel_table(
     {
         "b1": "Not And Or Xor",
-        "f4": "Conv ConvTranspose MaxPool AveragePool BatchNorm LayerNorm Softmax Relu6 Relu",
+        "f4": """Conv ConvTranspose MaxPool AveragePool BatchNorm LayerNorm Softmax LogSoftmax
+            Relu Relu6""",
         "f4 f8": """Div Floor Round Sqrt Exp Expm1 Log Log1p Sigmoid Tanh Sin Cos Atan2 Erf Erfc Pow
             Remainder Neg ReduceMean MatMul Pad""",
-        "f4 f8 i4 i8": """Add Sub Mul Abs Where ReduceSum ReduceProd ReduceMax ReduceMin CumSum
-            ArgSort ScatterSet ScatterSum ScatterProd ScatterMax ScatterMin Max Min""",
+        "f4 f8 i4 i8": """Add Sub Mul Abs Where ReduceProd ReduceMax ReduceMin CumSum
+            ScatterSet ScatterSum ScatterProd ScatterMax ScatterMin""",
+        "i4 i8": "Max Min",  # of floats, they would skip a NaN
+        "f4 f8 i8": "ReduceSum",
+        "f4 i4 i8": "ArgSort",  # it would compare doubles as floats
         "f4 f8 i4 i8 u8": "Less LessOrEqual",
         "b1 f4 f8 i4 i8": "Equal",
         "i4 i8 u8": "Quotient",
         "i4 i8 u1 u4 u8": "BitwiseAnd BitwiseOr BitwiseXor",
         "u4 u8": "ShiftLeft ShiftRight",
-        "b1 f2 f4 f8 i1 i4 i8 u1": "Expand Transpose Slice Concat Gather",
-        "b1 bfloat16 f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8": "Cast Reshape",
+        "b1 f2 f4 f8 i1 i4 i8 u1": "Expand Transpose Slice Flip Concat Gather",
+        "b1 f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8": "Reshape",
+        "b1 bfloat16 f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8": "Cast",
     }
 )
 
@@ -84,10 +88,7 @@ def _cast(x: Var | Call, dtype: DType) -> Call:
 
 
 def _slice(x: Var, y: Var, *, ranges: tuple[range, ...]) -> Call:
-    cuts = [
-        (cut.start, -size - 1 if cut.stop < 0 else min(cut.stop, size), cut.step)
-        for cut, size in zip(ranges, x.shape, strict=True)
-    ]
+    cuts = [(cut.start, cut[-1] + 1, cut.step) for cut in ranges]
     return Call("StridedSlice", x, *zip(*cuts, strict=True), *[0] * 5)  # with no masks
 
 
@@ -111,9 +112,16 @@ def _filtering(w: Var, groups: int, strides: Ints, dilations: Ints, low: Ints, h
     pads = tuple(size for pair in zip(low, high, strict=True) for size in pair)
     plural = "s" * (len(low) == 3)
     return {
-        "kernel_size": w.shape[2:], "out_channel": w.shape[0], "mode": 1,
-        "pad_mode": "pad", "pad": pads, "pad_list": pads, "group": groups, "groups": groups,
-        f"stride{plural}": (1, 1, *strides), f"dilation{plural}": (1, 1, *dilations),
+        "kernel_size": w.shape[2:],
+        "out_channel": w.shape[0],
+        "mode": 1,
+        "pad_mode": "pad",
+        "pad": pads,
+        "pad_list": pads,
+        "group": groups,
+        "groups": groups,
+        f"stride{plural}": (1, 1, *strides),
+        f"dilation{plural}": (1, 1, *dilations),
         "format": "NCDHW" if plural else "NCHW",
     }
 
@@ -186,11 +194,13 @@ _RULES: dict[str, Callable[..., Call]] = {
     "Expand": lambda x, y: Call("BroadcastTo", x, y.shape),
     "Transpose": lambda x, y, order: Call("Transpose", x, order),
     "Slice": _slice,
+    "Flip": lambda x, y, axes: Call("ReverseV2", x, axes),
     "Pad": lambda x, _, y, low, high: Call("Pad", x, paddings=tuple(zip(low, high, strict=True))),
     "Concat": _concat,
     "Gather": lambda x, at, y, axis: Call("Gather", x, at, axis, 0),
     "CumSum": lambda x, y, axis, reverse: Call("CumSum", x, axis, False, reverse),
     "Softmax": lambda x, y, axis: Call("Softmax", x, (axis,)),
+    "LogSoftmax": lambda x, y, axis: Call("LogSoftmax", x, axis),
     "AveragePool": lambda x, y, sizes, strides: Call("AvgPool", x, sizes, strides, _VALID, _NCHW),
     "ArgSort": _arg_sort,
     "MatMul": _matmul,

@@ -11,7 +11,8 @@ from sporec._exporting.vocabulary import Call, Format, Step, Var, kernel_table
 from sporec_dialects.tensors import F64, I64, Array, DType, Ints
 
 _FIRST = np.iinfo(I64).min  # as the end of a slice that runs backward
-_RENAMED = {"Quotient": "Div", "BatchNorm": "BatchNormalization", "Bitcast": "BitCast"}
+_RENAMED = {"Flip": "Slice", "Quotient": "Div", "BatchNorm": "BatchNormalization"}
+_RENAMED |= {"Bitcast": "BitCast"}
 _RENAMED |= {"LayerNorm": "LayerNormalization", "Remainder": "Mod", "Relu6": "Clip"}
 _RENAMED |= {"Quantize": "QuantizeLinear", "Dequantize": "DequantizeLinear", "ArgSort": "TopK"}
 _RENAMED |= dict.fromkeys(("ShiftLeft", "ShiftRight"), "BitShift")
@@ -28,10 +29,11 @@ _KERNELS = kernel_table(
         "i1 u1": "Dequantize",
         "f2 f4": "Atan Erf Conv ConvTranspose AveragePool Relu6",
         "f2 f4 f8": """Div Floor Round Sqrt Exp Log Sigmoid Tanh Sin Cos Pow Remainder Neg Relu
-            ReduceMean BatchNorm LayerNorm Softmax ReduceProd""",
+            ReduceMean BatchNorm LayerNorm Softmax LogSoftmax ReduceProd""",
         "f2 f4 f8 i1 u1": "MaxPool",
-        "f2 f4 f8 i4 i8": "Where ReduceSum CumSum MatMul ArgSort Max Min",
+        "f2 f4 f8 i4 i8": "Where CumSum MatMul ArgSort Max Min",
         "f2 f4 f8 i4 i8 u1": "ReduceMax ReduceMin",
+        "f2 f4 f8 i8": "ReduceSum",
         "f4 f8 i4 i8": "ScatterSum ScatterProd ScatterMax ScatterMin",
         "f2 f4 f8 i4 i8 u4 u8": "Add Sub Mul Abs Less LessOrEqual Pad",
         "b1 f2 f4 f8 i4 i8": "Equal",
@@ -40,7 +42,7 @@ _KERNELS = kernel_table(
         "u1 u4 u8": "ShiftLeft ShiftRight",
         "b1 f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8": "Expand ScatterSet",
         "b1 bfloat16 f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8": """Cast Bitcast Reshape Transpose Slice
-            Concat Gather Reverse""",
+            Concat Gather Flip""",
     }
 )
 
@@ -54,7 +56,7 @@ def format_of(opset: int, keeps_codes: bool) -> Format:
     """Without `keeps_codes`, fake-quant is written as float ops."""
 
     def exists(kind: str) -> bool:
-        operator = "Slice" if kind == "Reverse" else _RENAMED.get(kind, kind)
+        operator = _RENAMED.get(kind, kind)
         is_wanted = keeps_codes or kind != "Quantize"
         return is_wanted and opset >= _SINCE.get(kind, 0) and defs.has(operator, opset)
 
@@ -77,11 +79,16 @@ def _ints(numbers: Any) -> Array:
 
 def _slice(x: Var, y: Var, *, ranges: tuple[range, ...]) -> Call:
     cuts = [
-        (cut.start, _FIRST if cut.stop < 0 else cut.stop, axis, cut.step)
+        (cut.start, cut.stop, axis, cut.step)
         for axis, cut in enumerate(ranges)
         if cut != range(x.shape[axis])
     ]
     return Call("Slice", x, *map(_ints, zip(*cuts, strict=True)))
+
+
+def _flip(x: Var, y: Var, *, axes: Ints) -> Call:
+    back = _ints([-1] * len(axes))
+    return Call("Slice", x, back, _ints([_FIRST] * len(axes)), _ints(axes), back)
 
 
 def _matmul(a: Var, b: Var, *others: Var, is_swapped: bool) -> Call:
@@ -141,7 +148,7 @@ _RULES: dict[str, Callable[..., Call]] = {
     "Expand": lambda x, y: Call("Expand", x, _ints(y.shape)),
     "Transpose": lambda x, y, order: Call("Transpose", x, perm=order),
     "Slice": _slice,
-    "Reverse": lambda x, y: Call("Slice", x, *map(_ints, ([-1], [_FIRST], [0], [-1]))),
+    "Flip": _flip,
     "Pad": lambda x, fill, y, low, high: Call("Pad", x, _ints(low + high), fill),
     "CumSum": lambda x, y, axis, reverse: Call("CumSum", x, _ints(axis), reverse=int(reverse)),
     "ArgSort": _arg_sort,
