@@ -73,7 +73,7 @@ def test_the_command_shows_progress_on_a_terminal_and_a_summary(model):
     os.close(theirs)
     with os.fdopen(ours, "rb", buffering=0) as terminal:
         assert b"[2/3] Compiling for" in terminal.read(4096)
-    memory = f"weights 0 B, packed weights {len(_spx.read(model.with_suffix('.spx')).prepared)} B"
+    memory = f"memory   packed weights {len(_spx.read(model.with_suffix('.spx')).prepared)} B"
     for part in ("in/x.1:0: float32[2, 5, 4]", "y: float32[2, 5, 3]", "1 in a run", memory):
         assert part in summary.stdout
     assert_is_the_model(model.with_suffix(".spx"))

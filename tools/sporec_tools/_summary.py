@@ -33,7 +33,8 @@ def _rows(saved: _spx.Opened, graph: Graph, is_integer: bool) -> Iterator[tuple[
         from sporec_runtime.ascend import serial
 
         memory = {"weights": memory["weights"], "device": serial.decode(plan.task_list).memory_size}
-    yield "memory", ", ".join(f"{name} {_size(size)}" for name, size in memory.items())
+    used = [f"{name} {_size(size)}" for name, size in memory.items() if size]
+    yield "memory", ", ".join(used) or "none"
 
 
 def _work(plan: Plan, code: str) -> str:
