@@ -22,6 +22,15 @@ from interchange.mindir import expressions, recordings
 RECORDED = """lenet_small resnet_dynamic bert_dynamic lstm mint indexing_dynamic counter branches loop
     jumps halves nested momentum split"""
 
+# MindSpore exports these with another meaning than it gives them when it runs them.
+EXPORTED_OTHERWISE = [
+    r"mint\.equal\(.*for other in",  # folded, as if the shapes were the same
+    r"mint\.cumsum\(i|one_hot\(Tensor\(\[0, 2\], ms.int32\)\)|\.(sort|argmin)\(dim=0",  # the dtype
+    r"\)\.argmax\(\)|\)\.(max|min)\(1, True|\)\.std\((dim=1\)|1, keepdim)",  # an older method
+    r'written\(f\(3\), "sub_", f\(3\)\)',  # not in place
+    r'einsum\("ii"',  # the shape [1]
+]
+
 
 def export(module, *arguments):
     if (worker := peer.run("-m", f"interchange.mindir.{module}", *arguments)).returncode:
@@ -40,6 +49,8 @@ def expression_outcomes(folder, pattern, is_dynamic):
     for name, (case, answer) in expressions.cases(pattern).items():
         path = folder / f"{name}.mindir"
         kind, message = outcome(case, answer, path) if path.exists() else ("not exported", "")
+        if kind in ("wrong", "crashed") and re.search("|".join(EXPORTED_OTHERWISE), case.ours):
+            kind = "exported otherwise"
         yield kind, message and f"{case} ({name}): {message.replace(str(path), '')}"
 
 

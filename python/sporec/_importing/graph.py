@@ -46,6 +46,10 @@ class Graph(ABC):
     weights: Mapping[str, Weight]
     is_quantized = False  # it rounds to int8 grids, and so can be compiled to integers
 
+    def flattened(self, given: Sequence[Any]) -> Sequence[Any]:
+        """A call's arguments, with one for each of `inputs` if they are right."""
+        return given
+
     def layers(self, parameters: Parameters) -> Layers:
         """Its ops that quantization knows as layers, which may then be converted or replaced."""
         return {}

@@ -1,6 +1,6 @@
 """The Cell of a model that was read from a file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,9 +50,10 @@ class GraphCell(Cell):
         for name in self._layer_names:
             depend_on(self, name)
         layers = {name: getattr(self, name) for name in self._layer_names}
-        return self.graph.run(self._checked(inputs), self._weights, layers)
+        tensors = self._checked(self.graph.flattened(inputs))
+        return self.graph.run(tensors, self._weights, layers)
 
-    def _checked(self, given: tuple[Any, ...]) -> list[Tensor]:
+    def _checked(self, given: Sequence[Any]) -> list[Tensor]:
         site, declared = current_site(self.graph.path.name), self.graph.inputs
         if len(given) != len(declared):
             names = ", ".join(x.name for x in declared)

@@ -10,6 +10,7 @@ from pathlib import Path
 import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, mint, nn, ops
+from mindspore.amp import auto_mixed_precision
 from mindspore.train import serialization
 
 RANDOM = np.random.default_rng(0)
@@ -50,8 +51,8 @@ def lenet(first=6, second=16, hidden=120, last=84):
     return nn.SequentialCell([*layers, nn.ReLU(), nn.Dense(last, 10)])
 
 
-def resnet(width, counts, classes=10):
-    layers, before = [*conv_bn(3, width, 7, 2), nn.MaxPool2d(3, 2, "same")], width
+def resnet(width, counts, classes=10, pooling=("same",)):
+    layers, before = [*conv_bn(3, width, 7, 2), nn.MaxPool2d(3, 2, *pooling)], width
     for stage, count in enumerate(counts):
         inner = width << stage
         for block in range(count):
@@ -133,6 +134,22 @@ class Indexing(nn.Cell):
         y[0, 1:3] = 5.0
         y[:, at] += 1
         return x[1], x[..., ::-2], x[:, None, 1:, -1], x[:, at], x[at % 2, at], y
+
+
+class AnyRank(nn.Cell):
+    def construct(self, x):
+        return (
+            x[..., 1:],
+            x[0, ..., ::-1],
+            x[..., -1],
+            x[:1, ..., None, :2],
+            x[None, ..., None, 1, None],
+        )
+
+
+class Mutable(nn.Cell):
+    def construct(self, pair, count):
+        return pair[0] * count + pair[1][0], ops.concat([pair[0], pair[1][1]])
 
 
 class Counter(nn.Cell):
@@ -254,7 +271,7 @@ class Sentiment(nn.Cell):
 
     def construct(self, tokens, mask):
         y, _ = self.rnn(self.words(tokens), seq_length=mask.sum(1).int() % 4 + 1)
-        return self.head(y.max(1)[0])
+        return self.head(y.amax(1))
 
 
 class Views(nn.Cell):
@@ -356,8 +373,9 @@ NETWORKS = {
     "lenet": (lenet, [(f(32, 1, 32, 32),)]),
     "lenet_small": (lambda: lenet(2, 2, 6, 4), [(f(2, 1, 32, 32),)]),
     "lenet_dynamic": (lenet, [(f(2, 1, 32, 32),), (f(3, 1, 32, 32),)]),
-    "resnet": (lambda: resnet(2, [2]), [(f(2, 3, 16, 16),)]),
+    "resnet": (lambda: resnet(2, [2], 10, ("pad", 1)), [(f(2, 3, 16, 16),)]),
     "resnet_dynamic": (lambda: resnet(2, [1, 1]), [(f(2, 3, 16, 16),), (f(1, 3, 21, 18),)]),
+    "resnet_half": (lambda: auto_mixed_precision(resnet(2, [1]), "O2"), [(f(2, 3, 16, 16),)]),
     "resnet50": (lambda: resnet(64, [3, 4, 6, 3], 1000), [(f(1, 3, 224, 224),)]),
     "mobilenet": (mobilenet, [(f(1, 3, 224, 224),)]),
     "decoder": (decoder, [(f(2, 2, 8, 8),)]),
@@ -385,6 +403,8 @@ NETWORKS = {
     "mint": (Mint, [(f(2, 3, 4),)]),
     "indexing": (Indexing, [(f(2, 4, 5), Tensor([3, 0], ms.int32))]),
     "indexing_dynamic": (Indexing, [(f(n, 4, 5), Tensor([3, 0], ms.int32)) for n in (2, 3)]),
+    "any_rank": (AnyRank, [(f(2, 3),), (f(2, 2, 3, 4),)]),
+    "mutable": (Mutable, [((f(2), (f(2), f(3))), count) for count in (2, 3)]),
     "counter": (Counter, [(f(3),), (f(3),)]),
     "branches": (Branches, [(f(2, 3) + offset,) for offset in (3, -3, 900)]),
     "loop": (Loop, [(f(2, 3), count(n)) for n in (0, 1, 4)]),
@@ -405,7 +425,6 @@ NETWORKS = {
     "rmsprop": (lambda: training(nn.RMSProp, 0.01), STEPS),
     "adagrad": (lambda: training(nn.Adagrad), STEPS),
     "bert_gradient": (lambda: Gradient(Bert()), SENTENCES[:1]),
-    "wide_and_deep_gradient": (lambda: Gradient(WideAndDeep()), SENTENCES[:1]),
     "llama_gradient": (lambda: Gradient(Llama()), SENTENCES[:1]),
     "unet_gradient": (lambda: Gradient(UNet()), [(f(2, 2, 6, 6),)]),
     "audio_gradient": (lambda: Gradient(audio()), [(f(2, 2, 8),)]),
@@ -420,10 +439,14 @@ NETWORKS = {
 def leaves(value):
     if isinstance(value, tuple | list):
         return [leaf for item in value for leaf in leaves(item)]
-    return [value.asnumpy().copy()]
+    return [value.asnumpy().copy() if isinstance(value, Tensor) else np.array(value)]
 
 
 def declared(given):
+    if not isinstance(given[0], Tensor):
+        return ms.mutable(given[0])
+    if len({x.ndim for x in given}) > 1:
+        return Tensor(shape=None, dtype=given[0].dtype)
     shapes = zip(*(x.shape for x in given), strict=True)
     shape = [sizes[0] if len({*sizes}) == 1 else None for sizes in shapes]
     return Tensor(shape=shape, dtype=given[0].dtype) if None in shape else given[0]

@@ -40,6 +40,8 @@ _ENUMS: dict[str, dict[int, Any]] = {
 def decoded(name: str, value: Any) -> Any:
     if name == "pad_mode" and isinstance(value, str):
         return value.lower()
+    if name == "argmax_type" and value in ("int32", "int64"):
+        return getattr(types, value)
     if name not in _ENUMS or type(value) is not int:
         return value
     if value not in _ENUMS[name]:

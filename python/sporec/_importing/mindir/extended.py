@@ -15,6 +15,8 @@ from sporec.ops._scatters import scattered
 
 Rule = Callable[..., Any]
 
+_NO_AXIS = -65530
+
 # Each operator, and after a colon the function, unless that is its name in lower case.
 _AS_IN_MINT = """
     AcosExt:acos AcoshExt:acosh AsinExt:asin AsinhExt:asinh AtanExt:atan Atan2Ext:atan2 Exp2 Log2
@@ -146,6 +148,14 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, reduce: str = "non
     return scattered(x, dim, index, source, reduce=None if reduce == "none" else reduce)
 
 
+def _scatter_elements(x: Tensor, index: Tensor, updates: Tensor, axis: int, reduce: str) -> Tensor:
+    return F.tensor_scatter_elements(x, index, updates, axis, reduce)
+
+
+def _one_hot(x: Tensor, depth: int, on: Tensor, off: Tensor, axis: int) -> Tensor:
+    return F.one_hot(x, int(x.max()) + 1 if depth == -1 else depth, on, off, axis)
+
+
 def _key(indices: Any) -> tuple[Any, ...]:
     """An empty tensor of nine axes stands for a whole axis."""
     return tuple(slice(None) if x.shape == (0,) * 9 else x for x in indices)
@@ -216,10 +226,18 @@ RULES: dict[str, Rule] = {
     "MinDim": lambda x, dim, keepdim: tuple(mint.min(x, dim, keepdim)),
     "EqualExt": lambda x, other: (x == other).all() if x.shape == other.shape else Tensor(False),
     "LinalgQr": lambda x, mode: F.qr(x, ("reduced", "complete", "r")[mode]),
+    "TraceV2": lambda x, offset, first, second, dtype: x.trace(offset, first, second, dtype),
     "EinsumExt": lambda equation, operands: mint.einsum(equation, *operands),
     "StackExt": lambda tensors, dim: F.stack(tensors, dim),
     "Repeat": lambda x, repeats: F.tile(x, repeats),
-    "OneHotExt": lambda x, depth, on, off, axis: F.one_hot(x, depth, on, off, axis),
+    "OneHotExt": _one_hot,
+    "Cross": lambda x, other, dim: F.cross(x, other, None if dim == _NO_AXIS else dim),
+    "ClampMin": lambda x, least: F.clamp(x, least),
+    "TensorScatterElements": _scatter_elements,
+    "TypeAs": lambda x, other: x.astype(other.dtype),
+    # A graph has one device.
+    **dict.fromkeys(("CopyToHost", "CopyToDevice", "MoveTo"), lambda x, *place: x),
+    "GetData": F.stop_gradient,
     "NonZeroExt": lambda x: mint.nonzero(x, as_tuple=True),
     "InnerNonZero": lambda x: mint.nonzero(x).T,
     "Unique2": lambda x, is_sorted, inverse, counts: mint.unique(x, is_sorted, True, True),

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sporec._importing.graph import Graph, Input, Layers, Parameters, Weight, refuse_operators
+from sporec._importing.graph import Graph, Layers, Parameters, Weight, refuse_operators
+from sporec._importing.mindir.inputs import filled, flattened, form_of
 from sporec._importing.mindir.layers import claim_layers
-from sporec._importing.mindir.model import CALL, Model, parsed, short_name
+from sporec._importing.mindir.model import CALL, Model, parsed
 from sporec._importing.mindir.operators import Lacking, compute_of
 from sporec._importing.mindir.running import Run
 from sporec._importing.mindir.uses import Uses
-from sporec._importing.mindir.values import ANY_RANK, Unreadable, dtype_of, leaves_of
+from sporec._importing.mindir.values import Unreadable, leaves_of
 from sporec.common.tensor import Tensor
 from sporec_dialects.tensors import FLOATS
 
@@ -20,7 +21,8 @@ class MindirGraph(Graph):
         proto = parsed(path)
         self._model = model = Model(proto, path)
         refuse_operators(_resolve(model))
-        self.path, self.inputs = path, [*map(_input_of, proto.graph.input)]
+        self._form = tuple(map(form_of, proto.graph.input))
+        self.path, self.inputs = path, [leaf.input for leaf in leaves_of(self._form)]
         main = model.functions[model.main]
         declared = next((x.declared for x in main.nodes if x.output == main.output), None)
         self.outputs = [f"output{at}" for at in range(len(leaves_of(declared)))]
@@ -31,11 +33,14 @@ class MindirGraph(Graph):
         }
         self._makers = claim_layers(model, uses)
 
+    def flattened(self, given: Sequence[Any]) -> list[Any]:
+        return flattened(self._form, given)
+
     def layers(self, parameters: Parameters) -> Layers:
         return {name: make(parameters) for name, make in self._makers.items()}
 
     def run(self, inputs: Sequence[Tensor], parameters: Parameters, layers: Layers) -> Any:
-        return Run(self._model, parameters, layers).result(inputs)
+        return Run(self._model, parameters, layers).result(filled(self._form, iter(inputs)))
 
 
 def _resolve(model: Model) -> Iterator[str]:
@@ -49,13 +54,3 @@ def _resolve(model: Model) -> Iterator[str]:
         for x in leaves_of(tuple(map(model.constants.get, node.inputs))):
             if isinstance(x, Unreadable):
                 yield f"{node.operator} of a {x.kind}"
-
-
-def _input_of(proto: Any) -> Input:
-    name = short_name(str(proto.name))
-    if len(proto.tensor) != 1:
-        raise ValueError(f"its input {name!r} is no tensor")
-    shape, dtype = tuple(proto.tensor[0].dims), dtype_of(proto.tensor[0], f"its input {name!r}")
-    return Input(
-        name, dtype, None if shape == ANY_RANK else tuple("" if n < 0 else n for n in shape)
-    )

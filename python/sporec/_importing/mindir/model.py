@@ -9,6 +9,7 @@ from sporec._importing.mindir.values import Monad, array_of, declared_by, value_
 from sporec._mindir_schema import PRIMITIVE_FUNCTION, message_class
 
 CALL = "call"  # the operator of a node that calls its first input
+COPIES = "Load", "TensorMove"
 _REFERENCE = "REF::"
 _CIPHERS = {bytes([first, 0x5E, 0x3A, 0x7F]) for first in (0xD8, 0xD9, 0xDA)}
 _ONLY_HOLD = ("MakeTuple", "make_tuple", "TupleGetItem", "Load")
@@ -90,10 +91,14 @@ class Model:
         """Leaves out what only orders the effects, since the nodes are in that order."""
         if len(graph.output) != 1:
             raise ValueError(f"its graph {graph.name!r} has {len(graph.output)} outputs, not one")
-        nodes, same = list[Node](), dict[str, str]()
+        nodes, same, copied = list[Node](), dict[str, str](), dict[str, str]()
         for proto in graph.node:
             node = self._node(proto)
             node.inputs = [same.get(name, name) for name in node.inputs]
+            if node.operator in COPIES and node.inputs:
+                copied[node.output] = copied.get(node.inputs[0], node.inputs[0])
+            elif node.operator in ("is_", "is_not"):  # the Python had no copies
+                node.inputs = [copied.get(name, name) for name in node.inputs]
             if node.operator == "Constant" and proto.attribute:
                 self.constants[node.output] = value_of(proto.attribute[0], self.path)
             elif node.operator == "UpdateState":

@@ -3,12 +3,14 @@
 import dataclasses
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sporec._importing.mindir import extended, gradients, python_values, subscripts
 from sporec._importing.mindir.enums import decoded
 from sporec._importing.mindir.model import Node
+from sporec._importing.mindir.respelling import respelled
 from sporec._importing.mindir.values import Monad, Unreadable, leaves_of
 from sporec.ops import operations
 from sporec.ops._private import grad_ops, inner_ops, python_ops, quant_ops
@@ -38,6 +40,8 @@ _ALSO_CALLED = {
     "strides": ("stride",),
     "dilation": ("dilations",),
     "kernel_size": ("ksize",),
+    "reduce": ("reduction",),
+    "pad_mode": ("padding",),
     "minval": ("from",),
     "maxval": ("to",),
 }
@@ -49,7 +53,7 @@ _HINTS = frozenset(
     input_is_dynamic_shape output_is_dynamic_shape dynamic_shape_depends offload backward_prefetch
     slice_activation skip_redistribution keep_alive use_locking num N n T SrcT DstT dst_type dtype
     inputNums num_split size_splits output_num pad_list sens transpose_x1 transpose_x2 adjoint_a
-    adjoint_b random_cache input_size""".split()
+    adjoint_b random_cache input_size shape""".split()
 )
 _HINT_PREFIXES = "side_effect", "recompute", "_"
 # What an attribute must be, where we take none of that name.
@@ -88,7 +92,7 @@ def compute_of(node: Node, constants: Mapping[str, Any]) -> Compute:
 
     def call(*inputs: Any) -> Any:
         settings = _decoded(names, inputs[-len(names) :])
-        return kind(**settings)(*inputs[: -len(names)])
+        return kind(**respelled(node.operator, settings))(*inputs[: -len(names)])
 
     if len(last) < len(names) or not all(map(_is_plain, leaves_of(tuple(last)))):
         return call
@@ -105,8 +109,6 @@ def settings_of(node: Node, names: Sequence[str]) -> dict[str, Any]:
             settings[name] = found[0]
     if "pad_list" in settings and min(settings["pad_list"] or [0]) < 0:  # the sizes decide it
         del settings["pad_list"]
-    if node.operator.endswith("WithArgmaxV2") and "pads" in settings:  # with two ones before them
-        settings["pads"] = settings["pads"][-2:]
     for name, value in left.items():
         is_usual = _is_plain(value) and decoded(name, value) in _USUAL.get(name, ())
         if not (is_usual or name in _HINTS or name.startswith(_HINT_PREFIXES)):
@@ -120,9 +122,12 @@ def _is_plain(value: Any) -> bool:
 
 def _made(node: Node, kind: Any, settings: dict[str, Any]) -> Compute:
     try:
-        made: Compute = kind(**_decoded([*settings], [*settings.values()]))
+        made: Compute = kind(
+            **respelled(node.operator, _decoded([*settings], [*settings.values()]))
+        )
     except (ValueError, TypeError, LookupError, NotImplementedError) as error:
-        raise Lacking(f"{node.operator} as it is set here ({error})") from None
+        cause = re.sub(r"^.*?:\d+: ", "", str(error))  # the line that called `load` is not at fault
+        raise Lacking(f"{node.operator} as it is set here ({cause})") from None
     return made
 
 
@@ -150,4 +155,5 @@ def _call(rule: Compute, settings: dict[str, Any], /, *inputs: Any) -> Any:
         raise TypeError(f"takes at most {len(names)} inputs, got {len(inputs)}")
     given = _decoded(names, inputs)
     positional = [given.pop(p.name) for p in parameters[: len(inputs)] if p.kind != p.KEYWORD_ONLY]
+    named = {name: x for name, x in named.items() if name not in names[: len(inputs)]}
     return rule(*positional, **given, **named)

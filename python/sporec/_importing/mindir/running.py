@@ -101,6 +101,8 @@ def _as_declared(result: Any, declared: Any) -> Any:
     """The file's dtype holds. Another shape would mean that we misread the node."""
     if not (isinstance(declared, Declared) and isinstance(result, Tensor)) or result._is_number:
         return result
+    if (result.shape, declared.shape) == ((), (1,)):
+        result = result[None]
     if min(declared.shape, default=0) >= 0 and result.shape != declared.shape:
         raise ValueError(f"gives {result._type}, where the file has {list(declared.shape)}")
     return result if result._type.dtype == declared.dtype else convert(result, declared.dtype)

@@ -23,8 +23,14 @@ def _items(kinds: Sequence[int], rank: int) -> list[int]:
     return items
 
 
+def _kinds(kinds: Sequence[int], rank: int) -> list[int]:
+    """For each axis, the kind of its item. An integer counts as a tensor."""
+    own = [kind for kind in kinds if kind not in (0, _ELLIPSIS)]
+    return [own[at] if at < len(own) else _SLICE for at in _items(kinds, rank)]
+
+
 def _axis(
-    x: Tensor, tuple_index_types: Sequence[int], tuple_index_axis: int, expand_dims_mask: int = 0
+    x: Tensor, tuple_index_types: Sequence[int], tuple_index_axis: int, expand_dims_mask: int
 ) -> int:
     """The axis of an item. The mask has the items that add an axis, and so take none."""
     kinds, at = tuple_index_types, tuple_index_axis
@@ -32,6 +38,19 @@ def _axis(
     if _ELLIPSIS in kinds[:at]:
         axis += x.ndim + expand_dims_mask.bit_count() - sum(map(bool, kinds))
     return axis
+
+
+def _new_axis(
+    x: Tensor, *, tuple_index_types: Sequence[int], tuple_index_axis: int, expand_dims_cnt: int
+) -> int:
+    """Where a None adds one, with that many still to be added."""
+    is_after = _ELLIPSIS in tuple_index_types[:tuple_index_axis]
+    return _axis(x, tuple_index_types, tuple_index_axis, 0) + expand_dims_cnt * is_after
+
+
+def _squeezed_shape(x: Tensor, *, tuple_index_types: Sequence[int]) -> tuple[int, ...]:
+    kinds = _kinds(tuple_index_types, x.ndim)
+    return tuple(n for n, kind in zip(x.shape, kinds, strict=True) if kind != _TENSOR)
 
 
 def _slice_indices(
@@ -72,6 +91,27 @@ def _item_indices(
         return Tensor(np.flatnonzero(item))
     axis = _axis(x, tuple_index_types, tuple_index_axis, expand_dims_mask)
     return Tensor(np.arange(x.shape[axis])[np.array(item, np.int64)])
+
+
+def _bounds(
+    x: Tensor,
+    *given: Sequence[int],
+    tuple_index_types: Sequence[int],
+    begin_mask: int,
+    end_mask: int,
+) -> tuple[Any, ...]:
+    """The starts, stops and steps for all axes. A mask has the items that lack that bound."""
+    rows, ellipsis = list[Any](), tuple_index_types.index(_ELLIPSIS)
+    items, kinds = _items(tuple_index_types, x.ndim), _kinds(tuple_index_types, x.ndim)
+    for size, at, kind in zip(x.shape, items, kinds, strict=True):
+        if at >= len(given[0]):
+            rows.append((0, size, 1))
+            continue
+        (start, stop, step), bit = (bounds[at] for bounds in given), 1 << at + (at >= ellipsis)
+        first, last = (0, size) if step > 0 else (-1, -size - 1)
+        is_open = end_mask & bit or (kind, start) == (_TENSOR, -1)
+        rows.append((first if begin_mask & bit else start, last if is_open else stop, step))
+    return tuple(zip(*rows, strict=True))
 
 
 def _layout(
@@ -121,14 +161,12 @@ def _without_new_axes(
     without the axes that None and True add, and where the tensors' axes then go."""
     if is_empty:
         return 0, (), position
-    kinds = [kind for kind in tuple_index_types if kind not in (0, _ELLIPSIS)]
-    items = _items(tuple_index_types, rank := x.ndim + expand_dims_cnt)
-    ordered = [kinds[at] if at < len(kinds) else _SLICE for at in items]
-    is_real = [kind == _SLICE for kind in ordered if kind in (_SLICE, _NONE)]
+    kinds = _kinds(tuple_index_types, rank := x.ndim + expand_dims_cnt)
+    is_real = [kind == _SLICE for kind in kinds if kind in (_SLICE, _NONE)]
     if position >= 0:
         position = min(position, len(is_real))
         is_real[position:position] = [False] if has_true > has_sequence else [True] * len(common)
-    is_real += [True] * (rank - len(items))
+    is_real += [True] * (rank - len(kinds))
     if value.ndim > len(is_real):
         raise ValueError(f"cannot assign a value of {value.ndim} axes to {len(is_real)}")
     sizes = zip(value.shape, is_real[len(is_real) - value.ndim :], strict=True)
@@ -137,9 +175,11 @@ def _without_new_axes(
 
 
 RULES: dict[str, Callable[..., Any]] = {
-    "NormalizeDimIndex": _axis,
+    "NormalizeDimIndex": _new_axis,
+    "GetSqueezeSliceShape": _squeezed_shape,
     "SliceToIndices": _slice_indices,
     "NormalizeTupleIndex": _item_indices,
+    "EllipsisToSlice": _bounds,
     "GetTupleIndexInfo": _layout,
     "RemoveExpandedDims": _without_new_axes,
 }

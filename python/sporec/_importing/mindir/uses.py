@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 from sporec._importing.mindir.calls import reached
-from sporec._importing.mindir.model import CALL, Model
+from sporec._importing.mindir.model import CALL, COPIES, Model
 from sporec._importing.mindir.values import Monad
 
 _OTHER = ""  # the origin of what is no weight
-_COPIES = "Load", "TensorMove"
 _CALLS = CALL, "Partial"
 # Operators, and their inputs that hold state, which no optimizer should change.
 _STATE = {
@@ -51,7 +50,7 @@ class Uses:
         """For each value, those that may be a copy of it."""
         flows, functions = defaultdict[str, list[str]](list), self._model.functions
         for node in self._model.nodes():
-            if node.operator in _COPIES and node.inputs:
+            if node.operator in COPIES and node.inputs:
                 flows[node.inputs[0]].append(node.output)
             for at, name in enumerate(node.inputs):
                 if name in functions:
@@ -63,7 +62,7 @@ class Uses:
     def _exposed(self) -> Iterator[str]:
         """What a node with effects is given, or what goes where it is not followed."""
         model = self._model
-        copies = {x.output for x in model.nodes() if x.operator in _COPIES}
+        copies = {x.output for x in model.nodes() if x.operator in COPIES}
         for node in model.nodes():
             is_call = node.operator in _CALLS and node.inputs and node.inputs[0] in model.functions
             has_effects = any(model.constants.get(x) is Monad.MONAD for x in node.inputs)
