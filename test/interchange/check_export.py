@@ -1,7 +1,7 @@
 """Exports many programs, and runs the files in ONNX Runtime and in MindSpore.
 
     bash benchmarks/setup.sh    # installs those two
-    ms-run test/interchange/check_export.py [SUITE ...] [--format onnx] [-k TEXT] [--every N]
+    ms-run test/interchange/check_export.py [SUITE ...] [--format onnx] [-k TEXT] [--every N] [--back]
 
 A refusal is counted apart. Any other error, or a result that differs from sporec's, is a failure.
 """
@@ -28,7 +28,10 @@ from interchange.exporting.suites import SUITES
 from sporec._whole import Whole
 
 HOME = Path(os.environ.get("PEERS_HOME", "~/.cache/ms-peers")).expanduser().absolute()
-PYTHONS = {"onnx": HOME / "peers/bin/python", "mindir": HOME / "mindspore/bin/python"}
+PEERS = {
+    "onnx": (HOME / "peers/bin/python", "onnxruntime"),
+    "mindir": (HOME / "mindspore/bin/python", "mindspore"),
+}
 # The cases in which a runtime's own operator differs from ours, as docs/exporting.md says.
 DOCUMENTED = {
     ("extremes", "onnx"): r"max_pool\S* float32",
@@ -56,7 +59,7 @@ def difference(found, expected, tolerance):
         if b.dtype.kind == "f":
             scale = abs(b[np.isfinite(b)].astype(float)).max(initial=1)
             errors = np.where(is_same, 0, abs(a.astype(float) - b) / scale)
-            limit = {2: max(tolerance, 4e-3), 4: tolerance, 8: tolerance / 100}[b.itemsize]
+            limit = {2: max(tolerance, 4e-3), 4: tolerance, 8: tolerance**2}[b.itemsize]
             is_same, worst = errors <= limit, max(worst, errors.max(initial=0))
         if not is_same.all():
             return f"output {at} has {a[~is_same][:3]}, not {b[~is_same][:3]}", worst
@@ -78,7 +81,7 @@ def prepared(make, path):
         if format_ == "ONNX":
             onnx.checker.check_model(path, full_check=True)
     except NotImplementedError as error:
-        return "refused", re.sub(r"\S+:\d+: ", "", str(error).partition("\n")[2])
+        return "refused", re.sub(r"(?m)^.*?:\d+: ", "", str(error).partition("\n")[2])
     except Exception as error:
         path.unlink(missing_ok=True)
         return "FAILED", f"{type(error).__name__}: {error}"
@@ -92,14 +95,16 @@ def prepared(make, path):
         return "no graph", str(error)
 
 
-def run_peer(folder, suffix):
+def run_peer(folder, suffix, is_back):
     """A peer may crash, and then goes on with the next model."""
 
     def waiting():
         return sum(not x.with_suffix(".said").exists() for x in folder.glob(f"*.{suffix}"))
 
-    command = [PYTHONS[suffix], peer.__file__, folder, suffix]
-    settings = os.environ | {"PYTHONPATH": "", "GLOG_v": "4"}
+    # Under ms-run, this Python's `mindspore` is sporec.
+    python, library = (sys.executable, "mindspore") if is_back else PEERS[suffix]
+    command = [python, peer.__file__, folder, suffix, library]
+    settings = os.environ if is_back else os.environ | {"PYTHONPATH": "", "GLOG_v": "4"}
     while before := waiting():
         done = subprocess.run(command, env=settings, cwd=folder, capture_output=True, check=False)
         if waiting() == before:
@@ -117,12 +122,12 @@ def verdict_on(path, expected, tolerance):
     return ("FAILED", how) if how else ("matched", f"within {error:.1e}")
 
 
-def verdicts(cases, suffix):
+def verdicts(cases, suffix, is_back):
     while batch := [*itertools.islice(cases, BATCH)]:
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, f"{at}.{suffix}") for at in range(len(batch))]
             made = [prepared(make, path) for (_, make), path in zip(batch, paths, strict=True)]
-            run_peer(Path(folder), suffix)
+            run_peer(Path(folder), suffix, is_back)
             for (name, _), path, expected in zip(batch, paths, made, strict=True):
                 yield name, *verdict_on(path, *expected)
 
@@ -130,25 +135,25 @@ def verdicts(cases, suffix):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
-    parser.add_argument("--format", choices=PYTHONS)
+    parser.add_argument("--format", choices=PEERS)
     parser.add_argument("-k", default="", help="only the cases whose names match this pattern")
     parser.add_argument("--every", type=int, default=1, help="only one case in so many")
+    parser.add_argument("--back", action="store_true", help="run the files in sporec instead")
     parser.add_argument("-v", action="store_true", help="list every case")
     options, failures = parser.parse_args(), 0
     warnings.simplefilter("ignore")
     for suite in options.suites or SUITES:
-        for suffix in [options.format] if options.format else PYTHONS:
+        for suffix in [options.format] if options.format else PEERS:
             cases = (case for case in SUITES[suite]() if re.search(options.k, case[0]))
             counts = Counter()
-            for name, verdict, why in verdicts(
-                itertools.islice(cases, 0, None, options.every), suffix
-            ):
+            chosen = itertools.islice(cases, 0, None, options.every)
+            for name, verdict, why in verdicts(chosen, suffix, options.back):
                 if why.startswith("output") and re.match(
                     DOCUMENTED.get((suite, suffix), "$"), name
                 ):
                     verdict = "differed as documented"
                 counts[verdict] += 1
-                if options.v or verdict == "FAILED" or suite == "networks":
+                if options.v or verdict == "FAILED" or suite in ("networks", "variants"):
                     print(f"  {verdict}: {name[:150]}: {' '.join(why.split())[:300]}", flush=True)
             print(f"{suite}, {suffix}:", ", ".join(f"{n} {x}" for x, n in counts.most_common()))
             failures += counts["FAILED"]

@@ -89,7 +89,9 @@ def convolutional():
     ],
 )
 def test_layers_keep_their_operators_and_weights(export, format_, expected):
-    path = export(net := convolutional(), IMAGES, format_=format_)
+    net = convolutional()
+    assert operators(export(net, IMAGES[:1], format_=format_)) == expected.split()
+    path = export(net, IMAGES, format_=format_)
     assert operators(path) == expected.split()
     cell = loaded(path)
     assert_close(run(cell, IMAGES), run(net, IMAGES))
@@ -210,7 +212,8 @@ def test_fake_quant_becomes_pairs_unless_floats_are_asked_for(export):
     assert counts["QuantizeLinear"] == counts["DequantizeLinear"] >= 4
     assert_close(evaluated(path, X), expected := run(net, X))
     assert_close(run(loaded(path), X), expected)
-    assert "QuantizeLinear" not in operators(path := export(net, X, quant_mode="NONQUANT"))
+    path = export(net, X, quant_mode="NONQUANT")
+    assert "QuantizeLinear" not in operators(path)
     assert_close(evaluated(path, X), expected)
     with pytest.raises(NotImplementedError, match="has seen no data"):
         export(QuantizationAwareTraining().quantize(nn.Dense(3, 2)), X)
@@ -279,6 +282,15 @@ def test_a_write_to_an_input_is_warned_of(export):
     with pytest.warns(UserWarning, match="does not see the write to input 0"):
         path = export(net, X)
     assert_close(evaluated(path, X), run(net, X))
+
+
+def test_open_sizes_are_refused_or_warned_of(export, tmp_path):
+    net, any_batch = nn.Dense(3, 2), ms.Tensor(shape=[None, 3], dtype=ms.float32)
+    with pytest.raises(NotImplementedError, match="cannot leave a size open"):
+        ms.export(net, any_batch, file_name=tmp_path / "net", file_format="MINDIR")
+    net.set_inputs(any_batch)
+    with pytest.warns(UserWarning, match="for the examples' shapes"):
+        export(net, X)
 
 
 @pytest.mark.parametrize(

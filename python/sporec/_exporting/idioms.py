@@ -10,6 +10,7 @@ import numpy as np
 
 from sporec._exporting.layouts import Laid
 from sporec._exporting.lowering import Lowering, Rules
+from sporec._exporting.moving import only_adds_or_drops_ones
 from sporec._exporting.products import convolution, matmul, on_image
 from sporec._exporting.reducing import reduced
 from sporec._exporting.vocabulary import InexpressibleError, Var
@@ -29,11 +30,19 @@ def _parts(x: Value, kind: Any) -> tuple[Value, ...]:
     return x.operands
 
 
+def _source(x: Value) -> Value:
+    """What x repeats. Simplifying takes the axes of size 1 out of a broadcast, with a reshape."""
+    x = x.operands[0] if isinstance(x.op, ops.Broadcast) else x
+    is_squeezed = isinstance(x.op, ops.Reshape) and only_adds_or_drops_ones(x.op, *x.operands)
+    return x.operands[0] if is_squeezed else x
+
+
 def _spread(x: Value, axes: Ints) -> Value:
     """What x repeats, if that has just these of its axes."""
-    (source,) = _parts(x, ops.Broadcast(axes, x.shape))
-    _need(list(source.shape) == picked(x.shape, axes))
-    return source
+    held = x.op.axes if isinstance(x.op, ops.Broadcast) else range(x.type.rank)
+    _need(all(x.shape[axis] == 1 for axis in {*held} ^ {*axes}))
+    _need(list(_source(x).shape) == picked(x.shape, axes))
+    return _source(x)
 
 
 def _number(x: Value) -> float:
@@ -43,8 +52,8 @@ def _number(x: Value) -> float:
 
 
 def _with_bias(lowering: Lowering, _: Op, y: Value, spread: Value) -> Laid:
+    _need(y.type.rank and lowering.is_read_once(y))
     op, bias = y.op, _spread(spread, (y.type.rank - 1,))
-    _need(lowering.is_read_once(y))
     if type(op) is ops.MatMul and y.type.rank == 2 and not op.batch:
         return matmul(lowering, op, *y.operands, bias)
     if type(op) is ops.Conv or type(op) is ops.ConvInputGrad:
@@ -76,13 +85,14 @@ def _layer_norm(lowering: Lowering, _: Op, scaled: Value, shift: Value) -> Laid:
     normal, scale = _parts(scaled, ops.Mul)
     centred, factor = _parts(normal, ops.Mul)
     x, centre = _parts(centred, ops.Sub)
-    first = _parts(centre, ops.Broadcast)[0].type.rank
+    first = _source(centre).type.rank
+    _need(first < x.type.rank)
     outer, inner = tuple(range(first)), tuple(range(first, x.type.rank))
     total, count = _parts(_spread(centre, outer), ops.Div)
     one, root = _parts(_spread(factor, outer), ops.Div)
     variance, epsilon = _deviation(root)
     _need(_parts(total, ops.Reduce("sum", inner)) == _parts(variance, ops.Variance(inner)) == (x,))
-    _need(inner and (_number(one), _number(count)) == (1, math.prod(x.shape[first:])))
+    _need((_number(one), _number(count)) == (1, math.prod(x.shape[first:])))
     inputs = (lowering[_spread(each, inner)].whole() for each in (scale, shift))
     var = lowering[x].whole().step("LayerNorm", x.shape, *inputs, axis=first, epsilon=epsilon)
     return Laid.of(var)
@@ -103,12 +113,12 @@ def _normalized(lowering: Lowering, kind: str, shifted: Value, total: Value, spr
 
 
 def _softmax(lowering: Lowering, _: Op, powers: Value, spread: Value) -> Laid:
-    (shifted,), (total,) = _parts(powers, ops.Exp), _parts(spread, ops.Broadcast)
-    return _normalized(lowering, "Softmax", shifted, total, spread)
+    (shifted,) = _parts(powers, ops.Exp)
+    return _normalized(lowering, "Softmax", shifted, _source(spread), spread)
 
 
 def _log_softmax(lowering: Lowering, _: Op, shifted: Value, spread: Value) -> Laid:
-    (total,) = _parts(*_parts(spread, ops.Broadcast), ops.Log)
+    (total,) = _parts(_source(spread), ops.Log)
     return _normalized(lowering, "LogSoftmax", shifted, total, spread)
 
 

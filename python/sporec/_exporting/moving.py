@@ -30,10 +30,14 @@ def _broadcast(lowering: Lowering, op: ops.Broadcast, x: Value) -> Laid:
     return lowering[x].relabelled(dict(enumerate(op.axes)), op.shape)
 
 
+def only_adds_or_drops_ones(op: ops.Reshape, x: Value) -> bool:
+    return [size for size in x.shape if size != 1] == [size for size in op.shape if size != 1]
+
+
 def _reshape(lowering: Lowering, op: ops.Reshape, x: Value) -> Laid:
     laid = lowering[x]
-    old, new = ([a for a, n in enumerate(shape) if n != 1] for shape in (x.shape, op.shape))
-    if picked(x.shape, old) == picked(op.shape, new):
+    if only_adds_or_drops_ones(op, x):
+        old, new = ([a for a, n in enumerate(shape) if n != 1] for shape in (x.shape, op.shape))
         return laid.relabelled(dict(zip(old, new, strict=True)), op.shape)
     if not laid.held:
         return laid.relabelled({}, op.shape)

@@ -3,10 +3,12 @@
 import contextlib
 import importlib
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from sporec import _declared
 from sporec._executable import compile
 from sporec._sites import current_site
 from sporec.nn import Cell
@@ -57,6 +59,7 @@ def export(
     if not callable(net) or isinstance(net, type):
         raise TypeError(f"{site} needs a Cell or a function, got {type(net).__name__}")
     _check_options(file_format, quant_mode, kwargs)
+    _check_inputs(net, inputs)
     path = _path_for(file_name, file_format)
     observers = _layers.observers_in(net).values() if isinstance(net, Cell) else ()
     is_quantized = any(observer.enabled for observer in observers)
@@ -93,6 +96,17 @@ def _check_options(file_format: object, quant_mode: Any, others: dict[str, Any])
             raise TypeError(f"{site} got an unexpected keyword argument {name!r}")
         elif value is not None and value is not False and value != {}:
             raise NotImplementedError(f"{site} cannot {_NOT_DONE[name]}; leave out {name!r}")
+
+
+def _check_inputs(net: object, inputs: Sequence[Any]) -> None:
+    site = current_site("export")
+    if any(hasattr(x, "create_tuple_iterator") for x in inputs):
+        raise NotImplementedError(f"{site} cannot {_NOT_DONE['dataset']}; pass example tensors")
+    if _declared.has_open(inputs):
+        raise NotImplementedError(f"{site} cannot {_NOT_DONE['dynamic_axes']}; give every size")
+    if isinstance(net, Cell) and _declared.has_open(net.get_inputs()):
+        message = "writes a model for the examples' shapes, not for all that set_inputs allows"
+        warnings.warn(f"{site} {message}", stacklevel=3)
 
 
 def _path_for(file_name: str | os.PathLike[str], file_format: str) -> Path:

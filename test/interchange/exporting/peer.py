@@ -1,6 +1,6 @@
 """Runs, in ONNX Runtime or in MindSpore, each model in a folder that has no `.said` file yet.
 
-python peer.py FOLDER onnx|mindir
+python peer.py FOLDER onnx|mindir onnxruntime|mindspore
 
 `NAME.in` holds the inputs of some calls. `NAME.out` gets their outputs, and `NAME.said` any error.
 """
@@ -50,12 +50,12 @@ def load(path):
 
 
 if __name__ == "__main__":
-    folder, suffix = sys.argv[1:]
+    folder, suffix, library = sys.argv[1:]
     for model in sorted(Path(folder).glob(f"*.{suffix}")):
         if not (said := model.with_suffix(".said")).exists():
             said.write_text("the process died")
             try:
-                run = (in_onnx_runtime if suffix == "onnx" else in_mindspore)(str(model))
+                run = (in_onnx_runtime if library == "onnxruntime" else in_mindspore)(str(model))
                 save(model.with_suffix(".out"), [*map(run, load(model.with_suffix(".in")))])
                 said.write_text("")
             except Exception as error:

@@ -20,6 +20,7 @@ from language import checker
 from language.generator import generate
 from sporec import nn
 from sporec._tape import apply
+from sporec.compression.quant import calibrate
 from sporec_dialects.tensors import BF16, F32
 
 ROOT = Path(__file__).parents[3]
@@ -49,10 +50,14 @@ def normal(*shape):
     return np.asarray(np.random.default_rng(shape).standard_normal(shape), F32)
 
 
+def _benchmark_models():
+    sys.path.insert(0, str(ROOT / "benchmarks"))
+    return importlib.import_module("ms_workloads")
+
+
 def networks():
     """Those of the benchmarks, at full size."""
-    sys.path.insert(0, str(ROOT / "benchmarks"))
-    models = importlib.import_module("ms_workloads")
+    models = _benchmark_models()
     makers = {
         "LeNet": (models.lenet, (8, 1, 32, 32)),
         "ResNet-50": (models.resnet50, (2, 3, 224, 224)),
@@ -62,6 +67,38 @@ def networks():
     }
     for name, (make, shape) in makers.items():
         yield name, lambda make=make, shape=shape: Case(seeded(make()), [[normal(*shape)]])
+
+
+def _small_resnet(models):
+    stem = [models.conv_bn(3, 16, 3, 1, nn.ReLU), nn.MaxPool2d(3, 2, pad_mode="same")]
+    return seeded(models.Classifier([*stem, models.Bottleneck(16, 8, 2)], 32))
+
+
+def variants():
+    """A small ResNet and a BERT layer: quantized, in half precision, and as a training step."""
+    models, labels = _benchmark_models(), np.arange(4, dtype=np.int32)
+
+    def quantized(net, x):
+        return Case(calibrate(net, x), [[x]], 0.03)  # a few codes may round the other way
+
+    def halved(net, x):
+        return Case(ms.amp.auto_mixed_precision(net, "O2"), [[x]], 0.01)
+
+    def training(net, x):
+        loss = nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
+        net = nn.WithLossCell(nn.SequentialCell([net, nn.Flatten(), nn.Dropout(p=0.2)]), loss)
+        step = nn.TrainOneStepCell(net, nn.Momentum(net.trainable_params(), 0.01, 0.9))
+        return Case(step.set_train(), [[x, labels]] * 3)
+
+    for vary in (quantized, halved, training):
+        yield (
+            f"{vary.__name__} ResNet",
+            lambda f=vary: f(_small_resnet(models), normal(4, 3, 16, 16)),
+        )
+        yield (
+            f"{vary.__name__} BERT",
+            lambda f=vary: f(seeded(models.bert(1, 32, 4, 64)), normal(4, 8, 32)),
+        )
 
 
 def op_case(op, arrays):
@@ -173,6 +210,7 @@ def control_flow():
 
 SUITES = {
     "networks": networks,
+    "variants": variants,
     "ops": core_ops,
     "extremes": extremes,
     "expressions": expressions,

@@ -58,7 +58,7 @@ def write(
         if export_params and weight.data is not None:
             graph.file.store(model.graph.initializer.add(name=weight.name), weight.data)
     graph.fill(program.body.steps, outputs, outs)
-    model.graph.name = path.stem
+    model.graph.name = "main"
     storage.save(model, graph.file.tensors, path, _refer)
 
 
