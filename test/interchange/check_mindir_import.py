@@ -19,8 +19,8 @@ import sporec as ms
 from compatibility import judging, peer, running
 from interchange.mindir import expressions, recordings
 
-RECORDED = """lenet_small resnet_dynamic bert_dynamic lstm mint indexing_dynamic counter branches loop
-    jumps halves nested momentum split"""
+RECORDED = """lenet_small bert_dynamic lstm mint indexing_dynamic counter branches loop
+    jumps halves nested mutable checked momentum split"""
 
 # MindSpore exports these with another meaning than it gives them when it runs them.
 EXPORTED_OTHERWISE = [
@@ -41,7 +41,7 @@ def network_outcomes(folder, pattern):
     export("networks", folder, pattern)
     for name in sorted(x.stem for x in folder.glob("*.npz") if re.search(pattern, x.stem)):
         error = recordings.error_of(name, folder)
-        yield "passed" if error < 1e-5 else "wrong", f"{name}: {error:.1e}"
+        yield "passed" if error < recordings.TOLERANCE else "wrong", f"{name}: {error:.1e}"
 
 
 def expression_outcomes(folder, pattern, is_dynamic):
@@ -88,10 +88,10 @@ def main():
             if message:
                 print(kind, message, flush=True)
         for name in RECORDED.split() * options.record:
-            for path in (recordings.model_of(name, folder), folder / f"{name}.npz"):
-                shutil.copy(path, recordings.FOLDER)
-            for path in folder.glob(f"{name}_variables"):
-                shutil.copytree(path, recordings.FOLDER / path.name, dirs_exist_ok=True)
+            weights = folder.glob(f"{name}_variables/*")
+            for path in (recordings.model_of(name, folder), folder / f"{name}.npz", *weights):
+                (copy := recordings.FOLDER / path.relative_to(folder)).parent.mkdir(exist_ok=True)
+                shutil.copyfile(path, copy)
     print(dict(counts))
     return bool(counts["wrong"] or counts["crashed"] or not counts["passed"])
 

@@ -101,7 +101,8 @@ class Bert(nn.Cell):
         layers = [nn.Dense(width, 4 * width), nn.GELU(approximate=False)]
         self.feed = nn.SequentialCell([*layers, nn.Dense(4 * width, width)])
         self.last = nn.LayerNorm((width,), epsilon=1e-12)
-        self.scores, self.count = ops.BatchMatMul(transpose_b=True), count
+        self.scores = ops.BatchMatMul(transpose_b=True)
+        self.count, self.root = count, (width / count) ** 0.5
 
     def heads(self, x):
         return x.reshape(x.shape[0], x.shape[1], self.count, -1).transpose(0, 2, 1, 3)
@@ -109,7 +110,7 @@ class Bert(nn.Cell):
     def construct(self, tokens, mask):
         x = self.dropout(self.words(tokens) + self.positions[:, : tokens.shape[1]])
         q, k, v = ops.split(self.qkv(x), x.shape[-1], -1)
-        scores = self.scores(self.heads(q), self.heads(k)) / 2.0
+        scores = self.scores(self.heads(q), self.heads(k)) / self.root
         scores += (1.0 - mask[:, None, None, :].astype(ms.float32)) * -10000.0
         mixed = ops.matmul(ops.softmax(scores, -1), self.heads(v))
         x = self.norm(x + self.out(mixed.swapaxes(1, 2).reshape(x.shape)))
@@ -348,7 +349,7 @@ class Halves(nn.Cell):
 
 class Nested(nn.Cell):
     def construct(self, x, y):
-        return x + y, (x * 2, [y - 1])
+        return x + y, (x * 2, [y - 1], None)
 
 
 def training(optimizer, *settings):
@@ -374,7 +375,10 @@ NETWORKS = {
     "lenet_small": (lambda: lenet(2, 2, 6, 4), [(f(2, 1, 32, 32),)]),
     "lenet_dynamic": (lenet, [(f(2, 1, 32, 32),), (f(3, 1, 32, 32),)]),
     "resnet": (lambda: resnet(2, [2], 10, ("pad", 1)), [(f(2, 3, 16, 16),)]),
-    "resnet_dynamic": (lambda: resnet(2, [1, 1]), [(f(2, 3, 16, 16),), (f(1, 3, 21, 18),)]),
+    "resnet_dynamic": (
+        lambda: resnet(2, [1], 10, ("pad", 1)),
+        [(f(2, 3, 16, 16),), (f(1, 3, 21, 18),)],
+    ),
     "resnet_half": (lambda: auto_mixed_precision(resnet(2, [1]), "O2"), [(f(2, 3, 16, 16),)]),
     "resnet50": (lambda: resnet(64, [3, 4, 6, 3], 1000), [(f(1, 3, 224, 224),)]),
     "mobilenet": (mobilenet, [(f(1, 3, 224, 224),)]),
@@ -438,7 +442,7 @@ NETWORKS = {
 
 def leaves(value):
     if isinstance(value, tuple | list):
-        return [leaf for item in value for leaf in leaves(item)]
+        return [leaf for item in value if item is not None for leaf in leaves(item)]
     return [value.asnumpy().copy() if isinstance(value, Tensor) else np.array(value)]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import sporec as ms
 
 FOLDER = Path(__file__).parent / "recorded"
+TOLERANCE = 1e-4  # MindSpore's own tanh is off by up to 6e-5
 
 
 def model_of(name, folder=FOLDER):
@@ -27,7 +28,7 @@ def calls_of(name, folder=FOLDER):
 
 def leaves(value):
     if isinstance(value, tuple | list):
-        return [leaf for item in value for leaf in leaves(item)]
+        return [leaf for item in value if item is not None for leaf in leaves(item)]
     return [value]
 
 
@@ -38,5 +39,5 @@ def error_of(name, folder=FOLDER):
         for y, expected in zip(leaves(cell(*inputs)), outputs, strict=True):
             assert (y.asnumpy().dtype, y.shape) == (expected.dtype, expected.shape)
             difference = abs(y.asnumpy().astype(float) - expected).max(initial=0)
-            errors.append(difference / abs(expected).max(initial=1e-3))
+            errors.append(difference / max(abs(expected).max(initial=0), 1e-3))
     return np.max(errors)

@@ -23,9 +23,7 @@ class MindirGraph(Graph):
         refuse_operators(_resolve(model))
         self._form = tuple(map(form_of, proto.graph.input))
         self.path, self.inputs = path, [leaf.input for leaf in leaves_of(self._form)]
-        main = model.functions[model.main]
-        declared = next((x.declared for x in main.nodes if x.output == main.output), None)
-        self.outputs = [f"output{at}" for at in range(len(leaves_of(declared)))]
+        self.outputs = [f"output{at}" for at in range(_count_of_outputs(model))]
         uses = Uses(model)
         self.weights = {
             name: Weight(x, x.dtype in FLOATS and name not in uses.state)
@@ -41,6 +39,17 @@ class MindirGraph(Graph):
 
     def run(self, inputs: Sequence[Tensor], parameters: Parameters, layers: Layers) -> Any:
         return Run(self._model, parameters, layers).result(filled(self._form, iter(inputs)))
+
+
+def _count_of_outputs(model: Model) -> int:
+    """Nested ones count, and None does not."""
+    main = model.functions[model.main]
+    counts = {name: sum(y is not None for y in leaves_of(x)) for name, x in model.constants.items()}
+    for node in main.nodes:
+        is_tuple = node.operator in ("MakeTuple", "make_list")
+        parts = [counts.get(name, 1) for name in node.inputs]
+        counts[node.output] = sum(parts) if is_tuple else len(leaves_of(node.declared))
+    return counts.get(main.output, 1)
 
 
 def _resolve(model: Model) -> Iterator[str]:

@@ -1,7 +1,9 @@
 """Rules for the nodes on tuples, numbers and functions, beyond those of `_private.python_ops`."""
 
 import builtins
+import itertools
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +32,14 @@ def _joined(*parts: Any) -> str:
     return "".join(map(format, parts))
 
 
+def _formatted(text: str, *values: Any) -> str:
+    """Not `str.format`, which would read any attribute that the file names."""
+    order = itertools.count()
+    return re.sub(
+        r"\{(\d*):?([^{}]*)\}", lambda x: format(values[int(x[1] or next(order))], x[2]), text
+    )
+
+
 def _is(first: Any, second: Any) -> Any:
     return runtime.same(first, second) if isinstance(second, bool) else first is second
 
@@ -51,7 +61,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "TupleToTensor": lambda items, dtype: Tensor(items, dtype),
     "ListToTensor": lambda items, dtype: Tensor(items, dtype),
     "ScalarToTensor": lambda number, dtype: F.scalar_to_tensor(number, dtype),
-    "ScalarCast": lambda x, dtype: F.scalar_cast(x, dtype),
+    "ScalarCast": lambda x, dtype: Tensor(x).astype(dtype).item(),
+    "make_range": lambda *bounds: tuple(range(*bounds)),
     "ScalarBool": runtime.truth,
     "BoolNot": runtime.negation,
     "bool_and": operator.and_,
@@ -62,5 +73,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "Switch": calls.switch,
     "switch_layer": calls.switch_layer,
     "JoinedStr": _joined,
+    "Format": _formatted,
     "raise": _raise,
 }

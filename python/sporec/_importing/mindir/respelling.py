@@ -32,6 +32,7 @@ def _adaptive(settings: Settings) -> Settings:
 _CHANGES: dict[str, Callable[[Settings], Settings]] = {
     **dict.fromkeys(("MaxUnpool2D", "MaxUnpool3D"), _spatial("ksize", "strides", "pads")),
     **dict.fromkeys(("AdaptiveAvgPool2D", "AdaptiveAvgPool3D", "AdaptiveMaxPool2D"), _adaptive),
+    "MaxPoolWithArgmax": lambda settings: {x: settings[x][1:3] for x in ("kernel_size", "strides")},
     "MaxPoolWithArgmaxV2": _spatial("pads"),
     "Conv3DTranspose": _spatial("output_padding"),
     "MaxPool3D": _max_pool3d,
