@@ -1,7 +1,7 @@
 """Exports many programs, and runs the files in ONNX Runtime and in MindSpore.
 
     bash benchmarks/setup.sh    # installs those two
-    ms-run test/interchange/check_export.py [SUITE ...] [--format onnx] [-k TEXT] [--every N] [--back]
+    ms-run test/interchange/check_export.py [SUITE ...] [--format onnx] [-k PATTERN] [--back]
 
 A refusal is counted apart. Any other error, or a result that differs from sporec's, is a failure.
 """
@@ -36,6 +36,8 @@ PEERS = {
 DOCUMENTED = {
     ("extremes", "onnx"): r"max_pool\S* float32",
     ("extremes", "mindir"): r"(max_pool\S*|relu|div|floor_div|mod) float32",
+    ("gradients", "onnx"): r".*dtype=ms.float16",
+    ("gradients", "mindir"): r"recurrent.*ops.LSTM",
 }
 BATCH = 150  # models for one process of a peer
 
@@ -66,7 +68,7 @@ def difference(found, expected, tolerance):
     return "", worst
 
 
-def prepared(make, path):
+def prepared(make, path, opset):
     """Writes the model and its inputs. Gives the outputs and tolerance, or else a verdict."""
     try:
         case = make()
@@ -77,7 +79,9 @@ def prepared(make, path):
         return "no graph", str(error)
     try:
         format_ = path.suffix[1:].upper()
-        ms.export(case.net, *map(ms.Tensor, case.calls[0]), file_name=path, file_format=format_)
+        options = {"opset_version": opset} if format_ == "ONNX" else {}
+        inputs = map(ms.Tensor, case.calls[0])
+        ms.export(case.net, *inputs, file_name=path, file_format=format_, **options)
         if format_ == "ONNX":
             onnx.checker.check_model(path, full_check=True)
     except NotImplementedError as error:
@@ -122,12 +126,15 @@ def verdict_on(path, expected, tolerance):
     return ("FAILED", how) if how else ("matched", f"within {error:.1e}")
 
 
-def verdicts(cases, suffix, is_back):
+def verdicts(cases, suffix, options):
     while batch := [*itertools.islice(cases, BATCH)]:
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, f"{at}.{suffix}") for at in range(len(batch))]
-            made = [prepared(make, path) for (_, make), path in zip(batch, paths, strict=True)]
-            run_peer(Path(folder), suffix, is_back)
+            made = [
+                prepared(make, path, options.opset)
+                for (_, make), path in zip(batch, paths, strict=True)
+            ]
+            run_peer(Path(folder), suffix, options.back)
             for (name, _), path, expected in zip(batch, paths, made, strict=True):
                 yield name, *verdict_on(path, *expected)
 
@@ -136,6 +143,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
     parser.add_argument("--format", choices=PEERS)
+    parser.add_argument("--opset", type=int)
     parser.add_argument("-k", default="", help="only the cases whose names match this pattern")
     parser.add_argument("--every", type=int, default=1, help="only one case in so many")
     parser.add_argument("--back", action="store_true", help="run the files in sporec instead")
@@ -147,7 +155,7 @@ def main():
             cases = (case for case in SUITES[suite]() if re.search(options.k, case[0]))
             counts = Counter()
             chosen = itertools.islice(cases, 0, None, options.every)
-            for name, verdict, why in verdicts(chosen, suffix, options.back):
+            for name, verdict, why in verdicts(chosen, suffix, options):
                 if why.startswith("output") and re.match(
                     DOCUMENTED.get((suite, suffix), "$"), name
                 ):

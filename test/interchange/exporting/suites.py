@@ -136,6 +136,25 @@ def extremes():
             yield f"{row} {dtype}", functools.partial(op_case, row.op_for(dtype), arrays)
 
 
+def _stateful(dtype):
+    rng = np.random.default_rng(0)
+    old, new = rng.integers(0, 2**62, (2, 5)) if dtype.kind in "iu" else rng.random((2, 5)) - 0.3
+    weight = ms.Parameter((old > 0 if dtype.kind == "b" else old).astype(dtype), name="state")
+
+    def net(x):
+        before = weight.value().reshape(5, 1)
+        ms.ops.assign(weight, x[::-1])
+        return before, weight.value()
+
+    return Case(net, [[new.astype(dtype)], [old.astype(dtype)]], 0)
+
+
+def state():
+    """A weight of each dtype, which is read before and after it is assigned."""
+    for code in "?bhilBHILefd":
+        yield np.dtype(code).name, functools.partial(_stateful, np.dtype(code))
+
+
 def _expression(case, is_gradient):
     function, inputs, _ = running._prepared(case.family, case.ours, "float32")
     if is_gradient:
@@ -213,6 +232,7 @@ SUITES = {
     "variants": variants,
     "ops": core_ops,
     "extremes": extremes,
+    "state": state,
     "expressions": expressions,
     "gradients": functools.partial(expressions, is_gradient=True),
     "programs": programs,

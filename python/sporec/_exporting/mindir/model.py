@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sporec._exporting import storage
-from sporec._exporting.mindir.nodes import FORMAT, WITH_ATTRIBUTES, call_of, packed
+from sporec._exporting.mindir.nodes import FORMAT, WITH_ATTRIBUTES, call_of, copy_of, packed
 from sporec._exporting.program import Program, lowered
 from sporec._exporting.vocabulary import Body, Call, Step, Var
 from sporec._mindir_schema import DATA_TYPES, PRIMITIVE, PRIMITIVE_FUNCTION, Kind, message_class
@@ -35,11 +35,11 @@ def write(net: Callable[..., Any], inputs: Sequence[Any], path: Path, is_integer
     main = _Function(file, file.model.graph, _MAIN, program.body.arguments, program.input_names)
     order = main.add(Kind.UMONAD)
     weights = {x: file.parameter(x) for x in program.weights}
-    copied = {*program.updated, *program.body.results}
+    shared = {*program.updated, *program.body.results}
     for var, weight in weights.items():
         # A load may give the weight's own memory, which a result or an update must not share.
         load = Call("Load", weight, order)
-        main.refs[var] = main.add(Call("TensorMove", load) if var in copied else load, var.type)
+        main.refs[var] = main.add(copy_of(load, var.dtype) if var in shared else load, var.type)
     main.fill(program.body.steps)
     result = main.add(_nested(program.nesting, program.body.results))
     main.give(_after_updates(main, program, weights, result, order) if weights else result)

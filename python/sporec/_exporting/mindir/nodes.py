@@ -8,7 +8,7 @@ import numpy as np
 
 from sporec._exporting.vocabulary import Call, Format, Step, Var, kernel_table
 from sporec_dialects import TensorType
-from sporec_dialects.tensors import BF16, I32, DType, Ints
+from sporec_dialects.tensors import BF16, F64, I32, DType, Ints
 
 # These keep their settings as attributes. The others take them as their last inputs.
 WITH_ATTRIBUTES = frozenset(
@@ -180,6 +180,11 @@ def _reduce(operator: str, x: Var, y: Var, *, axes: Ints) -> Call:
 
 def _concat(*tensors: Var, axis: int) -> Call:
     return Call("Concat", packed(*tensors[:-1]), axis)
+
+
+def copy_of(x: Call, dtype: DType) -> Call:
+    """TensorMove would round a double to a float."""
+    return Call("Neg", Call("Neg", x)) if dtype == F64 else Call("TensorMove", x)
 
 
 def packed(*tensors: Var) -> Call:

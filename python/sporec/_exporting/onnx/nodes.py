@@ -31,10 +31,10 @@ _KERNELS = kernel_table(
         "f2 f4 f8": """Div Floor Round Sqrt Exp Log Sigmoid Tanh Sin Cos Pow Remainder Neg Relu
             ReduceMean BatchNorm LayerNorm Softmax LogSoftmax ReduceProd""",
         "f2 f4 f8 i1 u1": "MaxPool",
-        "f2 f4 f8 i4 i8": "Where CumSum MatMul ArgSort Max Min",
+        "f2 f4 f8 i4 i8": "Where MatMul ArgSort Max Min",
         "f2 f4 f8 i4 i8 u1": "ReduceMax ReduceMin",
         "f2 f4 f8 i8": "ReduceSum",
-        "f4 f8 i4 i8": "ScatterSum ScatterProd ScatterMax ScatterMin",
+        "f4 f8 i4 i8": "CumSum ScatterSum ScatterProd ScatterMax ScatterMin",
         "f2 f4 f8 i4 i8 u4 u8": "Add Sub Mul Abs Less LessOrEqual Pad",
         "b1 f2 f4 f8 i4 i8": "Equal",
         "i4 i8 u4 u8": "Quotient",
@@ -61,7 +61,7 @@ def format_of(opset: int, keeps_codes: bool) -> Format:
         return is_wanted and opset >= _SINCE.get(kind, 0) and defs.has(operator, opset)
 
     kernels = {kind: dtypes for kind, dtypes in _KERNELS.items() if exists(kind)}
-    return Format("ONNX", kernels, _fits, has_state=False)
+    return Format(f"ONNX (opset {opset})", kernels, _fits, has_state=False)
 
 
 def _fits(step: Step) -> bool:
