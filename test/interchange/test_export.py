@@ -199,6 +199,12 @@ def test_mindir_keeps_state_and_nesting(export):
         assert_close([before.asnumpy(), after.asnumpy()], [call * X, (call + 1) * X])
 
 
+def test_onnx_leaves_out_statistics_that_no_result_reads(export):
+    path = export(net := nn.BatchNorm2d(2, use_batch_statistics=True), IMAGES)
+    assert [x.name for x in onnx.load(path).graph.initializer] == ["gamma", "beta"]
+    assert_close(evaluated(path, IMAGES), run(net, IMAGES))
+
+
 def test_onnx_draws_new_random_numbers_each_run(export):
     model = ReferenceEvaluator(str(export(lambda x: x + ops.rand(1000), np.float32(1))))
     first, second = (model.run(None, {"x": np.ones((), np.float32)})[0] for _ in range(2))

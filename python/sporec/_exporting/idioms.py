@@ -63,7 +63,8 @@ def _with_bias(lowering: Lowering, _: Op, y: Value, spread: Value) -> Laid:
 
 def _deviation(root: Value) -> tuple[Value, float]:
     """The variance and the epsilon under a root. A format holds the second as a float32."""
-    variance, epsilon = _parts(*_parts(root, ops.Sqrt), ops.Add)
+    (total,) = _parts(root, ops.Sqrt)
+    variance, epsilon = _parts(total, ops.Add)
     _need(root.dtype == F32)
     return variance, _number(epsilon)
 

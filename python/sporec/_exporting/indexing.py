@@ -1,6 +1,7 @@
 """The rules of the ops that read or write at positions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from sporec_dialects.ops.fake_quant import clamped
 from sporec_dialects.tensors import BOOL, I64, Ints
 
 _ANY = (-(2**63), 2**63 - 1)
+_COMBINED: dict[type, Any] = {ops.Add: int.__add__, ops.Maximum: max, ops.Minimum: min}
 _DEEPEST = 8  # ops that are looked through for an index's bounds
 
 
@@ -31,9 +33,9 @@ def _bounds(x: Value, depth: int = _DEEPEST) -> tuple[int, int]:
         found = 0, (x.operands or [x])[0].shape[op.axis] - 1
     elif depth and isinstance(op, View):
         found = _bounds(x.operands[0], depth - 1)
-    elif depth and isinstance(op, ops.Add | ops.Maximum | ops.Minimum):
-        combine = {ops.Add: int.__add__, ops.Maximum: max, ops.Minimum: min}[type(op)]
-        low, high = map(combine, *(_bounds(each, depth - 1) for each in x.operands))
+    elif depth and type(op) in _COMBINED:
+        ends = (_bounds(each, depth - 1) for each in x.operands)
+        low, high = map(_COMBINED[type(op)], *ends)
         found = low, high
     return found if _ANY[0] <= found[0] <= found[1] <= _ANY[1] else _ANY
 
@@ -90,8 +92,8 @@ def _scatter(
     def scattered(kind: str, old: Var, new: Var) -> Var:
         return old.step(f"Scatter{kind.title()}", old.shape, lowering[at].whole(), new)
 
-    done = with_nans(scattered, kind, lowering[table].whole(), lowering[rows].whole())
-    return Laid.of(done.reshape(x.shape))
+    var = with_nans(scattered, kind, lowering[table].whole(), lowering[rows].whole())
+    return Laid.of(var.reshape(x.shape))
 
 
 def _last_set(table: Value, at: Value, rows: Value) -> Value:

@@ -17,6 +17,7 @@ from sporec.common.generator import Key
 from sporec.common.parameter import Parameter
 from sporec.nn import Cell
 from sporec_dialects import Function, IRError, Op, new_context
+from sporec_dialects.graph import nodes_behind
 from sporec_dialects.mlir import ir
 from sporec_passes.patterns import apply_patterns
 from sporec_passes.pipeline import simplified
@@ -85,8 +86,12 @@ def _held(builder: Builder, source: Source, function: Function, at: int) -> Var:
 def _updates(
     source: Source, function: Function, format_: Format
 ) -> tuple[dict[int, int], list[str]]:
-    """The results that are needed beyond the outputs, and the writes that cannot be kept."""
-    kept, lost = {}, []
+    """The results that are needed beyond the outputs, and the writes that cannot be kept.
+
+    A format without state loses nothing with the update of a weight that no output reads.
+    """
+    kept, lost, outputs = {}, [], function.results[: source.output_count]
+    read = {*outputs, *(x for node in nodes_behind(outputs) for x in node.operands)}
     for result, at in function.updates.items():
         if function.results[result] is function.arguments[at]:
             continue
@@ -95,7 +100,7 @@ def _updates(
             warnings.warn(f"{current_site('export')} {message}", stacklevel=2)
         elif format_.has_state or source.tensors[at] is _effects.TOKEN:
             kept[result] = at  # the token leads to the effects, each of which is refused
-        elif not isinstance(source.tensors[at], Key):
+        elif function.arguments[at] in read and not isinstance(source.tensors[at], Key):
             lost.append(repr(source.names[at]))
     more = f" and {len(lost) - 3} more" if lost[3:] else ""
     return kept, [f"it updates {', '.join(lost[:3])}{more}"] if lost else []

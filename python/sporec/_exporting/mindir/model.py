@@ -50,7 +50,8 @@ def _nested(outputs: Outputs, results: Sequence[Var]) -> Call | Var | None:
     """As in MindSpore, a dict becomes the tuple of its values."""
     if outputs is None or isinstance(outputs, int):
         return None if outputs is None else results[outputs]
-    items = [_nested(x, results) for x in (outputs.values() if type(outputs) is dict else outputs)]
+    parts = outputs.values() if isinstance(outputs, dict) else outputs
+    items = [_nested(x, results) for x in parts]
     types = [x and x.type for x in items]
     if isinstance(outputs, list):
         return Call("make_list", *items).giving(types)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx import helper
 
@@ -190,7 +189,7 @@ class _Graph:
             inputs = [None, first, *step.inputs]
             body = Body([turn, condition, *arguments], steps, [results[0], *results])
         else:
-            inputs = [first, np.array(True), *step.inputs[1:]]
+            inputs = [first, first.builder.constant(True), *step.inputs[1:]]
             body = Body([arguments[0], condition, *arguments[1:]], steps, [condition, *results])
         self._attach(self._node("Loop", inputs, outputs), "body", body)
 
