@@ -369,7 +369,7 @@ def count(n):
 
 STEPS = [(f(4, 1, 4, 4), ids(3, 4))] * 3
 SENTENCES = [(ids(11, *shape), ids(2, *shape)) for shape in [(2, 5), (3, 4)]]
-# Each has a way to make it, and the inputs of some calls. A size that differs between calls is None.
+# How to make each, and the inputs of some calls. A size that differs between calls is None.
 NETWORKS = {
     "lenet": (lenet, [(f(32, 1, 32, 32),)]),
     "lenet_small": (lambda: lenet(2, 2, 6, 4), [(f(2, 1, 32, 32),)]),

@@ -1,8 +1,8 @@
 """Calls among a model's functions, which become the branches and loops of our graph.
 
 A file has no loops, only functions that end in a call of one another. So a function gives what is
-to be called next, and a return is a call too. A cycle of such calls is a loop, whose step runs until
-it would call the cycle's head again, or anything outside the cycle.
+to be called next, and a return is a call too. A cycle of such calls is a loop, whose step runs
+until it would call the cycle's head again, or anything outside the cycle.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

@@ -57,12 +57,13 @@ _AS_IN_FUNCTIONAL = """
 _AS_IN_OPS = """
     Diagonal DiagonalView:diagonal Swiglu MaskedFillScalar:masked_fill IndexFillScalar:index_fill
     IndexFillTensor:index_fill LinalgVectorNorm:vector_norm GatherNdExt:gather_nd
+    Cast Ones Zeros Eye StackExt:stack Repeat:tile ClampMin:clamp GetData:stop_gradient
 """
 _METHODS = """
     Contiguous ViewAs:view_as ExpandAs:expand_as NewOnes:new_ones NewZeros:new_zeros
     NewFull:new_full
 """
-# After "Inplace", each operator and the rule or primitive whose result it writes to its first input.
+# After "Inplace", each operator and the one whose result it writes to its first input.
 IN_PLACE = """
     AddExt AddsExt:AddScalar SubExt SubScalar Mul Muls Div:Divs Divs DivMod DivMods
     FloorDivide:FloorDivScalar FloorDivides:FloorDivScalar RemainderTensorTensor
@@ -134,11 +135,11 @@ def _max_pool(
     return y, indices.astype(argmax_type)
 
 
-def _padding(mode: str) -> Rule:
+def _padding(mode: Any) -> Rule:
     return lambda x, padding: N.pad(x, padding, mode)
 
 
-def _resizing(mode: str) -> Rule:
+def _resizing(mode: Any) -> Rule:
     return lambda x, size, scales, align_corners=None: N.interpolate(
         x, size or None, None if size else scales, mode, align_corners
     )
@@ -197,10 +198,6 @@ RULES: dict[str, Rule] = {
     **_taken(N, _AS_IN_FUNCTIONAL),
     **_taken(F, _AS_IN_OPS),
     **_taken(Tensor, _METHODS),
-    "Cast": lambda x, dtype: F.cast(x, dtype),
-    "Ones": lambda shape, dtype=None: F.ones(shape, dtype),
-    "Zeros": lambda shape, dtype=None: F.zeros(shape, dtype),
-    "Eye": lambda rows, columns, dtype: F.eye(rows, columns, dtype),
     "ExtractImagePatches": _patches,
     "LayerNormExt": _layer_norm,
     "GroupNorm": _group_norm,
@@ -228,16 +225,12 @@ RULES: dict[str, Rule] = {
     "LinalgQr": lambda x, mode: F.qr(x, ("reduced", "complete", "r")[mode]),
     "TraceV2": lambda x, offset, first, second, dtype: x.trace(offset, first, second, dtype),
     "EinsumExt": lambda equation, operands: mint.einsum(equation, *operands),
-    "StackExt": lambda tensors, dim: F.stack(tensors, dim),
-    "Repeat": lambda x, repeats: F.tile(x, repeats),
     "OneHotExt": _one_hot,
     "Cross": lambda x, other, dim: F.cross(x, other, None if dim == _NO_AXIS else dim),
-    "ClampMin": lambda x, least: F.clamp(x, least),
     "TensorScatterElements": _scatter_elements,
     "TypeAs": lambda x, other: x.astype(other.dtype),
     # A graph has one device.
     **dict.fromkeys(("CopyToHost", "CopyToDevice", "MoveTo"), lambda x, *place: x),
-    "GetData": F.stop_gradient,
     "NonZeroExt": lambda x: mint.nonzero(x, as_tuple=True),
     "InnerNonZero": lambda x: mint.nonzero(x).T,
     "Unique2": lambda x, is_sorted, inverse, counts: mint.unique(x, is_sorted, True, True),

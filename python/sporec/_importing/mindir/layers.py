@@ -17,6 +17,7 @@ from sporec_dialects.tensors import FLOATS
 Maker = Callable[[Parameters], nn.Cell]
 
 _GEOMETRY = "kernel_size", "stride", "pad_mode", "pad", "dilation"
+_EXT_SETTINGS = "stride", "padding", "dilation", "groups"
 
 
 def claim_layers(model: Model, uses: Uses) -> dict[str, Maker]:
@@ -97,14 +98,17 @@ class _Search:
         if len(node.inputs) < 2 or not (weight := self._weight(node.inputs[1], 4)):
             return None
         size, _, *sizes = self._model.arrays[weight].shape
+        geometry: list[Any]
         if node.operator == "Conv2DExt":
-            stride, padding, dilation, group = self._constants(node, 3, *"abcd")
+            stride, padding, dilation, group = self._constants(node, 3, *_EXT_SETTINGS)
             bias, geometry = self._given_bias(node, size), [sizes, stride, "pad", padding, dilation]
         else:
             names = *_GEOMETRY, "group", "data_format", "out_channel", "mode"
             *geometry, group, layout, _, _ = self._constants(node, 2, *names)
             bias = self._added_bias(size) if layout == "NCHW" else None
         if bias is None or any(x is None or x is ... for x in (*geometry, group)):
+            return None
+        if not isinstance(group, int) or group < 1 or size % group:
             return None
         window, norm = Window.of(2, *geometry), self._batch_norm(size)
 

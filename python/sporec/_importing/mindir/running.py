@@ -45,7 +45,7 @@ class Run:
                 result = self._computed(node, inputs)
                 if node.operator == CALL:
                     if node is function.nodes[-1] and node.output == function.output:
-                        return result  # type: ignore[no-any-return]
+                        return result
                     result = self._calls.result(result)
             if result is RAISED:
                 return returning(RAISED)
