@@ -210,6 +210,21 @@ class Jumps(nn.Cell):
         return x
 
 
+class Unrolled(nn.Cell):
+    """Its paths double at each step."""
+
+    def construct(self, x):
+        for i in range(16):
+            if x.sum() > i:
+                if x.max() > 50:
+                    break
+                if x.min() > 2:
+                    continue
+                x = x * 0.5
+            x = x + 1
+        return x
+
+
 class Ranges(nn.Cell):
     def construct(self, x):
         total = x[0] * 0
@@ -413,6 +428,7 @@ NETWORKS = {
     "branches": (Branches, [(f(2, 3) + offset,) for offset in (3, -3, 900)]),
     "loop": (Loop, [(f(2, 3), count(n)) for n in (0, 1, 4)]),
     "jumps": (Jumps, [(f(3), count(n)) for n in (0, 3, 50)]),
+    "unrolled": (Unrolled, [(f(3) + offset,) for offset in (0, 3, 70)]),
     "ranges": (Ranges, [(f(3, 2),), (f(5, 2),)]),
     "views": (Views, [(f(2, 3),)]),
     "views_dynamic": (Views, [(f(2, 3),), (f(3, 2),)]),

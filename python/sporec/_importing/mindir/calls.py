@@ -97,17 +97,33 @@ class Calls:
         return returned if returned is RAISED else returned[0]
 
     def _until(self, callee: Callee, stops: Stops) -> Outcome:
-        while isinstance(callee, Closure):
-            if callee.function == _RETURN and callee.arguments[0] is RAISED:
+        while True:
+            if isinstance(callee, Choice):
+                if not (joins := self._joins(callee, stops)):
+                    return self._either(callee, stops)
+                callee = _resumed(self._either(callee, stops + joins), stops + joins)
+            elif callee.function == _RETURN and callee.arguments[0] is RAISED:
                 return RAISED, (RAISED,) * len(stops)
-            if callee.function in stops:
+            elif callee.function in stops:
                 return _stopped(callee, stops)
-            exits = self._exits(callee.function, stops) if state.is_tracing else None
-            callee = self._step(callee) if exits is None else self._loop(callee, exits)
-        condition, then, otherwise = callee
+            else:
+                exits = self._exits(callee.function, stops) if state.is_tracing else None
+                callee = self._step(callee) if exits is None else self._loop(callee, exits)
+
+    def _either(self, choice: Choice, stops: Stops) -> Outcome:
+        condition, then, otherwise = choice
         arms = (lambda: self._until(then, stops)), (lambda: self._until(otherwise, stops))
         outcome: Outcome = choose(condition, *arms, OPERATOR)
         return outcome
+
+    def _joins(self, choice: Choice, stops: Stops) -> Stops:
+        """Where the arms meet. Traced in each arm, what follows would double at each branch."""
+        then, otherwise = (reached(_named(arm), self._mentions, stops) for arm in choice[1:])
+        first = _named(choice).difference(stops)
+        if len(first) > 1 and first <= then & otherwise:  # neither arm would take a step
+            return ()
+        entered = first.union(*(self._mentions[name] for name in then ^ otherwise))
+        return tuple(sorted(entered & then & otherwise))
 
     def _step(self, callee: Closure) -> Callee:
         self._count += 1
@@ -122,12 +138,7 @@ class Calls:
         steps = loop.whilst(lambda: outcome[0] == 0)
         for _ in steps:
             outcome = self._until(self._step(Closure(head.function, outcome[1][0])), stops)
-        position, arguments = outcome
-        ends = [(at, Closure(stops[at], x)) for at, x in enumerate(arguments) if x is not RAISED]
-        if ends := [end for end in ends if end[0]]:
-            chosen: Callee = _among(position, ends)
-            return chosen
-        return returning(RAISED)
+        return _resumed((outcome[0], (RAISED, *outcome[1][1:])), stops)
 
     def _exits(self, head: str, stops: Stops) -> Stops | None:
         """What the cycle through the head may go on to. None if there is no such cycle."""
@@ -145,6 +156,20 @@ class Calls:
 def _stopped(callee: Closure, stops: Stops) -> Outcome:
     arguments = (callee.arguments if x == callee.function else Missing.UNUSED for x in stops)
     return stops.index(callee.function), tuple(arguments)
+
+
+def _resumed(outcome: Outcome, stops: Stops) -> Callee:
+    """The call of whichever stop was reached."""
+    position, arguments = outcome
+    ends = [(at, Closure(stops[at], x)) for at, x in enumerate(arguments) if x is not RAISED]
+    chosen: Callee = _among(position, ends) if ends else returning(RAISED)
+    return chosen
+
+
+def _named(callee: Callee) -> set[str]:
+    if isinstance(callee, Closure):
+        return {callee.function}
+    return _named(callee.then) | _named(callee.otherwise)
 
 
 def reached(

@@ -24,6 +24,7 @@ class MindirGraph(Graph):
         self._form = tuple(map(form_of, proto.graph.input))
         self.path, self.inputs = path, [leaf.input for leaf in leaves_of(self._form)]
         self.outputs = [f"output{at}" for at in range(_count_of_outputs(model))]
+        self.is_quantized = any(x.operator.startswith("FakeQuantPer") for x in model.nodes())
         uses = Uses(model)
         self.weights = {
             name: Weight(x, x.dtype in FLOATS and name not in uses.state)

@@ -140,9 +140,8 @@ class Model:
 
 
 def _is_type(attribute: Any) -> bool:
-    """A node's own attribute "shape" is the type of its result. In MindSpore 1, so is its form."""
-    is_listed = attribute.name == "shape" and not attribute.ref_attr_name
-    return is_listed or str(attribute.ref_attr_name).startswith("shape:")
+    """A node's own attribute "shape" is the type of its result."""
+    return bool(attribute.name == "shape")
 
 
 def _needed(nodes: list[Node], output: str) -> list[Node]:

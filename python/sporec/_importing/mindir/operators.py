@@ -53,7 +53,7 @@ _HINTS = frozenset(
     input_is_dynamic_shape output_is_dynamic_shape dynamic_shape_depends offload backward_prefetch
     slice_activation skip_redistribution keep_alive use_locking num N n T SrcT DstT dst_type dtype
     inputNums num_split size_splits output_num pad_list sens transpose_x1 transpose_x2 adjoint_a
-    adjoint_b random_cache input_size shape""".split()
+    adjoint_b adj_x1 adj_x2 random_cache input_size shape""".split()
 )
 _HINT_PREFIXES = "side_effect", "recompute", "_"
 # What an attribute must be, where we take none of that name.

@@ -2,7 +2,6 @@
 
 import enum
 import math
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,16 +56,16 @@ def array_of(tensor: Any, path: Path, about: str) -> Array:
 
 
 def value_of(attribute: Any, path: Path) -> Any:
-    kind, form = attribute.type, str(attribute.ref_attr_name)
-    if kind in (Kind.UMONAD, Kind.IOMONAD) or form.startswith("Monad"):
+    kind = attribute.type
+    if kind in (Kind.UMONAD, Kind.IOMONAD):
         return Monad.MONAD
-    if kind == Kind.NONE or form == "none":
+    if kind == Kind.NONE:
         return None
     if kind in (Kind.TUPLE, Kind.LIST):
         return tuple(value_of(item, path) for item in attribute.values)
+    if "[" in str(attribute.ref_attr_name):
+        raise ValueError("it has MindSpore 1's form of tuples: export it again with MindSpore 2")
     items = _items(attribute, path)
-    if re.match(r"\w+:(Tuple|List)\[", form):
-        return _nested(form, items)
     return items[0] if items else Unreadable(kind_name(kind))
 
 
@@ -98,32 +97,15 @@ def _tensor_or_dtype(tensor: Any, path: Path) -> Any:
     return _from_numpy(DTYPES[tensor.data_type])
 
 
-def _nested(form: str, items: list[Any]) -> Any:
-    """MindSpore 1 lists the items flat, with a form such as `scalar:Tuple[value1,value2,]`."""
-    stack: list[list[Any]] = [[]]
-    tokens, remaining = re.findall(r"\[|\]|value\d+", form), iter(items)
-    if tokens.count("[") > 32 or len(tokens) != len(items) + 2 * tokens.count("["):
-        return Unreadable("tuple of mixed items")
-    for token in tokens:
-        if token == "[":
-            stack.append([])
-        else:
-            item = tuple(stack.pop()) if token == "]" and stack[1:] else next(remaining, None)
-            stack[-1].append(item)
-    return stack[0][0] if stack[0] else Unreadable("malformed tuple")
-
-
 def declared_by(attribute: Any) -> Any:
     """What a node's "shape" says of its result: a tensor's type, a tuple of such, or None."""
     if attribute.type in (Kind.TUPLE, Kind.LIST):
         return tuple(map(declared_by, attribute.values))
     if attribute.type != Kind.TENSORS or not attribute.tensors:
         return None
-    types = tuple(
-        Declared(tuple(x.dims), DTYPES[x.data_type]) if x.data_type in DTYPES else None
-        for x in attribute.tensors
-    )
-    return types if "[" in str(attribute.ref_attr_name) else types[0]
+    tensor = attribute.tensors[0]
+    dtype = DTYPES.get(tensor.data_type)
+    return None if dtype is None else Declared(tuple(tensor.dims), dtype)
 
 
 def leaves_of(value: Any) -> list[Any]:
