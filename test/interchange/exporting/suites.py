@@ -199,10 +199,17 @@ def _program(name):
         raise LookupError("it calls no Cell of its own")
     finally:
         ms.set_context(mode=ms.PYNATIVE_MODE)
-    inputs = [rng.random(x.shape) * 2 for x in types]
-    return Case(
-        cell.set_train(False), [[np.array(x, y.dtype) for x, y in zip(inputs, types, strict=True)]]
-    )
+    cell.set_train(False)
+    for _ in range(20):  # a mask that hides a whole row, or a length of 0, would give NaN
+        inputs = [_drawn(rng, *x) for x in types]
+        results = leaves(cell(*map(ms.Tensor, inputs)))
+        if not any(np.isnan(ms.Tensor(y).asnumpy()).any() for y in results):
+            return Case(cell, [inputs])
+    raise LookupError("it gives NaN for random inputs")
+
+
+def _drawn(rng, shape, dtype):
+    return np.array(rng.random(shape) < 0.3 if dtype.kind == "b" else rng.random(shape) * 2, dtype)
 
 
 def programs():
