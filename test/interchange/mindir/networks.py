@@ -225,6 +225,16 @@ class Unrolled(nn.Cell):
         return x
 
 
+class Skips(nn.Cell):
+    def construct(self, x):
+        for i in range(16):
+            x = x + 0.5
+            if x.sum() > i:
+                continue
+            x = x + 1
+        return x
+
+
 class Ranges(nn.Cell):
     def construct(self, x):
         total = x[0] * 0
@@ -429,6 +439,7 @@ NETWORKS = {
     "loop": (Loop, [(f(2, 3), count(n)) for n in (0, 1, 4)]),
     "jumps": (Jumps, [(f(3), count(n)) for n in (0, 3, 50)]),
     "unrolled": (Unrolled, [(f(3) + offset,) for offset in (0, 3, 70)]),
+    "skips": (Skips, [(f(3) + offset,) for offset in (-9, 3)]),
     "ranges": (Ranges, [(f(3, 2),), (f(5, 2),)]),
     "views": (Views, [(f(2, 3),)]),
     "views_dynamic": (Views, [(f(2, 3),), (f(3, 2),)]),
