@@ -44,6 +44,12 @@ def _is(first: Any, second: Any) -> Any:
     return runtime.same(first, second) if isinstance(second, bool) else first is second
 
 
+def _tile_size(shape: tuple[int, ...], wanted: tuple[int, ...], rank: int) -> tuple[int, ...]:
+    """The repeats that broadcast a shape."""
+    repeats = [1 if have == want else want for have, want in zip(shape, wanted, strict=False)]
+    return *repeats, *[1] * (rank - len(repeats))
+
+
 def _tuple(*items: Any) -> tuple[Any, ...]:
     """Lists too are tuples here, since no node changes one."""
     return items
@@ -62,6 +68,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "ScalarToTensor": F.scalar_to_tensor,
     "ScalarCast": lambda x, dtype: Tensor(x).astype(dtype).item(),
     "make_range": lambda *bounds: tuple(range(*bounds)),
+    "array_len": len,
+    "TileSize": _tile_size,
     "ScalarBool": runtime.truth,
     "BoolNot": runtime.negation,
     "bool_and": operator.and_,
