@@ -5,7 +5,8 @@ from __future__ import annotations
 import builtins
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,19 @@ from sporec.dataset import _streams
 from sporec.dataset._checks import Names, at_least, column_names, function, listed
 from sporec.dataset._epochs import Epoch
 from sporec.dataset._iterators import RowIterator
-from sporec.dataset._rows import Replacement, Row, Rows, as_row, as_tuple, positions, reported_as
+from sporec.dataset._profile import Profile, name_of
+from sporec.dataset._rows import (
+    Replacement,
+    Row,
+    Rows,
+    as_row,
+    as_tuple,
+    changed_row,
+    positions,
+    reported_as,
+)
 from sporec.dataset._streams import BatchInfo, PadInfo
+from sporec.dataset._workers import Workers
 from sporec.dataset.transforms import Compose
 from sporec.ops._arguments import refuse
 from sporec_dialects.tensors import Array, DType
@@ -28,8 +40,12 @@ _SPLIT_BUFFER = 10_000  # rows among which a part of a stream is shuffled
 class Dataset:
     """Rows of named columns. It is a recipe: nothing is read until an iterator asks.
 
-    Arguments about workers, shared memory and caches change no result, and are not used.
+    Arguments about shared memory and caches change no result, and are not used.
     """
+
+    _seeks = False  # it leaves out an epoch's skipped rows itself, without making them
+    _detail = ""  # what a profile adds to its name
+    _workers = Workers()
 
     def __init__(
         self,
@@ -45,19 +61,31 @@ class Dataset:
         self._parent = parent
         self._batch_size: int = parent._batch_size if parent is not None else 1
         self._repeat_count: int = parent._repeat_count if parent is not None else 1
+        self._init_step: int | None = None
 
-    def _rows(self, epoch: Epoch) -> Rows:
+    def _rows(self, epoch: Epoch) -> Generator[Row, None, None]:
+        def produce() -> Iterable[Row]:
+            if self._seeks or not epoch.skipped:
+                return self._produce(epoch)
+            return itertools.islice(self._produce(epoch._replace(skipped=0)), epoch.skipped, None)
+
         with reported_as(self._name):
-            yield from self._produce(epoch)
+            if profile := epoch.profile:
+                stage = profile._stage(self, self._name + self._detail, self._workers.count)
+                yield from profile._timed_rows(stage, produce)
+            else:
+                yield from produce()
 
     def _first_epoch(self) -> Rows:
         return self._rows(Epoch.start())
 
     def _each(self, name: str, columns: list[str], change: Callable[[Row], Row]) -> Dataset:
         def produce(epoch: Epoch) -> Rows:
-            return (change(row) for row in self._rows(epoch))
+            return (changed_row(change, row) for row in self._rows(epoch))
 
-        return Dataset(name, columns, produce, self.__len__, self)
+        changed = Dataset(name, columns, produce, self.__len__, self)
+        changed._seeks = True
+        return changed
 
     def _then(
         self,
@@ -81,15 +109,27 @@ class Dataset:
         offload: bool | None = None,
     ) -> Dataset:
         """Applies the operations in turn to the input columns, by default to the first."""
-        operation = Compose(listed(operations))
+        transforms = Compose(listed(operations)).transforms
         inputs = column_names(input_columns) or self._columns[:1]
         columns = Replacement(self._columns, inputs, column_names(output_columns))
 
-        def change(row: Row) -> Row:
-            results = operation(*[row[place] for place in columns.taken])
-            return columns.merge(row, as_row(results, columns.outputs))
+        parts = list(_with_parts(transforms))
+        is_ours = all(type(part).__module__.startswith(f"{__package__}.") for part in parts)
+        workers = Workers(num_parallel_workers, python_multiprocessing, is_ours, parts)
 
-        mapped = self._each("map", columns.names, change)
+        def produce(epoch: Epoch) -> Rows:
+            profile = epoch.profile
+            operation = Compose(profile._timed_parts(mapped, transforms) if profile else transforms)
+
+            def change(row: Row) -> Row:
+                results = operation(*[row[place] for place in columns.taken])
+                return columns.merge(row, as_row(results, columns.outputs))
+
+            return workers.map("map", partial(changed_row, change), self._rows(epoch), epoch)
+
+        mapped = Dataset("map", columns.names, produce, self.__len__, self)
+        mapped._workers, mapped._seeks = workers, True
+        mapped._detail = f"({', '.join(map(name_of, transforms))})"
         return mapped if column_order is None else mapped.project(column_order)
 
     def project(self, columns: Names) -> Dataset:
@@ -108,6 +148,7 @@ class Dataset:
         drop_remainder: bool,
         columns: list[str],
         join: Callable[[list[Row], BatchInfo], Row],
+        workers: Workers,
     ) -> Dataset:
         fixed = -1 if callable(batch_size) else at_least(1, batch_size, "batch_size")
 
@@ -115,14 +156,15 @@ class Dataset:
             return at_least(1, batch_size(info), "batch_size") if callable(batch_size) else fixed
 
         def produce(epoch: Epoch) -> Rows:
-            groups = _streams.groups(self._rows(epoch), size, drop_remainder, epoch.path[0])
-            return (join(group, info) for group, info in groups)
+            rows = self._rows(epoch._replace(skipped=epoch.skipped * fixed))
+            groups = _streams.groups(rows, size, drop_remainder, epoch.path[0], epoch.skipped)
+            return workers.map("batch", lambda group: join(*group), groups, epoch)
 
         def count() -> int:
             return (len(self) + (0 if drop_remainder else fixed - 1)) // fixed
 
         batched = Dataset("batch", columns, produce, count if fixed > 0 else None, self)
-        batched._batch_size = fixed
+        batched._batch_size, batched._seeks, batched._workers = fixed, fixed > 0, workers
         return batched
 
     def batch(
@@ -152,7 +194,9 @@ class Dataset:
                 cells = columns.merge(cells, results)
             return _streams.stacked(cells, columns.names)
 
-        return self._batched(batch_size, drop_remainder, columns.names, join)
+        count = num_parallel_workers if per_batch_map else 1  # stacking alone is a copy
+        workers = Workers(count, python_multiprocessing, is_ours=False)
+        return self._batched(batch_size, drop_remainder, columns.names, join, workers)
 
     def padded_batch(
         self,
@@ -169,7 +213,7 @@ class Dataset:
         def join(group: list[Row], _: BatchInfo) -> Row:
             return _streams.padded(group, self._columns, pad_info)
 
-        return self._batched(batch_size, drop_remainder, self._columns, join)
+        return self._batched(batch_size, drop_remainder, self._columns, join, Workers())
 
     def bucket_batch_by_length(
         self,
@@ -308,9 +352,11 @@ class Dataset:
     def _part(self, fixed: Epoch, places: Array, randomize: bool) -> Dataset:
         """The rows that stand at these places in the epoch `fixed`."""
         is_kept = np.isin(np.arange(places.max() + 1), places)
-        part = self._then(
-            "split", lambda _: itertools.compress(self._rows(fixed), is_kept), places.__len__
-        )
+
+        def produce(epoch: Epoch) -> Rows:
+            return itertools.compress(self._rows(epoch.ordered_as(fixed)), is_kept)
+
+        part = self._then("split", produce, places.__len__)
         return part.shuffle(_SPLIT_BUFFER) if randomize else part
 
     def create_tuple_iterator(
@@ -322,9 +368,7 @@ class Dataset:
     ) -> RowIterator:
         """Gives each row as a list. Strings stay numpy arrays."""
         kept = positions(column_names(columns) or self._columns, self._columns)
-        return RowIterator(
-            self._rows, lambda row: [row[place] for place in kept], num_epochs, output_numpy
-        )
+        return self._iterator(lambda row: [row[place] for place in kept], num_epochs, output_numpy)
 
     def create_dict_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
@@ -332,7 +376,28 @@ class Dataset:
         def pack(row: list[Any]) -> dict[str, Any]:
             return dict(builtins.zip(self._columns, row, strict=True))
 
-        return RowIterator(self._rows, pack, num_epochs, output_numpy)
+        return self._iterator(pack, num_epochs, output_numpy)
+
+    def _iterator(self, pack: Callable[..., Any], epochs: int, output_numpy: bool) -> RowIterator:
+        step = self.get_init_step()
+        position = divmod(step, len(self)) if step and self._repeat_count > 0 else (0, step)
+        return RowIterator(self._rows, pack, epochs, output_numpy, position)
+
+    def set_init_step(self, init_step: int) -> None:
+        """Iterators then start as if they had given that many rows, in any number of epochs."""
+        self._init_step = at_least(0, init_step, "init_step")
+
+    def get_init_step(self) -> int:
+        if self._init_step is None:
+            return self._parent.get_init_step() if self._parent else 0
+        return self._init_step
+
+    def profile(self, rows: int = 50) -> Profile:
+        """Times each stage on the first rows, or batches. `print` shows the table."""
+        profile = Profile()
+        timed = self._rows(Epoch.start()._replace(profile=profile))
+        profile.rows = sum(1 for _ in itertools.islice(timed, at_least(1, rows, "rows")))
+        return profile
 
     def __iter__(self) -> RowIterator:
         return self.create_tuple_iterator(num_epochs=1)
@@ -382,6 +447,13 @@ def zip(datasets: tuple[Dataset, ...]) -> Dataset:
     if not isinstance(datasets, tuple) or len(datasets) < 2:
         raise TypeError(f"zip needs a tuple of two or more datasets, got {datasets!r}")
     return _datasets(*datasets)[0].zip(datasets[1:])
+
+
+def _with_parts(transforms: Sequence[Any]) -> Iterator[Any]:
+    for transform in transforms:
+        yield transform
+        if isinstance(transform, Compose):
+            yield from _with_parts(transform.transforms)
 
 
 def _datasets(*values: Any) -> tuple[Dataset, ...]:

@@ -1,44 +1,44 @@
-"""Where the random numbers of a pipeline come from."""
+"""One pass over a dataset."""
+
+from __future__ import annotations
 
 import secrets
 import zlib
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sporec.dataset import config
 
+if TYPE_CHECKING:
+    from sporec.dataset._profile import Profile
+
+
+class Reading:
+    """Stands for an iterator, in all of its epochs."""
+
 
 class Epoch(NamedTuple):
-    """Orders of rows are functions of this alone, so any pass can be made again."""
+    """Orders of rows are functions of the seed and the path, so any pass can be made again."""
 
     seed: int
     path: tuple[int, ...]  # the pass's number, then its round in each `repeat` above
+    outer: tuple[int, ...] = ()  # the paths of the splits above, which each ask for one order
+    skipped: int = 0  # how many of the stage's first rows are not wanted
+    reading: Reading | None = None  # without one, all is done in the caller's thread
+    profile: Profile | None = None
 
     @classmethod
-    def start(cls, number: int = 0) -> "Epoch":
+    def start(cls, number: int = 0) -> Epoch:
         seed = config._seeding().seed
         return cls(secrets.randbits(63) if seed is None else seed, (number,))
 
-    def shared(self) -> "Epoch":
+    def shared(self) -> Epoch:
         """For what the shards of all processes must agree on, even without a seed."""
         return self._replace(seed=config.get_seed())
 
+    def ordered_as(self, other: Epoch) -> Epoch:
+        return self._replace(seed=other.seed, path=other.path, outer=self.outer + self.path)
+
     def generator(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([zlib.crc32(purpose.encode()), self.seed, *self.path])
-
-
-class Random:
-    """A transform with random numbers of its own.
-
-    Under one seed, two of a class draw the same, so that an image and its mask can be kept in step.
-    """
-
-    _seeding: config._Seeding | None = None
-
-    @property
-    def _random(self) -> np.random.Generator:
-        if self._seeding is not (seeding := config._seeding()):
-            self._seeding = seeding
-            self._generator = Epoch.start().generator(type(self).__name__)
-        return self._generator

@@ -16,8 +16,9 @@ from sporec.dataset._checks import listed
 from sporec.dataset._dataset import Dataset
 from sporec.dataset._epochs import Epoch
 from sporec.dataset._pixels import decoded
-from sporec.dataset._rows import Row, Rows
+from sporec.dataset._rows import Row, Rows, from_file
 from sporec.dataset._sources import AnySampler, MappableDataset
+from sporec.dataset._workers import Workers
 from sporec_dialects.tensors import Array
 
 __all__ = [
@@ -201,10 +202,11 @@ class ImageFolderDataset(MappableDataset):
                 image = decoded(data) if decode else np.frombuffer(data, np.uint8)
             except RuntimeError as error:
                 raise RuntimeError(f"{path}: {error}") from error
-            return np.array(image), np.array(label, np.int32)
+            return from_file(path, (np.array(image), np.array(label, np.int32)))
 
         chosen = samplers._chosen(num_samples, shuffle, sampler, num_shards, shard_id)
-        super().__init__(["image", "label"], len(files), read, chosen)
+        workers = Workers(num_parallel_workers, is_ours=not decrypt)
+        super().__init__(["image", "label"], len(files), read, chosen, workers)
 
     def num_classes(self) -> int:
         return len(self._classes)

@@ -14,6 +14,27 @@ Row = tuple[Any, ...]
 Rows = Iterator[Row]
 
 
+class _Sourced(tuple[Any, ...]):
+    origin: str
+
+
+def from_file(origin: object, row: Row) -> Row:
+    """A row that remembers its file, for the errors of later stages to name."""
+    sourced = _Sourced(row)
+    sourced.origin = str(origin)
+    return sourced
+
+
+def changed_row(change: Callable[[Row], Row], row: Row) -> Row:
+    if not isinstance(row, _Sourced):
+        return change(row)
+    try:
+        return from_file(row.origin, change(row))
+    except Exception as error:
+        error.add_note(f"in the row from {row.origin}")
+        raise
+
+
 def each_array(convert: Callable[..., Any], *cells: Any) -> Any:
     if isinstance(cells[0], dict):
         return {key: each_array(convert, *(cell[key] for cell in cells)) for key in cells[0]}
@@ -83,7 +104,9 @@ def reported_as(stage: str) -> Iterator[None]:
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_users(f.filename)]
         place = f" at {frames[0].filename}:{frames[0].lineno}" if frames else ""
-        raise PipelineError(f"{stage} failed{place}: {type(error).__name__}: {error}") from error
+        cause = f"{type(error).__name__}: {error}"
+        notes = "".join(f"\n  {note}" for note in getattr(error, "__notes__", ()))
+        raise PipelineError(f"{stage} failed{place}: {cause}{notes}") from error
 
 
 def _is_users(file: str) -> bool:

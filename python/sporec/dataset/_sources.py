@@ -13,6 +13,7 @@ from sporec.dataset._checks import Names
 from sporec.dataset._dataset import Dataset
 from sporec.dataset._epochs import Epoch
 from sporec.dataset._rows import Row, Rows, as_row
+from sporec.dataset._workers import Workers
 from sporec.dataset.samplers import Sampler
 from sporec.ops._arguments import refuse
 from sporec_dialects.tensors import Array
@@ -25,22 +26,31 @@ AnySampler = Sampler | Iterable[int] | None
 class MappableDataset(Dataset):
     """A source that can read any of its `size` rows, so that a sampler may choose them."""
 
+    _seeks = True
+
     def __init__(
-        self, columns: list[str], size: int, read: Callable[[int], Row], sampler: Sampler
+        self,
+        columns: list[str],
+        size: int,
+        read: Callable[[int], Row],
+        sampler: Sampler,
+        workers: Workers | None = None,
     ) -> None:
         super().__init__(type(self).__name__, columns, self._sampled)
+        self._workers = workers or Workers()
         self._source_size, self._read, self.sampler = size, read, sampler
 
     def _indices(self, epoch: Epoch) -> Array:
         return self.sampler._indices(self._source_size, epoch)
 
     def _sampled(self, epoch: Epoch) -> Rows:
-        return (self._read(index) for index in self._indices(epoch).tolist())
+        indices = map(int, self._indices(epoch)[epoch.skipped :])
+        return self._workers.map(self._name, self._read, indices, epoch)
 
     def _part(self, fixed: Epoch, places: Array, randomize: bool) -> Dataset:
         kind = samplers.SubsetRandomSampler if randomize else samplers.SubsetSampler
         sampler = kind(self._indices(fixed)[places])
-        part = MappableDataset(self._columns, self._source_size, self._read, sampler)
+        part = MappableDataset(self._columns, self._source_size, self._read, sampler, self._workers)
         part._parent = self
         return part
 
@@ -61,7 +71,8 @@ class MappableDataset(Dataset):
 class GeneratorDataset(MappableDataset):
     """Rows from an object with `__getitem__` and `__len__`, an iterable, or a function giving one.
 
-    Only the first kind is shuffled, sampled or sharded: the others come in their own order.
+    Only the first kind is shuffled, sampled, sharded or shared among workers: the others come in
+    their own order.
     """
 
     def __init__(
@@ -91,7 +102,9 @@ class GeneratorDataset(MappableDataset):
                 raise ValueError("a source needs __getitem__ and __len__ to be sampled or sharded")
             self._restart = _restarter(source)
         size = 0 if self._restart else len(source)
-        super().__init__(names, size, lambda index: self._as_row(source[index]), chosen)
+        count = 1 if self._restart else num_parallel_workers
+        workers = Workers(count, python_multiprocessing, is_ours=False)
+        super().__init__(names, size, lambda index: self._as_row(source[index]), chosen, workers)
 
     def _as_row(self, item: Any) -> Row:
         row = as_row(tuple(item) if isinstance(item, list) else item, self._columns)
@@ -102,7 +115,7 @@ class GeneratorDataset(MappableDataset):
     def _sampled(self, epoch: Epoch) -> Rows:
         if not self._restart:
             return super()._sampled(epoch)
-        items = itertools.islice(self._restart(), self.sampler.num_samples or None)
+        items = itertools.islice(self._restart(), epoch.skipped, self.sampler.num_samples or None)
         return (self._as_row(item) for item in items)
 
     def _part(self, fixed: Epoch, places: Array, randomize: bool) -> Dataset:

@@ -40,9 +40,9 @@ def shuffled(rows: Rows, buffer_size: int, generator: np.random.Generator) -> Ro
 
 
 def groups(
-    rows: Rows, size: Callable[[BatchInfo], int], drop_remainder: bool, epoch: int
+    rows: Rows, size: Callable[[BatchInfo], int], drop_remainder: bool, epoch: int, skipped: int
 ) -> Iterator[tuple[list[Row], BatchInfo]]:
-    for number, first in enumerate(rows):
+    for number, first in enumerate(rows, skipped):
         info = BatchInfo(number, epoch)
         wanted = size(info)
         group = [first, *itertools.islice(rows, wanted - 1)]

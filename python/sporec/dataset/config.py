@@ -1,12 +1,15 @@
 """Settings of all data pipelines."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+import sporec_runtime
 from sporec.common import seed as _global
 from sporec.dataset._checks import at_least
+from sporec.ops._arguments import refuse
 
 _DEFAULT_SEED = 5489  # what MindSpore reports while there is none
 
@@ -17,11 +20,17 @@ class _Seeding:
 
     seed: int | None
     beside: np.random.Generator  # the global generator, which `sporec.set_seed` replaces
+    counts: WeakKeyDictionary[object, int] = field(default_factory=WeakKeyDictionary)
+
+    def next_for(self, owner: object) -> int:
+        self.counts[owner] = self.counts.get(owner, 0) + 1
+        return self.counts[owner]
 
 
 class _Settings:
     seeding = _Seeding(_global.get_seed(), _global._generator())
-    workers = 1
+    workers: int | None = None
+    is_debugging = False
     prefetch_size = 16
     shared_memory = True
 
@@ -49,7 +58,8 @@ def set_num_parallel_workers(num: int) -> None:
 
 
 def get_num_parallel_workers() -> int:
-    return _Settings.workers
+    """Unless it is set, the runtime's number of threads, up to 8."""
+    return _Settings.workers or min(sporec_runtime.thread_count(), 8)
 
 
 def set_prefetch_size(size: int) -> None:
@@ -58,6 +68,16 @@ def set_prefetch_size(size: int) -> None:
 
 def get_prefetch_size() -> int:
     return _Settings.prefetch_size
+
+
+def set_debug_mode(debug_mode_flag: bool, debug_hook_list: None = None) -> None:
+    """A pipeline then runs in the thread that iterates over it, and never ahead."""
+    refuse("set_debug_mode", debug_hook_list=bool(debug_hook_list))
+    _Settings.is_debugging = debug_mode_flag
+
+
+def get_debug_mode() -> bool:
+    return _Settings.is_debugging
 
 
 def set_enable_shared_mem(enable: bool) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sporec.dataset._checks import at_least, within
-from sporec.dataset._epochs import Random
+from sporec.dataset._draws import Random
 from sporec.dataset.audio._signals import as_signal, member, positive
 from sporec_dialects.tensors import Array
 

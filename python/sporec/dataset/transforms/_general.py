@@ -9,7 +9,7 @@ import numpy as np
 
 from sporec.common.dtype import Type, _to_numpy, bool_
 from sporec.dataset._checks import at_least, within
-from sporec.dataset._epochs import Random
+from sporec.dataset._draws import Random
 from sporec.dataset._pixels import is_pil
 from sporec.dataset._rows import as_tuple
 from sporec.dataset._streams import padded_to

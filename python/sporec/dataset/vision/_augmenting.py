@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sporec.dataset._checks import at_least, interval, within
-from sporec.dataset._epochs import Random
+from sporec.dataset._draws import Random
 from sporec.dataset._pixels import as_array, changed
 from sporec.dataset.vision._geometry import Crop, Resize, Size
 from sporec.dataset.vision._resampling import Inter, rotated

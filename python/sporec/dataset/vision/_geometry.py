@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sporec.dataset._checks import at_least, interval, listed, within
-from sporec.dataset._epochs import Random
+from sporec.dataset._draws import Random
 from sporec.dataset._pixels import changed, decoded, is_pil, size_of
 from sporec.dataset.vision._resampling import Inter, colour, resized, rotated
 from sporec_dialects.tensors import Array

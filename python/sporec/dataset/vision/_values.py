@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sporec.dataset._checks import at_least, interval
-from sporec.dataset._epochs import Random
+from sporec.dataset._draws import Random
 from sporec.dataset._pixels import as_array, as_pil, changed, decoded, pillow, saturated
 from sporec.dataset.transforms import TypeCast
 from sporec_dialects.tensors import Array

@@ -1,0 +1,82 @@
+"""Where random transforms get their numbers.
+
+In a pipeline those depend on a row's position, and not on which worker takes it, or when.
+"""
+
+from __future__ import annotations
+
+import threading
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from sporec.dataset import config
+from sporec.dataset._epochs import Epoch, Reading
+
+Key = tuple[int, ...]
+
+
+class _Current(threading.local):
+    row: tuple[Draws, Key, dict[Random, np.random.Generator]] | None = None
+
+
+_current = _Current()
+
+
+class Random:
+    """A transform with random numbers of its own.
+
+    Under one seed, two of a class draw the same, so that an image and its mask can be kept in step.
+    """
+
+    _seeding: config._Seeding | None = None
+
+    @property
+    def _random(self) -> np.random.Generator:
+        if _current.row:
+            draws, key, generators = _current.row
+            if self not in generators:
+                generators[self] = draws.generator(self, key)
+            return generators[self]
+        if self._seeding is not (seeding := config._seeding()):
+            self._seeding = seeding
+            self._generator = Epoch.start().generator(type(self).__name__)
+        return self._generator
+
+
+class Draws:
+    """Those of one stage. They differ for each iterator, and for each stage of one transform."""
+
+    def __init__(self, transforms: Iterable[Any] = ()) -> None:
+        self._uses: WeakKeyDictionary[Random, int] = WeakKeyDictionary()
+        self._readings: WeakKeyDictionary[Reading, int] = WeakKeyDictionary()
+        self._lock = threading.Lock()
+        for transform in transforms:  # before workers could race to be first
+            if isinstance(transform, Random):
+                self._use_of(transform)
+
+    def key_of(self, epoch: Epoch) -> Key:
+        if (reading := epoch.reading) and reading not in self._readings:
+            self._readings[reading] = config._seeding().next_for(self)
+        return epoch.seed, self._readings[reading] if reading else 0, *epoch.outer, *epoch.path
+
+    def run(self, work: Callable[[Any], Any], item: Any, key: Key) -> Any:
+        outer, _current.row = _current.row, (self, key, {})
+        try:
+            return work(item)
+        finally:
+            _current.row = outer
+
+    def generator(self, transform: Random, key: Key) -> np.random.Generator:
+        is_seeded = config._seeding().seed is not None
+        kind = zlib.crc32(type(transform).__name__.encode()) if is_seeded else id(transform)
+        return np.random.default_rng([kind, self._use_of(transform), *key])
+
+    def _use_of(self, transform: Random) -> int:
+        with self._lock:
+            if transform not in self._uses:
+                self._uses[transform] = config._seeding().next_for(transform)
+            return self._uses[transform]
