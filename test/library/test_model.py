@@ -118,3 +118,21 @@ def test_the_manuals_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
     assert names["scores"]["accuracy"] > 0.9
+
+
+def test_a_progress_bar_ends_each_epoch_with_its_mean_loss(capsys):
+    losses = []
+    watch = ms.train.LambdaCallback(
+        on_train_step_end=lambda context: losses.append(float(context.original_args().net_outputs))
+    )
+    model().fit(2, data(3), data(2), callbacks=[watch, ms.ProgressBar()])
+    lines = capsys.readouterr().err.splitlines()
+    for epoch, (line, own) in enumerate(zip(lines, (losses[:3], losses[3:]), strict=True), 1):
+        assert re.match(rf"epoch {epoch}: loss {np.mean(own):.4f}, [\d,]+ samples/s, \w+ \d", line)
+
+
+def test_training_resumes_within_an_epoch(capsys):
+    (rest := data(3)).set_init_step(4)
+    model().train(3, rest, ms.LossMonitor(), initial_epoch=1)
+    steps = re.findall(r"epoch: (\d) step: (\d)", capsys.readouterr().out)
+    assert ["".join(pair) for pair in steps] == ["22", "23", "31", "32", "33"]

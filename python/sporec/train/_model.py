@@ -219,7 +219,7 @@ class Model:
             list_callback=callbacks,
             epoch_num=len(epochs),
             batch_num=batch_num,
-            cur_step_num=0,
+            cur_step_num=0 if sinks else _steps_done(dataset),
             parallel_mode=get_auto_parallel_context("parallel_mode"),
             device_number=get_auto_parallel_context("device_num"),
         )
@@ -337,6 +337,12 @@ def _plan(
     size, sink_size = _size_of(dataset), sink_size_of(dataset, sink_size)
     epochs = range(initial_epoch + 1, epoch + 1)
     return epochs, sink_size if dataset_sink_mode else size, dataset_sink_mode and has_sink()
+
+
+def _steps_done(dataset: Any) -> int:
+    """Of the first epoch, if the dataset resumes within it."""
+    step = dataset.get_init_step() if hasattr(dataset, "get_init_step") else 0
+    return int(step and step % dataset.get_dataset_size())
 
 
 def _size_of(dataset: Any) -> int:

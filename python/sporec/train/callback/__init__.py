@@ -4,6 +4,7 @@ from sporec import _lacking, _paths
 from sporec.train.callback._base import *
 from sporec.train.callback._base import _InternalCallbackParam as _InternalCallbackParam
 from sporec.train.callback._monitors import *
+from sporec.train.callback._progress import *
 from sporec.train.callback._saving import *
 from sporec.train.callback._steering import *
 

@@ -111,7 +111,8 @@ class ModelCheckpoint(Callback):
         self.latest_ckpt_file_name = ""
 
     def begin(self, run_context: RunContext) -> None:
-        self._state, self._last_step = run_context.original_args(), 0
+        self._state = run_context.original_args()
+        self._last_step = self._state.get("cur_step_num", 0)
 
     def step_end(self, run_context: RunContext) -> None:
         state = run_context.original_args()
