@@ -92,6 +92,23 @@ def test_a_damaged_weight_is_refused_and_its_file_let_go(path):
     assert mapped_bytes(path) is None
 
 
+def test_threads_that_share_a_checksum_miss_no_part_of_the_file(tmp_path):
+    save(path := tmp_path / "large.spx", affine_plan(4 * COUNT), {0: np.tile(WEIGHT, 4)}, 0)
+    script = f"""
+import pathlib, sporec_runtime
+path = pathlib.Path({str(path)!r})
+sporec_runtime.load(path)
+whole = path.read_bytes()
+for at in range(999, len(whole), len(whole) // 5):
+    path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+    try:
+        sporec_runtime.load(path)
+    except ValueError as error:
+        print(error)
+"""
+    assert output_of(script, SPOREC_NUM_THREADS="3").count("checksum does not match") == 5
+
+
 def test_a_forked_child_shares_the_file_and_survives_its_change(path):
     script = f"""
 import os, numpy as np, sporec_runtime
