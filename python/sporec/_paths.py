@@ -30,6 +30,7 @@ _SHOWN_AT = {
     "dataset": "dataset.engine.{datasets samplers}",
     "dataset.transforms": "dataset.transforms.{c_transforms transforms}",
     "dataset.vision": "dataset.vision.{c_transforms transforms utils}",
+    "dataset.text": "dataset.text.{transforms utils}",
     "dataset.audio": "dataset.audio.{transforms utils}",
     "numpy": "numpy.{array_creations array_ops dtypes logic_ops math_ops}",
     "ops.composite": "ops.composite.{base}",

@@ -359,6 +359,12 @@ class Dataset:
         part = self._then("split", produce, places.__len__)
         return part.shuffle(_SPLIT_BUFFER) if randomize else part
 
+    def build_vocab(self, *args: Any, **kwargs: Any) -> Any:
+        """`Vocab.from_dataset` of this one."""
+        from sporec.dataset.text import Vocab
+
+        return Vocab.from_dataset(self, *args, **kwargs)
+
     def create_tuple_iterator(
         self,
         columns: Names | None = None,
