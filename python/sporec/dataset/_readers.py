@@ -1,22 +1,20 @@
-"""Datasets whose rows come from files."""
+"""Images with labels: MNIST, CIFAR and image folders."""
 
-import glob
+import fnmatch
 import gzip
 import math
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from sporec.dataset import samplers
-from sporec.dataset._checks import listed
-from sporec.dataset._dataset import Dataset
 from sporec.dataset._epochs import Epoch
-from sporec.dataset._pixels import decoded
-from sporec.dataset._rows import Row, Rows, from_file
+from sporec.dataset._files import IMAGE_SUFFIXES, Decrypt, entries, existing_folder, image_at
+from sporec.dataset._files import lines_of as lines_of
+from sporec.dataset._rows import Row, from_file, positions
 from sporec.dataset._sources import AnySampler, MappableDataset
 from sporec.dataset._workers import Workers
 from sporec_dialects.tensors import Array
@@ -28,43 +26,39 @@ __all__ = [
     "ImageFolderDataset",
     "KMnistDataset",
     "MnistDataset",
-    "Shuffle",
-    "TextFileDataset",
 ]
 
-Files = str | Path | Sequence[str | Path]
 
-_IMAGE_SUFFIXES = (
-    ".bmp",
-    ".gif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-)
+class LabelledDataset(MappableDataset):
+    """A source whose sampler may ask for a column's value in every row."""
 
+    def __init__(
+        self,
+        columns: list[str],
+        size: int,
+        read: Callable[[int], Row],
+        sampler: samplers.Sampler,
+        labels: Callable[[str], Array],
+        workers: Workers | None = None,
+    ) -> None:
+        super().__init__(columns, size, read, sampler, workers)
+        self._labels_of = labels
 
-def _folder(path: str | Path) -> Path:
-    if not Path(path).is_dir():
-        raise ValueError(f"{path} is not a folder")
-    return Path(path)
+    def _indices(self, epoch: Epoch) -> Array:
+        return self.sampler._indices(self._source_size, epoch, self._labels_of)
 
 
-def _entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+def _label_column(table: Array, names: Sequence[str]) -> Callable[[str], Array]:
+    """The name "label" always stands for the first."""
+    return lambda name: table[:, 0 if name == "label" else positions([name], names)[0]]
 
 
-class _ImagesInMemory(MappableDataset):
+class _ImagesInMemory(LabelledDataset):
     """Small images with their labels, in a part for training and a part for testing."""
 
     _labels: tuple[str, ...] = ("label",)
-    _parts: ClassVar[
-        Mapping[str, str]
-    ]  # how the names of each part's files start, in the order of "all"
+    # How the names of each part's files start, in the order of "all".
+    _parts: ClassVar[Mapping[str, str]]
 
     def __init__(
         self,
@@ -80,7 +74,7 @@ class _ImagesInMemory(MappableDataset):
     ) -> None:
         if usage not in (None, "all", "train", "test"):
             raise ValueError(f"'usage' must be 'train', 'test' or 'all', got {usage!r}")
-        folder = _folder(dataset_dir)
+        folder = existing_folder(dataset_dir)
         starts = [start for part, start in self._parts.items() if usage in (None, "all", part)]
         if not (found := [pair for start in starts for pair in self._load(folder, start)]):
             names = " or ".join(f"{start}*" for start in starts)
@@ -91,11 +85,19 @@ class _ImagesInMemory(MappableDataset):
             len(images),
             lambda i: (images[i].copy(), *[np.array(label, np.uint32) for label in labels[i]]),
             samplers._chosen(num_samples, shuffle, sampler, num_shards, shard_id),
+            _label_column(labels, self._labels),
         )
 
     def _load(self, folder: Path, start: str) -> Iterator[tuple[Array, Array]]:
         """Images of (N, H, W, C) with labels of (N, columns)."""
         raise NotImplementedError
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
+    """The files whose names do, in any case."""
+    return [
+        p for p in entries(folder) if fnmatch.fnmatchcase(p.name.lower(), pattern) and p.is_file()
+    ]
 
 
 def _idx_array(path: Path, rank: int) -> Array:
@@ -121,8 +123,7 @@ class MnistDataset(_ImagesInMemory):
 
     def _load(self, folder: Path, start: str) -> Iterator[tuple[Array, Array]]:
         def named(kind: str) -> list[Path]:
-            pattern = f"{start}-{kind}[-.]idx?-ubyte*"
-            return sorted(path for path in folder.glob(pattern) if path.is_file())
+            return _matching(folder, f"{start}-{kind}[-.]idx?-ubyte*")
 
         if image_files := named("images"):
             if not (label_files := named("labels")):
@@ -150,8 +151,8 @@ class Cifar10Dataset(_ImagesInMemory):
 
     def _load(self, folder: Path, start: str) -> Iterator[tuple[Array, Array]]:
         record = np.dtype([("labels", "u1", (len(self._labels),)), ("planes", "u1", (3, 32, 32))])
-        for path in sorted(folder.glob(f"{start}*.bin")):
-            if path.stat().st_size % record.itemsize:
+        for path in _matching(folder, f"{start}*.bin"):
+            if not (size := path.stat().st_size) or size % record.itemsize:
                 raise RuntimeError(f"{path} is not made of records of {record.itemsize} bytes")
             records = np.fromfile(path, record)
             yield records["planes"].transpose(0, 2, 3, 1), records["labels"]
@@ -164,7 +165,7 @@ class Cifar100Dataset(Cifar10Dataset):
     _parts: ClassVar = {"test": "test", "train": "train"}
 
 
-class ImageFolderDataset(MappableDataset):
+class ImageFolderDataset(LabelledDataset):
     """Each subfolder is a class, numbered in the order of their names."""
 
     def __init__(
@@ -180,16 +181,16 @@ class ImageFolderDataset(MappableDataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         cache: Any = None,
-        decrypt: Callable[[str], bytes] | None = None,
+        decrypt: Decrypt = None,
     ) -> None:
-        folders = [path for path in _entries(_folder(dataset_dir)) if path.is_dir()]
+        folders = [path for path in entries(existing_folder(dataset_dir)) if path.is_dir()]
         self._classes = dict(class_indexing or {path.name: n for n, path in enumerate(folders)})
-        suffixes = tuple(suffix.lower() for suffix in extensions or _IMAGE_SUFFIXES)
+        suffixes = tuple(suffix.lower() for suffix in extensions or IMAGE_SUFFIXES)
         files = [
             (str(path), self._classes[folder.name])
             for folder in folders
             if folder.name in self._classes
-            for path in _entries(folder)
+            for path in entries(folder)
             if path.name.lower().endswith(suffixes) and path.is_file()
         ]
         if not files:
@@ -197,85 +198,15 @@ class ImageFolderDataset(MappableDataset):
 
         def read(index: int) -> Row:
             path, label = files[index]
-            data = decrypt(path) if decrypt else Path(path).read_bytes()
-            try:
-                image = decoded(data) if decode else np.frombuffer(data, np.uint8)
-            except RuntimeError as error:
-                raise RuntimeError(f"{path}: {error}") from error
-            return from_file(path, (np.array(image), np.array(label, np.int32)))
+            return from_file(path, (image_at(path, decode, decrypt), np.array(label, np.int32)))
 
         chosen = samplers._chosen(num_samples, shuffle, sampler, num_shards, shard_id)
         workers = Workers(num_parallel_workers, is_ours=not decrypt)
-        super().__init__(["image", "label"], len(files), read, chosen, workers)
+        labels = _label_column(np.array([label for _, label in files])[:, None], ["label"])
+        super().__init__(["image", "label"], len(files), read, chosen, labels, workers)
 
     def num_classes(self) -> int:
         return len(self._classes)
 
     def get_class_indexing(self) -> dict[str, int]:
         return dict(self._classes)
-
-
-class Shuffle(Enum):
-    FALSE, GLOBAL, FILES = "false", "global", "files"
-
-
-def lines_of(path: Path) -> Iterator[str]:
-    """Those that are not empty, without their ends."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield from filter(None, (line.removesuffix("\n") for line in file))
-    except UnicodeDecodeError as error:
-        raise RuntimeError(f"{path} is not UTF-8: {error.reason}") from error
-
-
-def files_matching(patterns: Files) -> list[Path]:
-    paths: list[Path] = []
-    for pattern in map(str, listed(patterns)):
-        found = [pattern] if Path(pattern).is_file() else glob.glob(pattern)  # noqa: PTH207
-        if not found:
-            raise ValueError(f"no file matches {pattern}")
-        paths += map(Path, found)
-    return sorted(paths)
-
-
-def rows_of_files(
-    files: list[list[Any]],
-    as_row: Callable[[Any], Row],
-    num_samples: int | None,
-    shuffle: bool | Shuffle,
-    num_shards: int | None,
-    shard_id: int | None,
-) -> tuple[Callable[[Epoch], Rows], int]:
-    """What gives an epoch's rows from each file's lines, and how many it gives."""
-    is_global = shuffle in (True, Shuffle.GLOBAL)
-    sampler = samplers._chosen(num_samples, is_global, None, num_shards, shard_id)
-    size = sum(map(len, files))
-
-    def produce(epoch: Epoch) -> Rows:
-        order = list(files)
-        if shuffle is Shuffle.FILES:
-            (epoch.shared() if num_shards else epoch).generator("files").shuffle(order)
-        lines = [line for file in order for line in file]
-        return (as_row(lines[index]) for index in sampler._indices(size, epoch))
-
-    return produce, len(sampler._indices(size, Epoch.start()))
-
-
-class TextFileDataset(Dataset):
-    """A row for each line that is not empty, from files or patterns of them."""
-
-    def __init__(
-        self,
-        dataset_files: Files,
-        num_samples: int | None = None,
-        num_parallel_workers: int | None = None,
-        shuffle: bool | Shuffle = Shuffle.GLOBAL,
-        num_shards: int | None = None,
-        shard_id: int | None = None,
-        cache: Any = None,
-    ) -> None:
-        files = [list(lines_of(path)) for path in files_matching(dataset_files)]
-        produce, size = rows_of_files(
-            files, lambda line: (np.array(line),), num_samples, shuffle, num_shards, shard_id
-        )
-        super().__init__("TextFileDataset", ["text"], produce, lambda: size)

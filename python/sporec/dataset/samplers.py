@@ -1,7 +1,8 @@
 """Samplers choose the rows of a source that can be indexed, and their order."""
 
 import itertools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,24 @@ from sporec_dialects.tensors import Array
 
 __all__ = [
     "DistributedSampler",
+    "PKSampler",
     "RandomSampler",
     "Sampler",
     "SequentialSampler",
+    "Shuffle",
     "SubsetRandomSampler",
     "SubsetSampler",
     "WeightedRandomSampler",
 ]
+
+_Labels = Callable[[str], Array] | None  # gives a column's value for each row
+
+
+class Shuffle(Enum):
+    """FILES moves whole files, INFILE the rows within each, and the last three all rows."""
+
+    FALSE, FILES, INFILE = "false", "files", "infile"
+    GLOBAL, ADAPTIVE, PARTIAL = "global", "adaptive", "partial"
 
 
 class Sampler:
@@ -50,8 +62,12 @@ class Sampler:
         self.dataset_size = size
         return np.fromiter(itertools.islice(self, self.num_samples or None), np.int64)
 
-    def _indices(self, size: int, epoch: Epoch) -> Array:
-        among = self.child_sampler._indices(size, epoch) if self.child_sampler else np.arange(size)
+    def _among(self, size: int, epoch: Epoch, labels: _Labels) -> Array:
+        child = self.child_sampler
+        return child._indices(size, epoch, labels) if child else np.arange(size)
+
+    def _indices(self, size: int, epoch: Epoch, labels: _Labels = None) -> Array:
+        among = self._among(size, epoch, labels)
         order = self._order(len(among), epoch)[: self.num_samples or None]
         if (outside := order[(order < 0) | (order >= len(among))]).size:
             raise RuntimeError(f"the sampler chose row {outside[0]} of only {len(among)}")
@@ -89,14 +105,16 @@ class DistributedSampler(Sampler):
     ) -> None:
         super().__init__(num_samples)
         refuse("DistributedSampler", offset=offset != -1)
-        if at_least(0, shard_id, "shard_id") >= at_least(1, num_shards, "num_shards"):
-            raise ValueError(f"'shard_id' must be below num_shards={num_shards}, got {shard_id}")
+        _check_shard(at_least(1, num_shards, "num_shards"), shard_id)
         self.num_shards, self.shard_id, self.shuffle = num_shards, shard_id, shuffle
 
     def _order(self, size: int, epoch: Epoch) -> Array:
         random = epoch.shared().generator("shard")
         order = random.permutation(size) if self.shuffle else np.arange(size)
-        return np.resize(order, size + -size % self.num_shards)[self.shard_id :: self.num_shards]
+        return self._share(np.resize(order, size + -size % self.num_shards))
+
+    def _share(self, order: Array) -> Array:
+        return order[self.shard_id :: self.num_shards]
 
 
 class SubsetSampler(Sampler):
@@ -128,23 +146,92 @@ class WeightedRandomSampler(Sampler):
         return epoch.generator("sample").choice(len(chances), count, self.replacement, chances)
 
 
+class PKSampler(Sampler):
+    """`num_val` random rows of each class in turn. `shuffle` is of the order of the classes."""
+
+    def __init__(
+        self,
+        num_val: int,
+        num_class: None = None,
+        shuffle: bool = False,
+        class_column: str = "label",
+        num_samples: int | None = None,
+    ) -> None:
+        super().__init__(num_samples)
+        refuse("PKSampler", num_class=num_class is not None)
+        self.num_val = at_least(1, num_val, "num_val")
+        self.shuffle, self.class_column = shuffle, class_column
+
+    def _indices(self, size: int, epoch: Epoch, labels: _Labels = None) -> Array:
+        if labels is None:
+            raise ValueError("PKSampler needs a source that has labels, such as an image folder")
+        random = epoch.generator("sample")
+        rows = random.permutation(self._among(size, epoch, labels))
+        _, classes, counts = np.unique(
+            labels(self.class_column)[rows], return_inverse=True, return_counts=True
+        )
+        firsts = counts.cumsum() - counts
+        places = firsts[:, None] + np.arange(self.num_val) % counts[:, None]
+        chosen = rows[classes.argsort(kind="stable")][places]
+        if self.shuffle:
+            random.shuffle(chosen)
+        return chosen.ravel()[: self.num_samples or None]
+
+
+class _Runs(DistributedSampler):
+    """A shard is a run of rows."""
+
+    def _share(self, order: Array) -> Array:
+        return order.reshape(self.num_shards, -1)[self.shard_id]
+
+
+class _ByFile(Sampler):
+    def __init__(self, sizes: Sequence[int], shuffle: Shuffle, is_sharded: bool) -> None:
+        self._sizes, self._shuffle, self._is_sharded = sizes, shuffle, is_sharded
+
+    def _order(self, size: int, epoch: Epoch) -> Array:
+        random = (epoch.shared() if self._is_sharded else epoch).generator("files")
+        files = np.split(np.arange(size), np.cumsum(self._sizes[:-1], dtype=int))
+        for shuffled in [files] if self._shuffle is Shuffle.FILES else files:
+            random.shuffle(shuffled)
+        return np.concatenate(files)
+
+
+def _check_shard(num_shards: int | None, shard_id: int | None) -> None:
+    if (num_shards is None) != (shard_id is None):
+        raise ValueError("num_shards and shard_id must be given together")
+    if num_shards is None:
+        return
+    if at_least(0, shard_id, "shard_id") >= at_least(1, num_shards, "num_shards"):
+        raise ValueError(f"'shard_id' must be below num_shards={num_shards}, got {shard_id}")
+
+
 def _chosen(
     num_samples: int | None,
     shuffle: Any,
     sampler: Sampler | Iterable[int] | None,
     num_shards: int | None,
     shard_id: int | None,
+    file_sizes: Sequence[int] | None = None,
+    in_runs: bool = False,
 ) -> Sampler:
     """The sampler that the arguments of a source describe. Rows are shuffled by default."""
-    if (num_shards is None) != (shard_id is None):
-        raise ValueError("num_shards and shard_id must be given together")
+    _check_shard(num_shards, shard_id)
+    chosen: Sampler = SequentialSampler(0, num_samples)
     if sampler is not None:
         if num_shards is not None:
             raise RuntimeError("a source takes either a sampler, or num_shards and shard_id")
-        first = SequentialSampler(0, num_samples)
-        first.add_child(sampler if isinstance(sampler, Sampler) else SubsetSampler(sampler))
-        return first
-    shuffle = shuffle is None or bool(shuffle)
+        chosen.add_child(sampler if isinstance(sampler, Sampler) else SubsetSampler(sampler))
+        return chosen
+    is_by_file = shuffle in (Shuffle.FILES, Shuffle.INFILE)
+    is_global = shuffle not in (False, Shuffle.FALSE) and not is_by_file
     if num_shards is not None and shard_id is not None:
-        return DistributedSampler(num_shards, shard_id, shuffle, num_samples)
-    return RandomSampler(False, num_samples) if shuffle else SequentialSampler(0, num_samples)
+        kind = _Runs if in_runs else DistributedSampler
+        chosen = kind(num_shards, shard_id, is_global, num_samples)
+    elif is_global:
+        chosen = RandomSampler(False, num_samples)
+    if is_by_file:
+        if file_sizes is None:
+            raise ValueError(f"this source cannot be shuffled by {shuffle}")
+        chosen.add_child(_ByFile(file_sizes, shuffle, num_shards is not None))
+    return chosen
