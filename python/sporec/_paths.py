@@ -29,13 +29,16 @@ _SHOWN_AT = {
     "compression.quant": "compression.quant.{qat quant_utils quantizer}",
     "dataset": "dataset.engine.{datasets samplers}",
     "dataset.transforms": "dataset.transforms.{c_transforms transforms}",
-    "dataset.vision": "dataset.vision.{c_transforms transforms utils}",
+    "dataset.vision": "dataset.vision.{transforms utils} dataset.transforms.vision.{utils}",
+    "dataset.vision.c_transforms": "dataset.transforms.vision.c_transforms.{}",
+    "dataset.vision.py_transforms": "dataset.transforms.vision.py_transforms.{}",
     "dataset.text": "dataset.text.{transforms utils}",
     "dataset.audio": "dataset.audio.{transforms utils}",
     "numpy": "numpy.{array_creations array_ops dtypes logic_ops math_ops}",
     "ops.composite": "ops.composite.{base}",
     "train": "train.{serialization model dataset_helper}",
     "train.callback": "train.callback.{_callback _checkpoint _loss_monitor _time_monitor}",
+    "train.summary": "train.summary.{summary_record}",
     "nn.metrics": "train.metrics.{metric accuracy}",
     "nn": """
         nn.layer.{activation basic channel_shuffle combined container conv dense embedding image

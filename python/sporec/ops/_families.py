@@ -80,6 +80,7 @@ from sporec.ops import (
     _splits,
     _stacks,
     _statistics,
+    _summaries,
     _taylor,
     _transforms,
     _trigonometry,

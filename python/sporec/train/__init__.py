@@ -15,6 +15,7 @@ from sporec.train._parameters import *
 from sporec.train._slices import *
 from sporec.train._writing import *
 from sporec.train.callback import *
+from sporec.train.summary import *
 
 __all__ = list(_paths.public_names(globals()))
 __getattr__ = _lacking.in_module(__name__)

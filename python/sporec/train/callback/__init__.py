@@ -7,6 +7,7 @@ from sporec.train.callback._monitors import *
 from sporec.train.callback._progress import *
 from sporec.train.callback._saving import *
 from sporec.train.callback._steering import *
+from sporec.train.callback._summaries import *
 
 __all__ = list(_paths.public_names(globals()))
 __getattr__ = _lacking.in_module(__name__)
