@@ -140,5 +140,6 @@ class JiebaTokenizer(Tokenizer):
         return ((word, True) for stretch in _SEPARATOR.split(text) for word in cut(stretch))
 
     def _mixed(self, text: str) -> Iterator[str]:
-        for is_alone, words in itertools.groupby(self._dictionary.cut(text), lambda w: len(w) == 1):
+        for is_alone, run in itertools.groupby(self._dictionary.cut(text), lambda w: len(w) == 1):
+            words = list(run)
             yield from self._model.cut("".join(words)) if is_alone else words
