@@ -1,21 +1,23 @@
 """Images as arrays or as Pillow's objects, and the way between them."""
 
+import importlib
 import io
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from sporec_dialects.tensors import Array, DType
+from sporec_dialects.tensors import Array
+
+UNDECODABLE = "cannot decode the image: it is damaged, or is not one"
+_OPENCVS_FORMATS = (b"\xff\xd8\xff", b"\x89PNG")  # it is quicker at these, and Pillow knows more
 
 
-def pillow() -> Any:
-    """The module `PIL.Image`."""
+def pillow(module: str = "Image") -> Any:
     try:
-        from PIL import Image
+        return importlib.import_module(f"PIL.{module}")
     except ImportError as error:
         raise ImportError("this needs Pillow: pip install 'sporec[data]'") from error
-    return Image
 
 
 def is_pil(image: Any) -> bool:
@@ -52,13 +54,7 @@ def changed(image: Any, change: Callable[[Array], Array]) -> Any:
     return as_pil(result) if is_pil(image) else np.ascontiguousarray(result)
 
 
-def saturated(values: Array, dtype: DType) -> Array:
-    if dtype.kind in "iu":
-        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return values.astype(dtype)
-
-
-def decoded(data: Any) -> Any:
+def opened(data: Any) -> Any:
     """Pillow's RGB image from the bytes of a file."""
     try:
         image = pillow().open(io.BytesIO(bytes(data)))
@@ -66,4 +62,15 @@ def decoded(data: Any) -> Any:
             image = as_pil((np.asarray(image) >> 8).astype(np.uint8))
         return image.convert("RGB")
     except (OSError, SyntaxError) as error:
-        raise RuntimeError("cannot decode the image: it is damaged, or is not one") from error
+        raise RuntimeError(UNDECODABLE) from error
+
+
+def decoded(data: Any) -> Array:
+    """An RGB array from the bytes of a file. As in MindSpore, EXIF's orientation is ignored."""
+    from sporec.dataset import _opencv
+
+    if not (data := bytes(data)).startswith(_OPENCVS_FORMATS):
+        return np.array(opened(data))
+    if (image := _opencv.decoded(data)) is None:
+        raise RuntimeError(UNDECODABLE)
+    return image

@@ -29,12 +29,13 @@ __all__ = [
     "Relational",
     "Slice",
     "TypeCast",
+    "Unique",
 ]
 
 Transform = Callable[..., Any]
 
 
-def _in_turn(transforms: Sequence[Transform], values: tuple[Any, ...]) -> Any:
+def in_turn(transforms: Sequence[Transform], values: tuple[Any, ...]) -> Any:
     for transform in transforms:
         values = as_tuple(transform(*values))
     return values[0] if len(values) == 1 else values
@@ -61,7 +62,7 @@ class RandomApply(Compose, Random):
         self.prob = within(0, 1, prob, "prob")
 
     def __call__(self, *values: Any) -> Any:
-        return _in_turn(self.transforms if self._random.random() < self.prob else [], values)
+        return in_turn(self.transforms if self._random.random() < self.prob else [], values)
 
 
 class RandomChoice(Compose, Random):
@@ -72,7 +73,7 @@ class RandomChoice(Compose, Random):
 class RandomOrder(Compose, Random):
     def __call__(self, *values: Any) -> Any:
         order = self._random.permutation(len(self.transforms))
-        return _in_turn([self.transforms[place] for place in order], values)
+        return in_turn([self.transforms[place] for place in order], values)
 
 
 class TypeCast:
@@ -154,6 +155,15 @@ class Concatenate:
 class Duplicate:
     def __call__(self, value: Any) -> tuple[Array, Array]:
         return np.array(value), np.array(value)
+
+
+class Unique:
+    """The distinct values as they first appear, each element's place in them, and their counts."""
+
+    def __call__(self, value: Any) -> tuple[Array, Array, Array]:
+        values, firsts, places, counts = np.unique(np.ravel(value), True, True, True)
+        order = firsts.argsort()
+        return values[order], order.argsort()[places].astype(np.int32), counts[order].astype(np.int32)
 
 
 class Relational(Enum):

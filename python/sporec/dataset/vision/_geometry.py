@@ -1,53 +1,53 @@
-"""Transforms that move pixels. A random one does the same to all the images that it is given."""
+"""Resizing, cropping, padding and flipping. A random one does the same to all its images."""
 
 import math
-from collections.abc import Callable, Sequence
-from enum import StrEnum
+from collections.abc import Sequence
+from enum import IntEnum, StrEnum
 from typing import Any
 
 import numpy as np
 
-from sporec.dataset._checks import at_least, interval, listed, within
+from sporec.dataset._checks import at_least, interval, listed
 from sporec.dataset._draws import Random
-from sporec.dataset._pixels import changed, decoded, is_pil, size_of
-from sporec.dataset.vision._resampling import Inter, colour, resized, rotated
+from sporec.dataset._opencv import applied, cv2
+from sporec.dataset._pixels import as_array, changed, decoded, is_pil, size_of
+from sporec.dataset.vision._common import Size, Sometimes, colour, each, pair
+from sporec.dataset.vision._resampling import OPENCVS_MODES, Inter, resized
 from sporec_dialects.tensors import Array
 
 __all__ = [
     "Border",
     "CenterCrop",
     "Crop",
+    "FiveCrop",
     "HorizontalFlip",
     "Inter",
     "Pad",
+    "PadToSize",
     "RandomCrop",
     "RandomCropDecodeResize",
     "RandomHorizontalFlip",
+    "RandomResize",
     "RandomResizedCrop",
-    "RandomRotation",
     "RandomVerticalFlip",
     "Resize",
+    "ResizedCrop",
+    "SliceMode",
+    "SlicePatches",
+    "TenCrop",
     "VerticalFlip",
 ]
-
-Size = int | Sequence[int]
 
 
 class Border(StrEnum):
     CONSTANT, EDGE, REFLECT, SYMMETRIC = "constant", "edge", "reflect", "symmetric"
 
 
-def _pair(size: Size, name: str = "size", least: int = 1) -> tuple[int, int]:
-    if len(sizes := [at_least(least, one, name) for one in listed(size)]) not in (1, 2):
-        raise TypeError(f"'{name}' must be one int or two, got {size}")
-    return sizes[0], sizes[-1]
+class SliceMode(IntEnum):
+    PAD, DROP = 0, 1
 
 
-def _each(images: Sequence[Any], change: Callable[[Any], Any]) -> Any:
-    return change(images[0]) if len(images) == 1 else tuple(map(change, images))
-
-
-def _cropped(image: Any, top: int, left: int, height: int, width: int) -> Any:
+def cropped(image: Any, top: int, left: int, height: int, width: int) -> Any:
     if top + height > (size := size_of(image))[0] or left + width > size[1]:
         raise RuntimeError(f"cannot crop {height, width} at {top, left} from an image of {size}")
     return changed(image, lambda array: array[top : top + height, left : left + width])
@@ -57,22 +57,53 @@ class Resize:
     """To (height, width), or so that the shorter side has this length."""
 
     def __init__(self, size: Size, interpolation: Inter = Inter.BILINEAR) -> None:
-        self.size, self.interpolation = _pair(size), Inter(interpolation)
+        self.size, self.interpolation = pair(size), Inter(interpolation)
         self._keeps_ratio = len(listed(size)) == 1
 
     def __call__(self, image: Any) -> Any:
+        return self._resized(image, self.interpolation)
+
+    def _resized(self, image: Any, mode: Inter) -> Any:
         height, width = self.size
         if self._keeps_ratio:
             height, width = (height * side // min(size_of(image)) for side in size_of(image))
-        return resized(image, height, width, self.interpolation)
+        return resized(image, height, width, mode)
+
+
+class RandomResize(Resize, Random):
+    """With any of OpenCV's interpolations."""
+
+    def __init__(self, size: Size) -> None:
+        super().__init__(size)
+
+    def __call__(self, *images: Any) -> Any:
+        mode = Inter(self._random.choice(list(OPENCVS_MODES)))
+        return each(images, lambda image: self._resized(as_array(image), mode))
 
 
 class Crop:
     def __init__(self, coordinates: Sequence[int], size: Size) -> None:
-        self.coordinates, self.size = _pair(coordinates, "coordinates", 0), _pair(size)
+        self.coordinates, self.size = pair(coordinates, "coordinates", 0), pair(size)
 
     def __call__(self, image: Any) -> Array:
-        return _cropped(np.asarray(image), *self.coordinates, *self.size)
+        return cropped(np.asarray(image), *self.coordinates, *self.size)
+
+
+class ResizedCrop:
+    def __init__(
+        self,
+        top: int,
+        left: int,
+        height: int,
+        width: int,
+        size: Size,
+        interpolation: Inter = Inter.BILINEAR,
+    ) -> None:
+        self._crop = Crop((top, left), (height, width))
+        self._resize = Resize(pair(size), interpolation)
+
+    def __call__(self, image: Any) -> Any:
+        return self._resize(self._crop(image))
 
 
 class Pad:
@@ -81,11 +112,8 @@ class Pad:
     def __init__(
         self, padding: Size, fill_value: Size = 0, padding_mode: Border = Border.CONSTANT
     ) -> None:
-        if len(sides := [at_least(0, side, "padding") for side in listed(padding)]) not in (
-            1,
-            2,
-            4,
-        ):
+        sides = [at_least(0, side, "padding") for side in listed(padding)]
+        if len(sides) not in (1, 2, 4):
             raise ValueError(f"'padding' must be 1, 2 or 4 ints, got {padding}")
         self.padding, self.fill_value = (sides * 4)[:4], fill_value
         self.padding_mode = Border(padding_mode)
@@ -104,18 +132,85 @@ class Pad:
         return result
 
 
+class PadToSize:
+    """The image lies at `offset`, which is (top, left), or else in the middle."""
+
+    def __init__(
+        self,
+        size: Size,
+        offset: Size | None = None,
+        fill_value: Size = 0,
+        padding_mode: Border = Border.CONSTANT,
+    ) -> None:
+        self.size, self.offset = pair(size), None if offset is None else pair(offset, "offset", 0)
+        self.fill_value, self.padding_mode = fill_value, Border(padding_mode)
+
+    def __call__(self, image: Any) -> Array:
+        down, across = np.subtract(self.size, size := size_of(image))
+        top, left = self.offset or (down // 2, across // 2)
+        if min(sides := (left, top, across - left, down - top)) < 0:
+            raise RuntimeError(f"cannot pad an image of {size} to {self.size}")
+        return Pad(sides, self.fill_value, self.padding_mode)(as_array(image))
+
+
+class SlicePatches:
+    """Row by row. A remainder is dropped, or filled up at the bottom and on the right."""
+
+    def __init__(
+        self,
+        num_height: int = 1,
+        num_width: int = 1,
+        slice_mode: SliceMode = SliceMode.PAD,
+        fill_value: int = 0,
+    ) -> None:
+        self.counts = at_least(1, num_height, "num_height"), at_least(1, num_width, "num_width")
+        self.slice_mode, self.fill_value = SliceMode(slice_mode), fill_value
+
+    def __call__(self, image: Any) -> Any:
+        array, size = as_array(image), np.array(size_of(image))
+        if (size < self.counts).any():
+            raise RuntimeError(f"cannot make {self.counts} patches of shape {array.shape}")
+        if self.slice_mode == SliceMode.PAD:
+            array = PadToSize((size + -size % self.counts).tolist(), 0, self.fill_value)(array)
+        patch = np.floor_divide(size_of(array), self.counts)
+        return each([*np.ndindex(self.counts)], lambda at: cropped(array, *at * patch, *patch))
+
+
 class CenterCrop:
     """An image that is too small gets a black border."""
 
     def __init__(self, size: Size) -> None:
-        self.size = _pair(size)
+        self.size = pair(size)
 
     def __call__(self, image: Any) -> Any:
         spare = np.subtract(size_of(image), self.size)
         top, left = (np.rint(spare / 2) if is_pil(image) else spare // 2).astype(int).tolist()
         if (border := max(0, -int(spare.min()))) > 0:
             image = Pad(border)(image)
-        return _cropped(image, top + border, left + border, *self.size)
+        return cropped(image, top + border, left + border, *self.size)
+
+
+class FiveCrop:
+    """The corners, row by row, and then the centre."""
+
+    def __init__(self, size: Size) -> None:
+        self.size = pair(size)
+
+    def __call__(self, image: Any) -> tuple[Any, ...]:
+        down, across = np.subtract(size_of(image), self.size).clip(0).tolist()
+        corners = [cropped(image, y, x, *self.size) for y in (0, down) for x in (0, across)]
+        return *corners, CenterCrop(self.size)(image)
+
+
+class TenCrop(FiveCrop):
+    """Five of the image, and five of its mirror image."""
+
+    def __init__(self, size: Size, use_vertical_flip: bool = False) -> None:
+        super().__init__(size)
+        self._flip = VerticalFlip() if use_vertical_flip else HorizontalFlip()
+
+    def __call__(self, image: Any) -> tuple[Any, ...]:
+        return super().__call__(image) + super().__call__(self._flip(image))
 
 
 class RandomCrop(Random):
@@ -127,7 +222,7 @@ class RandomCrop(Random):
         fill_value: Size = 0,
         padding_mode: Border = Border.CONSTANT,
     ) -> None:
-        self.size, self.pad_if_needed = _pair(size), pad_if_needed
+        self.size, self.pad_if_needed = pair(size), pad_if_needed
         self._pad = Pad(padding or 0, fill_value, padding_mode)
 
     def _padded(self, image: Any) -> Any:
@@ -137,11 +232,15 @@ class RandomCrop(Random):
         missing = np.subtract(self.size, size_of(image)).clip(0)[::-1].tolist()
         return Pad(missing, self._pad.fill_value, self._pad.padding_mode)(image)
 
+    def _box(self, height: int, width: int) -> tuple[int, int, int, int]:
+        sides = zip((height, width), self.size, strict=True)
+        top, left = (int(self._random.integers(max(old - new, 0) + 1)) for old, new in sides)
+        return top, left, *self.size
+
     def __call__(self, *images: Any) -> Any:
         padded = [self._padded(image) for image in images]
-        sides = zip(size_of(padded[0]), self.size, strict=True)
-        top, left = (int(self._random.integers(max(old - new, 0) + 1)) for old, new in sides)
-        return _each(padded, lambda image: _cropped(image, top, left, *self.size))
+        box = self._box(*size_of(padded[0]))
+        return each(padded, lambda image: cropped(image, *box))
 
 
 class RandomResizedCrop(Random):
@@ -155,7 +254,7 @@ class RandomResizedCrop(Random):
         interpolation: Inter = Inter.BILINEAR,
         max_attempts: int = 10,
     ) -> None:
-        self.size, self.interpolation = _pair(size), Inter(interpolation)
+        self.size, self.interpolation = pair(size), Inter(interpolation)
         self.scale, self.ratio = interval(scale, "scale", 0), interval(ratio, "ratio", 0)
         self.max_attempts = at_least(1, max_attempts, "max_attempts")
 
@@ -166,29 +265,25 @@ class RandomResizedCrop(Random):
             ratio = math.exp(random.uniform(math.log(self.ratio[0]), math.log(self.ratio[1])))
             h, w = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < h <= height and 0 < w <= width:
-                return (
-                    int(random.integers(height - h + 1)),
-                    int(random.integers(width - w + 1)),
-                    h,
-                    w,
-                )
+                top, left = (int(random.integers(spare + 1)) for spare in (height - h, width - w))
+                return top, left, h, w
         h = min(height, max(1, round(width / self.ratio[0])))
         w = min(width, max(1, round(height * self.ratio[1])))
         return (height - h) // 2, (width - w) // 2, h, w
 
     def __call__(self, *images: Any) -> Any:
         box = self._box(*size_of(images[0]))
-        return _each(images, lambda i: resized(_cropped(i, *box), *self.size, self.interpolation))
+        return each(images, lambda i: resized(cropped(i, *box), *self.size, self.interpolation))
 
 
 class RandomCropDecodeResize(RandomResizedCrop):
     def __call__(self, *images: Any) -> Any:
-        return super().__call__(*(np.asarray(decoded(data)) for data in images))
+        return super().__call__(*map(decoded, images))
 
 
 class HorizontalFlip:
     def __call__(self, image: Any) -> Any:
-        return changed(image, lambda array: array.take(np.arange(array.shape[1])[::-1], 1))
+        return changed(image, lambda array: applied(lambda part: cv2.flip(part, 1), array))
 
 
 class VerticalFlip:
@@ -196,41 +291,9 @@ class VerticalFlip:
         return changed(image, np.flipud)
 
 
-class _RandomFlip(Random):
-    _flip: Callable[[Any], Any]
-
-    def __init__(self, prob: float = 0.5) -> None:
-        self.prob = within(0, 1, prob, "prob")
-
-    def __call__(self, *images: Any) -> Any:
-        return _each(images, self._flip if self._random.random() < self.prob else lambda same: same)
+class RandomHorizontalFlip(Sometimes):
+    _change = HorizontalFlip()
 
 
-class RandomHorizontalFlip(_RandomFlip):
-    _flip = HorizontalFlip()
-
-
-class RandomVerticalFlip(_RandomFlip):
-    _flip = VerticalFlip()
-
-
-class RandomRotation(Random):
-    """Counter-clockwise about `center`, which is (x, y), by an angle within `degrees`."""
-
-    def __init__(
-        self,
-        degrees: float | Sequence[float],
-        resample: Inter = Inter.NEAREST,
-        expand: bool = False,
-        center: Sequence[float] | None = None,
-        fill_value: Size = 0,
-    ) -> None:
-        ends = degrees if isinstance(degrees, Sequence) else (-degrees, degrees)
-        self.degrees, self.resample = interval(ends, "degrees"), Inter(resample)
-        self.expand, self.center, self.fill_value = expand, center, fill_value
-        if resample not in (Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC):
-            raise ValueError(f"RandomRotation cannot resample with Inter.{self.resample.name}")
-
-    def __call__(self, image: Any) -> Any:
-        angle = self._random.uniform(*self.degrees)
-        return rotated(image, angle, self.resample, self.expand, self.center, self.fill_value)
+class RandomVerticalFlip(Sometimes):
+    _change = VerticalFlip()

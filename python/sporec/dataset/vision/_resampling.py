@@ -1,18 +1,14 @@
-"""Resizing and rotating. Arrays get OpenCV's arithmetic and Pillow's images get Pillow's."""
+"""Resizing and warping. Arrays go to OpenCV and Pillow's images to Pillow, as in MindSpore."""
 
-import functools
-import math
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from sporec.dataset._pixels import as_pil, changed, is_pil, pillow, saturated
+from sporec.dataset._opencv import applied, cv2
+from sporec.dataset._pixels import as_pil, changed, is_pil, pillow, size_of
+from sporec.dataset.vision._common import colour
 from sporec_dialects.tensors import Array
-
-_WEIGHT_ONE = 2048  # the weight 1 in OpenCV's fixed point, for bytes
-_PLACE_ONE = 1024  # a pixel's width in its fixed point, for rotations
-_STEPS = 32  # the places between two pixels that a rotation tells apart
 
 
 class Inter(IntEnum):
@@ -26,114 +22,65 @@ class Inter(IntEnum):
     PILCUBIC = 5
 
 
-def _kernel(fraction: Array, mode: Inter) -> tuple[Array, Array]:
-    """The offsets of the pixels around a point, and their weights along a new last axis."""
-    offsets = np.arange(-1, 3) if mode == Inter.BICUBIC else np.arange(2)
-    x = np.abs(fraction[..., None] - offsets)
-    if mode != Inter.BICUBIC:
-        return offsets, 1 - x
-    return offsets, np.where(x <= 1, (1.25 * x - 2.25) * x * x + 1, -0.75 * (x - 1) * (x - 2) ** 2)
+OPENCVS_MODES = {
+    Inter.NEAREST: cv2.INTER_NEAREST,
+    Inter.BILINEAR: cv2.INTER_LINEAR,
+    Inter.BICUBIC: cv2.INTER_CUBIC,
+    Inter.AREA: cv2.INTER_AREA,
+}
 
 
-@functools.lru_cache(maxsize=1024)
-def _taps(old: int, new: int, mode: Inter, shrinks: bool, is_across: bool) -> tuple[Array, Array]:
-    """For each new pixel along an axis, the old ones that it reads and their weights."""
-    scale, places = 1 / (new / old), np.arange(new)
-    first = np.floor(places * scale)
-    if mode == Inter.NEAREST:
-        offsets, weights = np.arange(1), np.ones((new, 1))
-    elif mode == Inter.AREA and shrinks:
-        offsets = np.arange(math.ceil(scale) + 1)
-        starts = (first - places * scale)[:, None] + offsets
-        weights = ((starts + 1).clip(0, scale) - starts.clip(0, scale)) / scale
-    elif mode == Inter.AREA:
-        offsets, weights = _kernel((places + 1 - (first + 1) * (new / old)).clip(0) % 1, mode)
-    else:
-        centres = ((places + 0.5) * scale - 0.5).astype(np.float32)
-        if is_across and mode == Inter.BILINEAR:
-            centres = centres.clip(0, old - 1)
-        first = np.floor(centres)
-        offsets, weights = _kernel(centres - first, mode)
-    return (first.astype(int)[:, None] + offsets).clip(0, old - 1).T, weights.T
+def _code(mode: Inter, image: Any) -> int:
+    """The number of the mode in the library that resamples this image."""
+    if is_pil(image) and mode <= Inter.BICUBIC:
+        return int(mode)
+    if is_pil(image) or mode not in OPENCVS_MODES:
+        raise TypeError(
+            f"Inter.{mode.name} cannot resample an image of type {type(image).__name__}"
+        )
+    return OPENCVS_MODES[mode]
 
 
-def _resized(image: Array, height: int, width: int, mode: Inter) -> Array:
-    if mode == Inter.PILCUBIC:
-        return np.atleast_3d(np.array(as_pil(image).resize((width, height), int(Inter.BICUBIC))))
-    shrinks = height <= image.shape[0] and width <= image.shape[1]
-    rows, down = _taps(image.shape[0], height, mode, shrinks, False)
-    columns, across = _taps(image.shape[1], width, mode, shrinks, True)
-    if mode == Inter.NEAREST:
-        return image.take(rows[0], 0).take(columns[0], 1)
-    is_fixed = image.dtype == np.uint8 and not (mode == Inter.AREA and shrinks)
-    if is_fixed:
-        down, across = (np.rint(w * _WEIGHT_ONE).astype(np.int32) for w in (down, across))
-    # Channels are folded into rows, since numpy is slow along a short last axis.
-    channels = image.shape[2]
-    columns = (columns[..., None] * channels + np.arange(channels)).reshape(len(columns), -1)
-    lines = image.reshape(len(image), -1)
-    wide: Any = sum(
-        lines.take(c, 1) * w for c, w in zip(columns, across.repeat(channels, 1), strict=True)
-    )
-    taps = zip(rows, down[..., None], strict=True)
-    result: Any
-    if is_fixed and mode != Inter.BICUBIC:
-        wide >>= 4
-        result = np.asarray((sum((wide[r] * w) >> 16 for r, w in taps) + 2) >> 2, np.uint8)
-    else:
-        unit = _WEIGHT_ONE**2 if is_fixed else 1
-        result = saturated(np.asarray(sum(wide[r] * (w / unit) for r, w in taps)), image.dtype)
-    return result.reshape(height, width, channels)
+def _fill(fill_value: Any, image: Any) -> tuple[Any, ...]:
+    return tuple(colour(fill_value, np.atleast_3d(image)).tolist())
 
 
 def resized(image: Any, height: int, width: int, mode: Inter) -> Any:
-    if is_pil(image) and mode <= Inter.BICUBIC:
-        return image.resize((width, height), int(mode))
-    if is_pil(image) or mode == Inter.ANTIALIAS:
-        raise TypeError(f"Inter.{mode.name} cannot resize an image of type {type(image).__name__}")
-    return changed(image, lambda array: _resized(array, height, width, mode))
+    size = width, height
+    if mode == Inter.PILCUBIC and not is_pil(image):
+        return changed(
+            image, lambda a: np.atleast_3d(np.array(as_pil(a).resize(size, Inter.CUBIC)))
+        )
+    code = _code(mode, image)
+    if is_pil(image):
+        return image.resize(size, code)
+    return changed(image, lambda a: applied(lambda b: cv2.resize(b, size, interpolation=code), a))
 
 
-def _rotated(
-    image: Array, degrees: float, mode: Inter, expand: bool, center: Any, fill: Array
-) -> Array:
-    size = np.array(image.shape[1::-1])  # everything here is (x, y)
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    back = np.array([[cos, -sin], [sin, cos]])
-    box = np.abs(back) @ size if expand else size
-    center = (size - 1) / 2 if center is None else np.array(center)
-    shift = center - back @ (center + (box - size) / 2)
-    x, y = (np.arange(round(length)) for length in box)
-    across = np.rint(back[:, :1] * x * _PLACE_ONE)
-    down = np.rint((back[:, 1:] * y + shift[:, None]) * _PLACE_ONE)
-    places = (across[:, None] + down[..., None]) / _PLACE_ONE
+def warped(image: Any, matrix: Array, mode: Inter, fill_value: Any = 0, size: Any = None) -> Any:
+    """The matrix takes (x, y, 1) to its new place. It has 2 rows, or 3 for a perspective."""
+    code, size, is_affine = _code(mode, image), size or size_of(image)[::-1], len(matrix) == 2
+    if is_pil(image):
+        back = np.linalg.inv(np.vstack([matrix, [0, 0, 1]])[:3])
+        kind = pillow().Transform["AFFINE" if is_affine else "PERSPECTIVE"]
+        numbers = (back / back[2, 2]).ravel()[: 6 if is_affine else 8].tolist()
+        return image.transform(size, kind, numbers, code, fillcolor=_fill(fill_value, image))
 
-    def read(x: Array, y: Array) -> Array:
-        is_inside = (x >= 0) & (x < size[0]) & (y >= 0) & (y < size[1])
-        return np.where(is_inside[..., None], image[y * is_inside, x * is_inside], fill)
+    def warp(part: Array) -> Array:
+        function = cv2.warpAffine if is_affine else cv2.warpPerspective
+        return function(part, matrix, size, flags=code, borderValue=_fill(fill_value, part))
 
-    if mode == Inter.NEAREST:
-        return read(*np.floor(places + 0.5).astype(int))
-    (x, y), steps = np.divmod(np.floor(places * _STEPS + 0.5).astype(int), _STEPS)
-    offsets, (wx, wy) = _kernel(steps / _STEPS, mode)
-    total = sum(
-        read(x + dx, y + dy) * (wx[..., i] * wy[..., j])[..., None]
-        for i, dx in enumerate(offsets)
-        for j, dy in enumerate(offsets)
-    )
-    return saturated(np.asarray(total), image.dtype)
-
-
-def colour(fill_value: Any, image: Array) -> Array:
-    """One value for each channel. Those beyond the first three get 0."""
-    channels = np.zeros(max(image.shape[-1], 3), image.dtype)
-    channels[:3] = fill_value
-    return channels[: image.shape[-1]]
+    return changed(image, lambda array: applied(warp, array))
 
 
 def rotated(image: Any, degrees: float, mode: Inter, expand: bool, center: Any, fill: Any) -> Any:
     """Counter-clockwise."""
     if is_pil(image):
-        bands = tuple(colour(fill, np.atleast_3d(image)).tolist())
-        return image.rotate(degrees, pillow().Resampling(mode), expand, center, fillcolor=bands)
-    return changed(image, lambda a: _rotated(a, degrees, mode, expand, center, colour(fill, a)))
+        return image.rotate(degrees, _code(mode, image), expand, center, None, _fill(fill, image))
+    size = np.array(size_of(image)[::-1])  # everything here is (x, y)
+    matrix = cv2.getRotationMatrix2D(
+        tuple((size - 1) / 2 if center is None else center), degrees, 1
+    )
+    box = np.abs(matrix[:, :2]) @ size if expand else size
+    matrix[:, 2] += (box - size) / 2
+    return warped(image, matrix, mode, fill, [round(length) for length in box])

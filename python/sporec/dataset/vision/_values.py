@@ -1,33 +1,34 @@
-"""Transforms of an image's form and of its pixels' values."""
+"""Transforms of an image's form, scale and colour space."""
 
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from sporec.dataset._checks import at_least, interval
-from sporec.dataset._draws import Random
-from sporec.dataset._pixels import as_array, as_pil, changed, decoded, pillow, saturated
+from sporec.dataset._opencv import applied, cv2
+from sporec.dataset._pixels import as_array, as_pil, decoded, opened
 from sporec.dataset.transforms import TypeCast
 from sporec_dialects.tensors import Array
 
 __all__ = [
     "HWC2CHW",
-    "CutOut",
+    "ConvertColor",
+    "ConvertMode",
     "Decode",
     "Grayscale",
+    "HsvToRgb",
+    "LinearTransformation",
     "Normalize",
-    "RandomColorAdjust",
+    "NormalizePad",
     "Rescale",
+    "RgbToHsv",
     "ToNumpy",
     "ToPIL",
     "ToTensor",
     "ToType",
 ]
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-
-Factor = float | Sequence[float]
 ToType = TypeCast
 
 
@@ -38,7 +39,7 @@ class Decode:
         self.to_pil = to_pil
 
     def __call__(self, data: Any) -> Any:
-        return decoded(data) if self.to_pil else np.array(decoded(data))
+        return opened(data) if self.to_pil else decoded(data)
 
 
 class ToPIL:
@@ -100,6 +101,40 @@ class Normalize:
         return array
 
 
+class NormalizePad(Normalize):
+    """Adds a channel of zeros."""
+
+    def __init__(
+        self,
+        mean: Sequence[float],
+        std: Sequence[float],
+        dtype: str = "float32",
+        is_hwc: bool = True,
+    ) -> None:
+        super().__init__(mean, std, is_hwc)
+        if dtype not in ("float32", "float16"):
+            raise ValueError(f"'dtype' must be 'float32' or 'float16', got {dtype!r}")
+        self.dtype = dtype
+
+    def __call__(self, image: Any) -> Array:
+        array, axis = super().__call__(image), -1 if self.is_hwc else -3
+        array = np.expand_dims(array, axis) if array.ndim == 2 else array
+        return np.insert(array, array.shape[axis], 0, axis).astype(self.dtype)
+
+
+class LinearTransformation:
+    """(image - mean_vector) @ transformation_matrix, of the flattened image."""
+
+    def __init__(self, transformation_matrix: Array, mean_vector: Array) -> None:
+        self.matrix, self.mean = np.asarray(transformation_matrix), np.asarray(mean_vector)
+        if self.matrix.shape != self.mean.shape * 2:
+            shapes = f"{self.matrix.shape} and {self.mean.shape}"
+            raise ValueError(f"LinearTransformation needs shapes (D, D) and (D,), got {shapes}")
+
+    def __call__(self, image: Any) -> Array:
+        return ((np.ravel(image) - self.mean) @ self.matrix).reshape(np.shape(image))
+
+
 class Grayscale:
     def __init__(self, num_output_channels: int = 1) -> None:
         if num_output_channels not in (1, 3):
@@ -110,74 +145,50 @@ class Grayscale:
         return as_pil(image).convert("L").convert(self._mode)
 
 
-class CutOut(Random):
-    """Blacks out squares, whose centres may lie anywhere in the image."""
+_CONVERSIONS = """
+    BGR2BGRA RGB2RGBA BGRA2BGR RGBA2RGB BGR2RGBA RGB2BGRA RGBA2BGR BGRA2RGB BGR2RGB RGB2BGR
+    BGRA2RGBA RGBA2BGRA BGR2GRAY RGB2GRAY GRAY2BGR GRAY2RGB GRAY2BGRA GRAY2RGBA BGRA2GRAY RGBA2GRAY
+"""
+ConvertMode = IntEnum(  # type: ignore[misc]
+    "ConvertMode", {f"COLOR_{name}": getattr(cv2, f"COLOR_{name}") for name in _CONVERSIONS.split()}
+)
 
-    def __init__(self, length: int, num_patches: int = 1, is_hwc: bool = True) -> None:
-        self.length, self.is_hwc = at_least(0, length, "length"), is_hwc
-        self.num_patches = at_least(0, num_patches, "num_patches")
+
+class ConvertColor:
+    def __init__(self, convert_mode: ConvertMode) -> None:
+        self.convert_mode = ConvertMode(convert_mode)
 
     def __call__(self, image: Any) -> Array:
-        result = as_array(image).copy()
-        pixels = result if self.is_hwc else np.moveaxis(result, 0, -1)
-        for _ in range(self.num_patches):
-            corner = self._random.integers(pixels.shape[:2]) - self.length // 2
-            pixels[tuple(slice(max(start, 0), start + self.length) for start in corner)] = 0
-        return result
+        array = np.atleast_3d(as_array(image))
+        result = applied(lambda part: cv2.cvtColor(part, self.convert_mode), array, np.float32)
+        return result[..., 0] if result.shape[2] == 1 else result
 
 
-def _gray(image: Array) -> Array:
-    return saturated(image @ _LUMA, image.dtype)[..., None]
+class _OfColours:
+    """Maps the colours of an image or a batch, as floats in [0, 1]."""
+
+    _DEGREES = np.array([360, 1, 1], np.float32)  # OpenCV's unit of hue
+
+    def __init__(self, is_hwc: bool = False) -> None:
+        self.is_hwc = is_hwc
+
+    def __call__(self, images: Any) -> Array:
+        array, axis = np.asarray(images, np.float32), -1 if self.is_hwc else -3
+        if array.ndim not in (3, 4) or array.shape[axis] != 3:
+            raise TypeError(f"{type(self).__name__} needs 3 channels, got shape {array.shape}")
+        pixels = np.moveaxis(array, axis, -1)
+        result = self._mapped(pixels.reshape(1, -1, 3)).reshape(pixels.shape)
+        return np.moveaxis(result, -1, axis).astype(np.float64)
+
+    def _mapped(self, pixels: Array) -> Array:
+        raise NotImplementedError
 
 
-def _blend(image: Array, base: Any, factor: float) -> Array:
-    return saturated(image * np.float32(factor) + base * np.float32(1 - factor), image.dtype)
+class RgbToHsv(_OfColours):
+    def _mapped(self, pixels: Array) -> Array:
+        return cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV) / self._DEGREES
 
 
-def _brightness(image: Array, factor: float) -> Array:
-    return _blend(image, 0, factor)
-
-
-def _contrast(image: Array, factor: float) -> Array:
-    return _blend(image, saturated(np.asarray(_gray(image).mean()), image.dtype), factor)
-
-
-def _saturation(image: Array, factor: float) -> Array:
-    return _blend(image, _gray(image), factor)
-
-
-def _hue(image: Array, turn: float) -> Array:
-    hue, *others = as_pil(image).convert("HSV").split()
-    hue = hue.point(lambda value: (value + int(turn * 255)) % 256)
-    return np.array(pillow().merge("HSV", (hue, *others)).convert("RGB"))
-
-
-class RandomColorAdjust(Random):
-    """Each is a range, or a distance from no change. They are applied in a random order."""
-
-    def __init__(
-        self,
-        brightness: Factor = (1, 1),
-        contrast: Factor = (1, 1),
-        saturation: Factor = (1, 1),
-        hue: Factor = (0, 0),
-    ) -> None:
-        self._changes = []
-        given = {_brightness: brightness, _contrast: contrast, _saturation: saturation, _hue: hue}
-        for change, ends in given.items():
-            same, least, most = (0, -0.5, 0.5) if change is _hue else (1, 0, np.inf)
-            if not isinstance(ends, Sequence):
-                ends = (max(same - ends, least), same + ends)
-            if interval(ends, change.__name__[1:], least, most) != (same, same):
-                self._changes.append((change, ends))
-
-    def __call__(self, image: Any) -> Any:
-        if (shape := np.shape(image))[2:] != (3,):
-            raise RuntimeError(f"RandomColorAdjust needs (H, W, 3), got shape {shape}")
-        return changed(image, self._adjusted)
-
-    def _adjusted(self, image: Array) -> Array:
-        for place in self._random.permutation(len(self._changes)):
-            change, (low, high) = self._changes[place]
-            image = change(image, self._random.uniform(low, high))
-        return image
+class HsvToRgb(_OfColours):
+    def _mapped(self, pixels: Array) -> Array:
+        return cv2.cvtColor(pixels * self._DEGREES, cv2.COLOR_HSV2RGB)

@@ -1,0 +1,49 @@
+"""OpenCV, set up for a pipeline's workers, and made to take any array."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+import numpy as np
+
+from sporec_dialects.tensors import Array, DType
+
+__all__ = ["applied", "cv2", "decoded", "saturated"]
+
+# The workers are the parallelism. Its own pool would fight with them, and not survive a fork.
+cv2.setNumThreads(1)
+
+_MOST_CHANNELS = 4  # that all of its functions take
+
+
+def saturated(values: Array, dtype: DType) -> Array:
+    if dtype.kind in "iu":
+        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype)
+
+
+def applied(function: Callable[[Array], Array], image: Array, widest: Any = np.float64) -> Array:
+    """Calls one of its functions on (H, W, C). A dtype that it may lack goes through `widest`."""
+    if image.shape[2] > _MOST_CHANNELS:
+        groups = np.split(image, range(_MOST_CHANNELS, image.shape[2], _MOST_CHANNELS), 2)
+        return np.concatenate([applied(function, group, widest) for group in groups], 2)
+    if image.dtype not in (np.uint8, np.uint16, np.float32, widest):
+        return saturated(applied(function, image.astype(widest), widest), image.dtype)
+    had_ipp = cv2.ipp.useIPP()
+    cv2.ipp.setUseIPP(False)  # in this thread; Intel's routines round otherwise than MindSpore
+    try:
+        result = function(image)
+    except cv2.error as error:
+        kind = f"an image of shape {image.shape} and dtype {image.dtype}"
+        raise RuntimeError(f"OpenCV's {error.func} cannot take {kind}") from error
+    finally:
+        cv2.ipp.setUseIPP(had_ipp)
+    return result if result.ndim == 3 else result[..., None]
+
+
+def decoded(data: bytes, flags: int = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION) -> Any:
+    """None if the file is damaged or cut short."""
+    try:
+        return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:  # it is empty, or claims more than 2**30 pixels
+        return None
