@@ -26,7 +26,8 @@ def applied(function: Callable[[Array], Array], image: Array, widest: Any = np.f
     """Calls one of its functions on (H, W, C). A dtype that it may lack goes through `widest`."""
     if image.shape[2] > _MOST_CHANNELS:
         groups = np.split(image, range(_MOST_CHANNELS, image.shape[2], _MOST_CHANNELS), 2)
-        return np.concatenate([applied(function, group, widest) for group in groups], 2)
+        results = [applied(function, group, widest) for group in groups]
+        return np.concatenate(results, 2, dtype=image.dtype)
     if image.dtype not in (np.uint8, np.uint16, np.float32, widest):
         return saturated(applied(function, image.astype(widest), widest), image.dtype)
     had_ipp = cv2.ipp.useIPP()

@@ -12,6 +12,7 @@ from sporec.dataset._draws import Random
 from sporec.dataset._opencv import applied, cv2
 from sporec.dataset._pixels import as_array, changed, decoded, is_pil, size_of
 from sporec.dataset.vision._common import Size, Sometimes, colour, each, pair
+from sporec.dataset.vision._jpeg import Jpeg
 from sporec.dataset.vision._resampling import OPENCVS_MODES, Inter, resized
 from sporec_dialects.tensors import Array
 
@@ -278,7 +279,11 @@ class RandomResizedCrop(Random):
 
 class RandomCropDecodeResize(RandomResizedCrop):
     def __call__(self, *images: Any) -> Any:
-        return super().__call__(*map(decoded, images))
+        if len(images) > 1 or not (jpeg := Jpeg.of(bytes(images[0]))):
+            return super().__call__(*map(decoded, images))
+        top, left, height, width = self._box(*jpeg.size)
+        part = jpeg.top(top + height)[top : top + height, left : left + width]
+        return resized(part, *self.size, self.interpolation)
 
 
 class HorizontalFlip:
