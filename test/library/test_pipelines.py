@@ -1,5 +1,6 @@
 """Workers, prefetching, resuming and profiles."""
 
+import copy
 import gc
 import os
 import random
@@ -143,6 +144,55 @@ def test_an_exception_in_a_worker_reaches_the_caller_after_the_rows_before_it(wa
     assert seen == [*range(17)]
 
 
+@pytest.mark.parametrize("way", [{}, *WAYS.values()], ids=["one", *WAYS])
+def test_a_stray_stop_iteration_is_an_error_and_drops_no_row(way):
+    with pytest.raises(RuntimeError, match=r"map failed at .*pipelines.py.*StopIteration"):
+        epochs(numbers().map(lambda a: next(x for x in [a] if x != 3), **way))
+
+
+def test_processes_draw_anew_from_every_generator_in_every_row_epoch_and_stage():
+    def make():
+        ms.set_seed(0)
+        own = np.random.default_rng(0), np.random.RandomState(1), random.Random(2)
+
+        def draws(before):
+            new = [*(x.random() for x in (*own, np.random, random)), float(ms.ops.rand(1))]
+            return np.append(before[1:] if before.ndim else [], [0, *new])
+
+        rows = numbers(4).map(draws, **WAYS["processes"]).map(draws, **WAYS["processes"])
+        return np.array(epochs(rows, 2))
+
+    drawn = make()
+    assert len(np.unique(drawn[drawn != 0])) == 4 * 2 * 2 * 6
+    np.testing.assert_array_equal(make(), drawn)
+
+
+def test_a_dataset_that_is_used_twice_draws_twice():
+    once = ds.NumpySlicesDataset(IMAGES, "image", shuffle=False).map(vision.RandomCrop(4))
+    twice = epochs(copy.deepcopy(once + once))
+    assert twice[:40] != twice[40:]
+
+
+def test_an_iterator_left_behind_takes_no_rows_from_a_source_with_a_position():
+    class Source:
+        def __iter__(self):
+            self.left = [*range(40)]
+            return self
+
+        def __next__(self):
+            time.sleep(0.001)
+            if not self.left:
+                raise StopIteration
+            return self.left.pop(0)
+
+    rows = ds.GeneratorDataset(Source(), "a")
+    left_behind = iter(rows)
+    next(left_behind), next(left_behind)
+    assert epochs(rows) == [*range(40)]
+    with pytest.raises(RuntimeError, match="a later pass has restarted the source"):
+        list(left_behind)
+
+
 def test_a_worker_that_dies_is_an_error():
     dying = numbers().map(lambda a: os.kill(os.getpid(), signal.SIGKILL), **WAYS["processes"])
     with pytest.raises(RuntimeError, match="a worker process died"):
@@ -177,6 +227,7 @@ PIPELINES = {
     "seeking": lambda: images().map(augmenting()).batch(6),
     "buffered": lambda: images().map(augmenting()).shuffle(8).filter(np.any).batch(6),
     "repeated": lambda: images().repeat(2).map(augmenting()).batch(12),
+    "cut": lambda: images().repeat().map(augmenting()).batch(6).take(7),
     "streamed": lambda: ds.GeneratorDataset(lambda: iter(IMAGES), "a").map(augmenting()).batch(6),
 }
 

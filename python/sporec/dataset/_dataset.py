@@ -7,11 +7,12 @@ import itertools
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sporec.dataset import _streams
+from sporec.dataset import _saving, _streams
 from sporec.dataset._checks import Names, at_least, column_names, function, listed
 from sporec.dataset._epochs import Epoch
 from sporec.dataset._iterators import RowIterator
@@ -61,6 +62,7 @@ class Dataset:
         self._parent = parent
         self._batch_size: int = parent._batch_size if parent is not None else 1
         self._repeat_count: int = parent._repeat_count if parent is not None else 1
+        self._is_endless: bool = parent is not None and parent._is_endless
         self._init_step: int | None = None
 
     def _rows(self, epoch: Epoch) -> Generator[Row, None, None]:
@@ -270,17 +272,20 @@ class Dataset:
 
         repeated = self._then("repeat", produce, lambda: len(self) * abs(rounds))
         repeated._repeat_count = rounds
+        repeated._is_endless |= rounds < 0
         return repeated
 
     def take(self, count: int = -1) -> Dataset:
         if count == -1:
             return self._then("take", self._rows, self.__len__)
         at_least(1, count, "count")
-        return self._then(
+        taken = self._then(
             "take",
             lambda epoch: itertools.islice(self._rows(epoch), count),
-            None if self._repeat_count < 0 else lambda: min(count, len(self)),
+            None if self._is_endless else lambda: min(count, len(self)),
         )
+        taken._is_endless = False
+        return taken
 
     def skip(self, count: int) -> Dataset:
         at_least(0, count, "count")
@@ -373,20 +378,36 @@ class Dataset:
         do_copy: bool = False,
     ) -> RowIterator:
         """Gives each row as a list. Strings stay numpy arrays."""
-        kept = positions(column_names(columns) or self._columns, self._columns)
+        kept = positions(column_names(columns) or self._shown_columns(), self._columns)
         return self._iterator(lambda row: [row[place] for place in kept], num_epochs, output_numpy)
 
     def create_dict_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> RowIterator:
+        kept = {name: self._columns.index(name) for name in self._shown_columns()}
+
         def pack(row: list[Any]) -> dict[str, Any]:
-            return dict(builtins.zip(self._columns, row, strict=True))
+            return {name: row[place] for name, place in kept.items()}
 
         return self._iterator(pack, num_epochs, output_numpy)
 
+    def _shown_columns(self) -> list[str]:
+        """What `extra_metadata` adds stays hidden until it is renamed."""
+        return [name for name in self._columns if not name.startswith("_meta-")]
+
+    def save(
+        self, file_name: str | Path, num_files: int = 1, file_type: str = "mindrecord"
+    ) -> None:
+        """Writes an epoch as MindRecord, whose numbers are int32, int64, float32 or float64."""
+        if file_type != "mindrecord":
+            raise ValueError(f"'file_type' must be 'mindrecord', got {file_type!r}")
+        if self._is_endless:
+            raise RuntimeError("cannot save a dataset that repeats for ever")
+        _saving.save(self.create_dict_iterator(1, output_numpy=True), file_name, num_files)
+
     def _iterator(self, pack: Callable[..., Any], epochs: int, output_numpy: bool) -> RowIterator:
         step = self.get_init_step()
-        position = divmod(step, len(self)) if step and self._repeat_count > 0 else (0, step)
+        position = divmod(step, len(self)) if step and not self._is_endless else (0, step)
         return RowIterator(self._rows, pack, epochs, output_numpy, position)
 
     def set_init_step(self, init_step: int) -> None:

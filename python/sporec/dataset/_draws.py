@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import threading
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -48,20 +49,28 @@ class Random:
 
 
 class Draws:
-    """Those of one stage. They differ for each iterator, and for each stage of one transform."""
+    """Those of one stage. They differ for each of its passes, and for each stage of a transform."""
 
     def __init__(self, transforms: Iterable[Any] = ()) -> None:
         self._uses: WeakKeyDictionary[Random, int] = WeakKeyDictionary()
-        self._readings: WeakKeyDictionary[Reading, int] = WeakKeyDictionary()
+        self._readings: WeakKeyDictionary[Reading, tuple[int, Counter[Key]]] = WeakKeyDictionary()
         self._lock = threading.Lock()
         for transform in transforms:  # before workers could race to be first
             if isinstance(transform, Random):
                 self._use_of(transform)
 
     def key_of(self, epoch: Epoch) -> Key:
-        if (reading := epoch.reading) and reading not in self._readings:
-            self._readings[reading] = config._seeding().next_for(self)
-        return epoch.seed, self._readings[reading] if reading else 0, *epoch.outer, *epoch.path
+        place = *epoch.outer, *epoch.path
+        if not (reading := epoch.reading):
+            return epoch.seed, 0, 0, *place
+        if reading not in self._readings:
+            self._readings[reading] = config._seeding().next_for(self), Counter()
+        number, passes = self._readings[reading]
+        passes[place] += 1  # a dataset may be zipped or joined with itself
+        return epoch.seed, number, passes[place], *place
+
+    def __deepcopy__(self, memo: object) -> Draws:
+        return self
 
     def run(self, work: Callable[[Any], Any], item: Any, key: Key) -> Any:
         outer, _current.row = _current.row, (self, key, {})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+import threading
 import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 
 class Reading:
     """Stands for an iterator, in all of its epochs."""
+
+    def __init__(self) -> None:
+        self.is_waiting = threading.Event()  # its thread does nothing until the next row
 
 
 class Epoch(NamedTuple):

@@ -43,7 +43,9 @@ class RowIterator:
                 raise RuntimeError(f"the iterator has used up its num_epochs={self._epochs}")
             epoch = Epoch.start(self._first + self._started)
             rows = self._rows_of(epoch._replace(skipped=self._skipped, reading=self._reading))
-            self._rows = rows if config.get_debug_mode() else Prefetched(rows)
+            self._rows = (
+                rows if config.get_debug_mode() else Prefetched(rows, self._reading.is_waiting)
+            )
             self._started, self._skipped = self._started + 1, 0
         if (row := next(self._rows, None)) is None:
             self._rows = None

@@ -17,8 +17,8 @@ _PATIENCE = 5  # seconds that a reader who leaves waits for the row in the makin
 class Prefetched:
     """It starts to run ahead at the second row, so that a look at the first costs no more."""
 
-    def __init__(self, rows: Generator[Row, None, None]) -> None:
-        self._queue = _Queue(rows)
+    def __init__(self, rows: Generator[Row, None, None], is_waiting: threading.Event) -> None:
+        self._queue = _Queue(rows, is_waiting)
         weakref.finalize(self, self._queue.close)
 
     def __iter__(self) -> "Prefetched":
@@ -29,8 +29,10 @@ class Prefetched:
 
 
 class _Queue:
-    def __init__(self, rows: Generator[Row, None, None]) -> None:
+    def __init__(self, rows: Generator[Row, None, None], is_waiting: threading.Event) -> None:
         self._ready: deque[Row] = deque()
+        self._is_waiting = is_waiting
+        is_waiting.clear()
         self._end: BaseException | None = None
         self._bytes, self._asked, self._is_closed = 0, 0, False
         self._most_rows, self._process = config.get_prefetch_size(), os.getpid()
@@ -43,6 +45,8 @@ class _Queue:
             raise RuntimeError("an iterator cannot go on after a fork: make a new one")
         with self._changed:
             self._asked += 1
+            if not self._ready:
+                self._is_waiting.set()
             self._changed.notify()
             self._changed.wait_for(lambda: self._ready or self._end)
             if self._ready:
@@ -57,6 +61,7 @@ class _Queue:
         if os.getpid() == self._process:
             with self._changed:
                 self._is_closed = True
+                self._is_waiting.set()
                 self._changed.notify()
             if threading.current_thread() is not self._thread:
                 self._thread.join(_PATIENCE)
@@ -68,6 +73,7 @@ class _Queue:
                 for row in rows:
                     with self._changed:
                         self._ready.append(row)
+                        self._is_waiting.clear()
                         self._bytes += _size_of(row)
                         self._changed.notify()
                         self._changed.wait_for(lambda: self._is_closed or self._has_room())

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
@@ -100,7 +101,7 @@ class GeneratorDataset(MappableDataset):
         if not (isinstance(source, Sized) and hasattr(source, "__getitem__")):
             if sampler is not None or num_shards is not None:
                 raise ValueError("a source needs __getitem__ and __len__ to be sampled or sharded")
-            self._restart = _restarter(source)
+            self._restart = _Stream(source)
         size = 0 if self._restart else len(source)
         count = 1 if self._restart else num_parallel_workers
         workers = Workers(count, python_multiprocessing, is_ours=False)
@@ -132,6 +133,32 @@ class GeneratorDataset(MappableDataset):
         if self._restart:
             raise ValueError("a source needs __getitem__ and __len__ to be sampled")
         super().use_sampler(new_sampler)
+
+
+class _Stream:
+    """Passes over a source, which the threads of several iterators may make at once."""
+
+    def __init__(self, source: Any) -> None:
+        self._source, self._restart = source, _restarter(source)
+        self._lock, self._passes = threading.RLock(), 0
+
+    def __call__(self) -> Iterator[Any]:
+        with self._lock:
+            items, self._passes = iter(self._restart()), self._passes + 1
+            own = self._passes
+        while True:
+            with self._lock:
+                if items is self._source and own != self._passes:
+                    raise RuntimeError(
+                        "a later pass has restarted the source, which is an iterator"
+                    )
+                item = next(items, self)
+            if item is self:
+                return
+            yield item
+
+    def __deepcopy__(self, memo: object) -> "_Stream":
+        return self
 
 
 def _restarter(source: Any) -> Callable[[], Iterable[Any]]:

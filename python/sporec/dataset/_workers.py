@@ -20,6 +20,7 @@ from sporec.dataset import config
 from sporec.dataset._checks import at_least
 from sporec.dataset._draws import Draws, Key
 from sporec.dataset._epochs import Epoch
+from sporec.dataset._reseeding import Reseeder
 from sporec.dataset._rows import PipelineError, Row, Rows, reported_as
 
 _CHUNK_SECONDS, _MOST_ROWS = 0.004, 64  # so that handing a chunk over costs little
@@ -41,6 +42,7 @@ class Workers:
         self._count = None if count is None else at_least(1, count, "num_parallel_workers")
         self._are_processes, self._is_ours = are_processes and not is_ours, is_ours
         self._draws = Draws(transforms)
+        self._salt = config._seeding().next_for(Workers) if self._are_processes else 0
 
     @property
     def count(self) -> int:
@@ -56,6 +58,8 @@ class Workers:
         if self.count == 1 or not epoch.reading or config.get_debug_mode():
             yield from itertools.starmap(job.row, numbered)
         elif self._are_processes and not multiprocessing.current_process().daemon:
+            epoch.reading.is_waiting.wait()  # so that a child inherits no lock from the reader
+            job = job._replace(reseeder=Reseeder(), salt=self._salt)
             forking = multiprocessing.get_context("fork")  # since a closure cannot be pickled
             pool = ProcessPoolExecutor(self.count, forking, _become_worker, (job,))
             yield from _pooled(pool, _chunk_in_process, numbered, self.count)
@@ -76,13 +80,18 @@ class _Job(NamedTuple):
     work: Callable[[Any], Row]
     draws: Draws
     key: Key
+    reseeder: Reseeder | None = None  # for processes
+    salt: int = 0  # which tells their stages apart
 
     def row(self, number: int, item: Any) -> Any:
-        if _own_job is self:
-            seed = np.random.SeedSequence([*self.key, number]).generate_state(4)
-            np.random.seed(seed)
-            random.seed(seed.tobytes())
-        return self.draws.run(self.work, item, (*self.key, number))
+        if self.reseeder:
+            self.reseeder.reseed((self.salt, *self.key, number))
+        try:
+            return self.draws.run(self.work, item, (*self.key, number))
+        except StopIteration as error:  # which would pass for the end of the rows
+            raise RuntimeError("it raised StopIteration").with_traceback(
+                error.__traceback__
+            ) from error
 
     def chunk(self, items: Sequence[tuple[int, Any]]) -> _Chunk:
         rows, start = list[Row](), time.perf_counter()
@@ -152,8 +161,6 @@ def _become_worker(job: _Job) -> None:
     global _own_job  # noqa: PLW0603
     _own_job = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it, and ends its workers
-    # Another thread may have held the old one's lock.
-    np.random.set_bit_generator(np.random.MT19937())  # type: ignore[attr-defined]
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
 
 
