@@ -53,7 +53,7 @@ def busy(tmp_path_factory):
 
 
 def test_a_network_comes_back_with_its_effects_and_nesting(busy, capsys):
-    assert sorted(x.name for x in busy.parent.iterdir()) == ["né t.mlir", "né t.safetensors"]
+    assert sorted(x.name for x in busy.parent.iterdir()) == ["né t.mlir", "né t.mlir.safetensors"]
     cell = nn.GraphCell(ms.load(busy))
     assert [x.name for x in cell.trainable_params()] == ['wé/"1"']
     for call, sign in enumerate((1, -1), 1):
@@ -102,7 +102,7 @@ def test_a_module_written_by_hand_needs_no_attributes(tmp_path):
       %0 = "ms.add"(%x, %w) : (tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32>
       return %0 : tensor<3xf32>
     }""")
-    save_file({"w": X[0]}, tmp_path / "sum.safetensors")
+    save_file({"w": X[0]}, tmp_path / "sum.mlir.safetensors")
     result = nn.GraphCell(ms.load(tmp_path / "sum.mlir"))(X[1])
     np.testing.assert_array_equal(result.asnumpy(), X[0] + X[1])
 
@@ -135,14 +135,14 @@ DAMAGE = {
 @pytest.mark.parametrize("cause", DAMAGE)
 def test_damage_is_refused_by_name(busy, tmp_path, cause):
     model = shutil.copytree(busy.parent, tmp_path / "copy") / busy.name
-    DAMAGE[cause](model, model.with_suffix(".safetensors"))
+    DAMAGE[cause](model, model.with_suffix(".mlir.safetensors"))
     with pytest.raises(ValueError, match=f"né t.mlir: .*({cause})"):
         ms.load(model)
 
 
 def test_a_failed_export_leaves_the_files_as_they_were(tmp_path):
     (tmp_path / "net.mlir").write_text("old")
-    (tmp_path / "net.safetensors").mkdir()
+    (tmp_path / "net.mlir.safetensors").mkdir()
     with pytest.raises(OSError, match="directory"):
         ms.export(nn.Dense(3, 5), X, file_name=tmp_path / "net", file_format="MLIR")
     with pytest.raises(TypeError, match="one graph"):

@@ -74,8 +74,14 @@ def test_it_trains_as_the_same_layers_do_and_keeps_its_names(model, tmp_path):
     ms.save_checkpoint(nets[0], str(tmp_path / "tuned.ckpt"))
     saved = ms.load_checkpoint(str(tmp_path / "tuned.ckpt"))
     assert saved.keys() == WEIGHTS.keys()
-    again = nn.GraphCell(ms.load(tmp_path / "model.onnx"), saved)
+    ms.load_checkpoint(str(tmp_path / "tuned.ckpt"), again := cell_of(model, tmp_path))
     np.testing.assert_allclose(results_of(again, IMAGES), results_of(own, IMAGES), atol=1e-5)
+
+
+@pytest.mark.parametrize("level", ["O2", "O3"])
+def test_it_runs_in_mixed_precision(model, tmp_path, level):
+    (y,) = results_of(ms.amp.auto_mixed_precision(cell_of(model, tmp_path), level), IMAGES)
+    assert 0 < abs(y - expected_of(model, IMAGES)[0]).max() < 0.02
 
 
 @pytest.mark.cpu_only

@@ -116,6 +116,11 @@ def test_before_opset_13_a_softmax_takes_all_later_axes_as_one(tmp_path):
     np.testing.assert_allclose(y, np.exp(x) / np.exp(x).sum((1, 2), keepdims=True), 1e-5)
 
 
+def test_the_largest_integer_is_no_end_to_a_reversed_slice(tmp_path):
+    model, (x,) = model_for(f"13 y = Slice(row, [-1], [{2**63 - 1}], [0], [-1])")
+    np.testing.assert_array_equal(results_of(cell_of(model, tmp_path), x), [x[::-1]])
+
+
 def test_a_clipped_lstm_ends_as_in_onnx_runtime(tmp_path):
     """Its gates are clipped but not its cell, and an empty sequence leaves zeros."""
     text = """g (float[1, 2, 1] x, int32[2] lengths, float[1, 2, 1] h) => (float last) {

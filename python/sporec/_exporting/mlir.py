@@ -21,7 +21,7 @@ def write(
     net: Callable[..., Any], inputs: Sequence[Any], path: Path, is_integer: bool = False
 ) -> None:
     """With `is_integer`, the module asks that its fake-quant be compiled to integers."""
-    source, weights_path = Source(net, inputs, "MLIR"), path.with_suffix(".safetensors")
+    source, weights_path = Source(net, inputs, "MLIR"), Path(f"{path}.safetensors")
     stored = {at: x for at, x in source.tensors.items() if x is not _effects.TOKEN}
     weights = {source.names[at]: source.arrays[at] for at in stored}
     trained = {

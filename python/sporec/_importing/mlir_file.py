@@ -116,7 +116,7 @@ def weights_of(
         raise ValueError(f"its argument {TOKEN_NAME!r} must be {TOKEN._type}")
     if not needed:
         return {}
-    location = _text(module, WEIGHTS) or f"{path.stem}.safetensors"
+    location = _text(module, WEIGHTS) or f"{path.name}.safetensors"
     about, file = f"its weights file {location!r}", located(path, location)
     try:
         file.open("rb").close()  # safetensors' own errors have no errno

@@ -9,9 +9,11 @@ from sporec._capture import depend_on
 from sporec._compiling import jit
 from sporec._importing.graph import Graph
 from sporec._sites import current_site
+from sporec._state import state
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.nn.cell import Cell
+from sporec_dialects.tensors import FLOATS
 
 __all__ = ["GraphCell"]
 
@@ -62,7 +64,8 @@ class GraphCell(Cell):
         for x, own in zip(inputs, declared, strict=True):
             is_tensor = isinstance(x, Tensor)
             found = x._type if is_tensor else type(x).__name__
-            if not is_tensor or x._type.dtype != own.dtype:
+            is_recast = is_tensor and state.precision and {x._type.dtype, own.dtype} <= FLOATS
+            if not is_tensor or (x._type.dtype != own.dtype and not is_recast):
                 raise TypeError(f"{site} needs {own} as {own.name!r}, got {found}")
             if not own.fits(x.shape):
                 raise ValueError(f"{site} needs {own} as {own.name!r}, got {found}")

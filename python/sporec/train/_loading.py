@@ -20,8 +20,9 @@ def load(file_name: str | os.PathLike[str], **kwargs: object) -> Graph:
     site = current_site("load")
     if not isinstance(file_name, str | os.PathLike):
         raise ValueError(f"{site} needs a path as 'file_name', got {type(file_name).__name__}")
-    for name in kwargs:
-        raise ValueError(f"{site} does not support {name!r}: sporec reads no encrypted model")
+    for name, value in kwargs.items():
+        if value is not None and name != "dec_mode":  # which means nothing without a key
+            raise ValueError(f"{site} does not support {name!r}: sporec reads no encrypted model")
     path = Path(file_name)
     if (kind := path.suffix.lower().removeprefix(".")) not in _FORMATS:
         raise ValueError(f"{path}: a model's name must end in .{', .'.join(_FORMATS)}")

@@ -105,9 +105,12 @@ def _slice(
 ) -> Tensor:
     ranges, count = whole(x.shape), len(starts)
     bounds = zip(starts, ends, steps or (1,) * count, strict=True)
+    end: int | None
     for axis, (start, end, step) in zip(axes or range(count), bounds, strict=True):
         size = x.shape[axis_of(axis, x.ndim)]
         # Unlike Python's, a reversed slice that starts before the axis takes its first element.
+        # The largest integers stand for no end, as ONNX Runtime has it.
+        end = None if end in (2**31 - 1, 2**63 - 1) else end
         ranges[axis] = range(size)[max(start, -size) : end : step]
     return window(x, ranges)
 
