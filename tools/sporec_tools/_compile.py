@@ -6,27 +6,20 @@ import signal
 import sys
 import warnings
 from pathlib import Path
-from typing import NoReturn
 
+from sporec_runtime._commands import Command
 from sporec_runtime._container import _MAGIC
 
 _MOST_THREADS = 1024  # as in the runtime
 
 
 def main() -> int:
-    options = _parser().parse_args()
-    # Either unwinds, so that no partial file is left.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    command = _command()
+    options = command.parse_args()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     warnings.showwarning = lambda message, *_, **__: _say(f"ms-compile: warning: {message}")
-    try:
+    with command.running():
         _compile(options)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except Exception as error:
-        notes = "".join(f"\n  {note}" for note in getattr(error, "__notes__", ()))
-        _fail((str(error) or type(error).__name__) + notes)
     return 0
 
 
@@ -34,17 +27,8 @@ def _say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def _fail(message: str) -> NoReturn:
-    sys.exit(f"ms-compile: error: {message}")
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        _fail(message)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+def _command() -> Command:
+    parser = Command(
         prog="ms-compile",
         description="Compiles a model to a .spx file, which sporec_runtime and ms-serve run.",
     )

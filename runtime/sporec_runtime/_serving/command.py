@@ -11,9 +11,10 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NoReturn
+from typing import Any
 
 import sporec_runtime
+from sporec_runtime._commands import Command
 
 _SOURCES = (".onnx", ".mindir", ".mlir")
 _COMPILER = "sporec_tools"
@@ -21,33 +22,18 @@ _MIB, _DEFAULT_MIB, _MOST_MIB = 1 << 20, 16, 2047  # protobuf stops at 2 GiB
 
 
 def main() -> int:
-    options = _parser().parse_args()
+    command = _command()
+    options = command.parse_args()
     if options.print_proto:
         print(Path(__file__).with_name("ms_service.proto").read_text(), end="")
         return 0
     if options.model is None:
-        _fail("the following arguments are required: MODEL")
-    # Until the server listens, either unwinds, which ends a compile and removes its file.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+        command.error("the following arguments are required: MODEL")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a model may print, and a log should keep up
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
-    try:
+    with command.running():
         _serve(options)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except (ValueError, RuntimeError, MemoryError, ImportError) as error:
-        _fail(str(error) or type(error).__name__)
     return 0
-
-
-def _fail(message: str) -> NoReturn:
-    sys.exit(f"ms-serve: error: {message}")
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        _fail(message)
 
 
 def _between(least: int, most: int) -> Callable[[str], int]:
@@ -59,8 +45,8 @@ def _between(least: int, most: int) -> Callable[[str], int]:
     return number
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="ms-serve", description="Serves a model over gRPC, as MSService.")
+def _command() -> Command:
+    parser = Command(prog="ms-serve", description="Serves a model over gRPC, as MSService.")
     add = parser.add_argument
     add("model", nargs="?", type=Path, metavar="MODEL", help="a .spx, or what ms-compile takes")
     add("--host", default="127.0.0.1", help="default: %(default)s, which is this machine alone")
@@ -89,7 +75,7 @@ def _serve(options: argparse.Namespace) -> None:
         from sporec_runtime._serving import protocol, server
     except ModuleNotFoundError:
         package = "sporec" if importlib.util.find_spec(_COMPILER) else "sporec-runtime"
-        _fail(f"it needs grpcio and protobuf: pip install '{package}[serve]'")
+        raise ImportError(f"it needs grpcio and protobuf: pip install '{package}[serve]'") from None
     address = server.free_address(options.host, options.port)  # before a long compile
     model = _loaded(options)
     for role, specs in (("input", model.inputs), ("output", model.results)):
