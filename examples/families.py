@@ -89,14 +89,14 @@ FAMILIES = {
         lambda task, **sizes: resnet.resnext50(task.classes, **sizes),
         momentum,
         Size(IMAGENET, 32, 0.0125),
-        Size(THUMBNAILS, 16, 0.02, {"depths": (2, 1), "width": 8, "groups": 4}),
+        Size(THUMBNAILS, 16, 0.02, {"depths": (1, 1), "width": 8, "groups": 4}),
     ),
     "mobilenetv2": Family(
         lambda task, **sizes: mobilenet.MobileNetV2(task.classes, **sizes),
         momentum,
         Size(IMAGENET, 32, 0.02),
         Size(
-            THUMBNAILS, 16, 0.05, {"stages": ((1, 8, 1, 1), (6, 16, 2, 2)), "stem": 16, "last": 64}
+            THUMBNAILS, 16, 0.05, {"stages": ((1, 16, 1, 1), (6, 24, 1, 2)), "stem": 16, "last": 64}
         ),
     ),
     "lstm": Family(

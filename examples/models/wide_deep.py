@@ -11,8 +11,8 @@ class WideDeep(nn.Cell):
 
     def __init__(self, ids, fields, width=80, hidden=(1024, 512, 256, 128)):
         super().__init__()
-        self.wide = nn.EmbeddingLookup(ids, 1, "zeros", target="DEVICE", sparse=True)
-        self.deep = nn.EmbeddingLookup(ids, width, target="DEVICE", sparse=True)
+        self.wide = nn.EmbeddingLookup(ids, 1, "zeros", sparse=True)
+        self.deep = nn.EmbeddingLookup(ids, width, sparse=True)
         layers = [nn.Dense(*x, activation="relu") for x in pairwise((fields * width, *hidden))]
         self.mlp = nn.SequentialCell(nn.Flatten(), *layers, nn.Dense(hidden[-1], 1))
 
@@ -31,6 +31,7 @@ class JointStep(nn.Cell):
         deep = [x for x in objective.trainable_params() if x is not wide]
         self.ftrl = nn.FTRL([wide], initial_accum=1.0, learning_rate=0.05, l1=1e-8, l2=1e-8)
         self.adam = nn.LazyAdam(deep, rate)
+        self.ftrl.target = self.adam.target = "CPU"  # where the tables lie, on any device
         self.gradients = ms.value_and_grad(objective, None, ms.ParameterTuple([wide, *deep]))
 
     def construct(self, *batch):
