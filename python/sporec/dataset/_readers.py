@@ -13,7 +13,6 @@ import numpy as np
 from sporec.dataset import samplers
 from sporec.dataset._epochs import Epoch
 from sporec.dataset._files import IMAGE_SUFFIXES, Decrypt, entries, existing_folder, image_at
-from sporec.dataset._files import lines_of as lines_of
 from sporec.dataset._rows import Row, from_file, positions
 from sporec.dataset._sources import AnySampler, MappableDataset
 from sporec.dataset._workers import Workers

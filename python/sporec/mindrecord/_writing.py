@@ -61,7 +61,7 @@ class FileWriter:
         return self._columns
 
     def add_schema(self, content: Mapping[str, Mapping[str, Any]], desc: str | None = None) -> None:
-        """`content` is like `{"label": {"type": "int32"}, "ids": {"type": "int64", "shape": [-1]}}`."""
+        """`content` is like `{"n": {"type": "int32"}, "x": {"type": "int64", "shape": [-1]}}`."""
         if self._columns:
             raise RuntimeError(f"{self._paths[0]} has a schema already")
         self._columns, self._description = Columns(content), str(desc or "")

@@ -9,7 +9,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from sporec.dataset._checks import at_least
-from sporec.dataset._readers import lines_of
+from sporec.dataset._files import lines_of
 from sporec.dataset.text._strings import text_argument
 from sporec.dataset.text._tokenizers import Piece, Tokenizer
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from sporec.dataset._checks import at_least
-from sporec.dataset._readers import lines_of
+from sporec.dataset._files import lines_of
 from sporec.dataset.text._strings import strings
 from sporec_dialects.tensors import Array
 

@@ -11,7 +11,7 @@ import numpy as np
 from sporec.common.dtype import Type, int32
 from sporec.dataset._checks import Names, at_least
 from sporec.dataset._dataset import Dataset
-from sporec.dataset._readers import lines_of
+from sporec.dataset._files import lines_of
 from sporec.dataset.text._strings import strings, text_argument
 from sporec.dataset.transforms import TypeCast
 from sporec_dialects.tensors import Array
