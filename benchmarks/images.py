@@ -93,10 +93,11 @@ class Side:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=1280)
+    parser.add_argument("--samples", type=int, default=1024)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--workers", type=int, default=spec.THREADS)
     options, faults = parser.parse_args(), []
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.workers])
     with tempfile.TemporaryDirectory() as name:
         folder, random = Path(name), np.random.default_rng(0)
         (folder / "pipeline.py").write_text(SCRIPT)

@@ -190,7 +190,8 @@ class AutoContrast:
         if not 0 <= cutoff < 50:
             raise ValueError(f"'cutoff' must be in [0, 50), got {cutoff}")
         levels = [] if ignore is None else listed(ignore)
-        self.cutoff, self.ignore = cutoff, [within(0, 255, level, "ignore") for level in levels]
+        self.cutoff = cutoff
+        self.ignore = [int(within(0, 255, level, "ignore")) for level in levels]
 
     def __call__(self, image: Any) -> Any:
         if is_pil(image):

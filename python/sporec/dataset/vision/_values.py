@@ -93,7 +93,7 @@ class Normalize:
         if len(self.mean) not in (1, channels):
             raise RuntimeError(f"Normalize has {len(self.mean)} means for shape {array.shape}")
         if self.is_hwc and len(self.mean) > 1:  # whole rows, as numpy is slow along a short axis
-            mean, std = (np.tile(v, (array.shape[-2], 1)) for v in (self.mean, self.std))
+            mean, std = (v[None].repeat(array.shape[-2], 0) for v in (self.mean, self.std))
         else:
             mean, std = (v.reshape(-1, 1, 1) if len(v) > 1 else v for v in (self.mean, self.std))
         array -= mean

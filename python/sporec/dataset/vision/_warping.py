@@ -131,7 +131,7 @@ class RandomAffine(Random):
         self._shear, self._how = _along_both(shear, "shear"), (warping_mode(resample), fill_value)
 
     def __call__(self, image: Any) -> Any:
-        uniform, size = self._random.uniform, size_of(image)[::-1]
+        uniform, size = self._random.uniform, np.array(size_of(image)[::-1])
         if is_pil(image):
             shift = np.rint(uniform(-1, 1, 2) * self.translate[:2] * size)
         else:

@@ -10,7 +10,7 @@ __all__ = list(vision.__all__)
 __getattr__ = _lacking.in_module(__name__, vision.__name__)
 
 
-class Decode:  # type: ignore[no-redef]
+class Decode:
     """The bytes of an image file as RGB, or else as BGR."""
 
     def __init__(self, rgb: bool = True) -> None:

@@ -13,17 +13,17 @@ __all__ += vision.__all__
 __getattr__ = _lacking.in_module(__name__, vision.__name__)
 
 
-class Decode(vision.Decode):  # type: ignore[no-redef]
+class Decode(vision.Decode):
     def __init__(self) -> None:
         super().__init__(to_pil=True)
 
 
-class Normalize(vision.Normalize):  # type: ignore[no-redef]
+class Normalize(vision.Normalize):
     def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__(mean, std, is_hwc=False)
 
 
-class NormalizePad(vision.NormalizePad):  # type: ignore[no-redef]
+class NormalizePad(vision.NormalizePad):
     def __init__(self, mean: Sequence[float], std: Sequence[float], dtype: str = "float32") -> None:
         super().__init__(mean, std, dtype, is_hwc=False)
 
@@ -36,8 +36,9 @@ class Cutout(vision.CutOut):
 class ComposeOp(transforms.Compose):
     """MindSpore 0.x's, which a script calls without arguments to get the transform."""
 
-    def __call__(self, *values: Any) -> Any:
-        if not values:
+    def __call__(self, image: Any = None) -> Any:
+        if image is None:
             return self
-        results = super().__call__(*values)
-        return results[0] if isinstance(results, tuple) and len(results) == 1 else results
+        for transform in self.transforms:  # a tuple, as of FiveCrop, stays one argument
+            image = transform(image)
+        return image
