@@ -73,7 +73,7 @@ def test_a_schema_does_not_wrap_integers(tmp_path):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_untidy_tables(tmp_path, end):
-    path = put(tmp_path / "a.CSV", end.join(['\ufeff"n",名', "", f' 1,"é{end}b"', "2,", "", ""]))
+    path = put(tmp_path / "a.CSV", end.join(['\ufeff"n",名', "", f' 1,"é{end}b"', "2,", " \t", ""]))
     table = ds.CSVDataset(path, column_defaults=[0, ""], shuffle=False)
     assert table.get_col_names() == ["n", "名"] and rows(table) == [[1, f"é{end}b"], [2, ""]]
     assert rows(ds.CSVDataset(path, column_names=["a", "b"], shuffle=False))[0] == ["n", "名"]
@@ -113,6 +113,14 @@ def test_lines_are_not_kept_in_memory(tmp_path, kind):
         assert len(kind(path)) >= 399 and tracemalloc.get_traced_memory()[1] < 200_000
     finally:
         tracemalloc.stop()
+
+
+def test_an_image_is_decrypted_and_a_missing_one_is_named(tmp_path):
+    path = put(tmp_path / "cat/a.png", encoded(noise(2, 2, 3))[::-1])
+    source = ds.ImageFolderDataset(tmp_path, decode=True, decrypt=lambda _: path.read_bytes()[::-1])
+    assert rows(source) == [[noise(2, 2, 3).tolist(), 0]]
+    with pytest.raises(RuntimeError, match=r"failed: FileNotFoundError: .*[ab]\.jpg"):
+        rows(ds.CocoDataset(tmp_path, put(tmp_path / "a.json", json.dumps(coco()))))
 
 
 def test_cifar_in_upper_case_beside_stray_files(tmp_path):

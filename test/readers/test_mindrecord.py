@@ -187,6 +187,13 @@ def test_sets_of_files(tmp_path):
         ds.MindDataset(tmp_path / "a0")
 
 
+def test_an_empty_shard_with_the_header_that_mindspore_gives_it(tmp_path):
+    path = write(tmp_path / "a", [])
+    header = path.read_bytes()[8:].rstrip(b"\0").replace(b'"page":[]', b'"page":null')
+    path.write_bytes(len(header).to_bytes(8, "little") + header)
+    assert b'"page":null' in header and read(path) == []
+
+
 def test_a_parallel_writers_files_stand_alone(tmp_path):
     writer = writer_of(tmp_path / "a", shards=2)
     for number in range(3):

@@ -72,9 +72,9 @@ def files_matching(patterns: Files) -> list[Path]:
 
 
 def image_at(path: str, decode: bool, decrypt: Decrypt) -> Array:
-    data = decrypt(path) if decrypt else Path(path).read_bytes()
+    data = np.frombuffer(decrypt(path), np.uint8).copy() if decrypt else np.fromfile(path, np.uint8)
     try:
-        return np.array(decoded(data) if decode else np.frombuffer(data, np.uint8))
+        return decoded(data) if decode else data
     except RuntimeError as error:
         raise RuntimeError(f"{path}: {error}") from error
 

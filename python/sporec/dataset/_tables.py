@@ -160,6 +160,8 @@ class CSVDataset(PiecesDataset):
             if names and len(kinds) not in (0, len(names)):
                 raise ValueError(f"{len(kinds)} column_defaults for the columns {names}")
             for record, line, span in records:
+                if len(names) > len(record) == 1 and record[0].isspace():
+                    continue
                 if len(record) != len(names):
                     raise ValueError(
                         f"line {line} has {len(record)} fields for the columns {names}"

@@ -57,6 +57,7 @@ def _header(path: Path) -> dict[str, Any]:
         header = json.loads(file.read(length))
         if header["version"] != VERSION:
             raise RuntimeError(f"{path} is of version {header['version']}, not {VERSION}")
+        header["page"] = header["page"] or []  # MindSpore's is null in a shard without rows
     return header
 
 
