@@ -162,7 +162,11 @@ def main():
         if rank:
             model.train(options.epochs, training, initial_epoch=done)
         else:
-            callbacks = [checkpoint, ms.ProgressBar()]
+            wanted = {"collect_input_data": False}  # which would take gigabytes
+            summaries = ms.SummaryCollector(
+                options.output / "summaries", collect_freq=20, collect_specified_data=wanted
+            )
+            callbacks = [summaries, checkpoint, ms.ProgressBar()]
             model.fit(options.epochs, training, validation, callbacks=callbacks, initial_epoch=done)
     if not rank:
         print(", ".join(f"{name} {x:.2%}" for name, x in model.eval(validation).items()))
