@@ -95,6 +95,15 @@ def test_a_function_that_writes_to_its_row_leaves_the_source_alone():
     assert [float(row.sum()) for (row,) in rows] == [3.0] * 4
 
 
+def test_a_schema_names_and_checks_a_generators_columns():
+    (schema := ds.Schema()).add_column("id", ms.int32)
+    schema.add_column("word", "string")
+    (row,) = ds.GeneratorDataset([(np.int32(1), "ab")], schema=schema).create_dict_iterator(1)
+    assert (int(row["id"]), str(row["word"])) == (1, "ab")
+    with pytest.raises(RuntimeError, match="column_types"):
+        list(ds.GeneratorDataset([(1.5, "ab")], schema=schema))
+
+
 def test_an_error_names_the_line_of_the_users_function():
     def broken(a):
         return {}["key"]

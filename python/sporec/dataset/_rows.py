@@ -1,5 +1,6 @@
 """A row is a tuple with one array for each column. A dict of arrays may stand for an array."""
 
+import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from sporec_dialects.tensors import Array
 
 Row = tuple[Any, ...]
 Rows = Iterator[Row]
+
+_LIBRARIES = [sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")]
 
 
 class _Sourced(tuple[Any, ...]):
@@ -110,4 +113,5 @@ def reported_as(stage: str) -> Iterator[None]:
 
 
 def _is_users(file: str) -> bool:
-    return not is_ours(file)
+    """It is neither sporec's nor a library's."""
+    return not (is_ours(file) or file.startswith(("<frozen", *_LIBRARIES)))

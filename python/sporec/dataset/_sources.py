@@ -4,6 +4,7 @@ import copy
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from sporec.dataset._checks import Names
 from sporec.dataset._dataset import Dataset
 from sporec.dataset._epochs import Epoch
 from sporec.dataset._rows import Row, Rows, as_row
+from sporec.dataset._schema import Schema
 from sporec.dataset._workers import Workers
 from sporec.dataset.samplers import Sampler
-from sporec.ops._arguments import refuse
 from sporec_dialects.tensors import Array
 
 __all__ = ["GeneratorDataset", "MappableDataset", "NumpySlicesDataset"]
@@ -81,7 +82,7 @@ class GeneratorDataset(MappableDataset):
         source: Any,
         column_names: Names | None = None,
         column_types: Sequence[Type] | None = None,
-        schema: None = None,
+        schema: Schema | str | Path | None = None,
         num_samples: int | None = None,
         num_parallel_workers: int = 1,
         shuffle: bool | None = None,
@@ -91,11 +92,15 @@ class GeneratorDataset(MappableDataset):
         python_multiprocessing: bool = True,
         max_rowsize: int | None = None,
     ) -> None:
-        refuse("GeneratorDataset", schema=schema is not None)
+        if schema is not None:
+            described = (schema if isinstance(schema, Schema) else Schema(schema))._columns
+            column_names = [*described]
+            self._types = [np.dtype(x["type"].replace("string", "U")) for x in described.values()]
+        else:
+            self._types = [_to_numpy(dtype) for dtype in column_types or ()]
         if not (names := _checks.column_names(column_names)):
             raise ValueError("GeneratorDataset needs column_names")
         self.source = source
-        self._types = [_to_numpy(dtype) for dtype in column_types or ()]
         self._restart = None
         chosen = samplers._chosen(num_samples, shuffle, sampler, num_shards, shard_id)
         if not (isinstance(source, Sized) and hasattr(source, "__getitem__")):
@@ -109,7 +114,7 @@ class GeneratorDataset(MappableDataset):
 
     def _as_row(self, item: Any) -> Row:
         row = as_row(tuple(item) if isinstance(item, list) else item, self._columns)
-        if self._types and (types := [cell.dtype for cell in row]) != self._types:
+        if self._types and (types := [_kind_of(cell) for cell in row]) != self._types:
             raise TypeError(f"got a row of {types}, but column_types are {self._types}")
         return row
 
@@ -133,6 +138,10 @@ class GeneratorDataset(MappableDataset):
         if self._restart:
             raise ValueError("a source needs __getitem__ and __len__ to be sampled")
         super().use_sampler(new_sampler)
+
+
+def _kind_of(cell: Array) -> np.dtype:
+    return np.dtype("U") if cell.dtype.kind == "U" else cell.dtype  # whatever its length
 
 
 class _Stream:
