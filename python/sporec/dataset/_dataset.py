@@ -481,6 +481,7 @@ def _with_parts(transforms: Sequence[Any]) -> Iterator[Any]:
         yield transform
         if isinstance(transform, Compose):
             yield from _with_parts(transform.transforms)
+        yield from getattr(transform, "_users_functions", ())
 
 
 def _datasets(*values: Any) -> tuple[Dataset, ...]:

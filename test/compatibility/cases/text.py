@@ -28,7 +28,7 @@ REPLACEMENTS = {
 }
 PAGE = "The <b>big</b> cat &amp; 12 [[dog|Dogs]] {{née}} <p\nq>end"
 
-_FILES = {
+FILES = {
     "hmm": """# begin, end, middle, single
 -0.3 -3.14e+100 -3.14e+100 -1.4
 -3.14e+100 -0.5 -0.9 -3.14e+100
@@ -52,7 +52,7 @@ _FILES = {
 
 
 def path(name):
-    (file := Path(_scratch.name, name)).write_text(_FILES[name], "utf-8")
+    (file := Path(_scratch.name, name)).write_text(FILES[name], "utf-8")
     return str(file)
 
 

@@ -49,7 +49,8 @@ def folded(text: str) -> str:
     if text.isascii():
         return text.lower()
     text = compiled(r"\p{Default_Ignorable_Code_Point}").sub("", text)
-    return normalized(normalized(text, NormalizeForm.NFKD).casefold(), NormalizeForm.NFKC)
+    letters = (unicodedata.normalize("NFKD", letter).casefold() for letter in text)
+    return unicodedata.normalize("NFKC", "".join(letters))
 
 
 class CaseFold:

@@ -70,6 +70,7 @@ class Tokenizer:
 class PythonTokenizer:
     def __init__(self, tokenizer: Callable[[str], Sequence[str]]) -> None:
         self.tokenizer = function(tokenizer, "tokenizer")
+        self._users_functions = (tokenizer,)  # so that `map` does not take it as safe for threads
 
     def __call__(self, text: Any) -> Array:
         array = strings(text)

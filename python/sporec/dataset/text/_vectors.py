@@ -29,8 +29,8 @@ class Vectors:
             if not width and len(numbers) == 1:
                 continue
             width = width or len(numbers) or 1
+            is_too_long = " " in token and token[-1].isdigit()  # its "token" ends in a number
             try:
-                is_too_long = " " in token and token[-1].isdigit()
                 vector = np.array([] if is_too_long else numbers, np.float32).reshape(width)
             except ValueError:
                 raise RuntimeError(f"{file_path}: {line!r:.40} needs {width} numbers") from None
