@@ -27,7 +27,7 @@ SIDES = {
 SIZES = [(500, 375), (500, 375), (500, 333), (375, 500), (333, 500), (400, 300), (640, 480)]
 PHOTOGRAPHS, CLASSES = 70, 10
 
-# It answers each line of its input, a pipeline's name and a folder, with the figures of one epoch.
+# It answers each line of input, which is a pipeline, a folder and a pause, with an epoch's figures.
 SCRIPT = """
 import json, re, sys, time
 import numpy as np
@@ -41,12 +41,14 @@ first = {
     "evaluation": [vision.Decode(), vision.Resize(256), vision.CenterCrop(224)],
 }
 last = [vision.Normalize([123.675, 116.28, 103.53], [58.395, 57.12, 57.375]), vision.HWC2CHW()]
-for name, folder in map(json.loads, sys.stdin):
+for name, folder, pause in map(json.loads, sys.stdin):
     data = ds.ImageFolderDataset(folder, num_parallel_workers=workers, shuffle=name == "training")
     data = data.map(first[name] + last, "image", num_parallel_workers=workers).batch(32)
     count, start, cpu = 0, time.perf_counter(), time.process_time()
     for images, labels in data.create_tuple_iterator(num_epochs=1, output_numpy=True):
         count += len(images)
+        if pause and count == 128:
+            time.sleep(pause)
     seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     np.save(sys.argv[2], images)
     peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
@@ -83,8 +85,8 @@ class Side:
             text=True,
         )
 
-    def epoch(self, pipeline, folder):
-        print(json.dumps([pipeline, str(folder)]), file=self._process.stdin, flush=True)
+    def epoch(self, pipeline, folder, pause=0):
+        print(json.dumps([pipeline, str(folder), pause]), file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline())
 
     def close(self):
@@ -95,6 +97,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=1024)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--pause", type=float, default=1.5, help="in seconds")
     parser.add_argument("--workers", type=int, default=spec.THREADS)
     options, faults = parser.parse_args(), []
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.workers])
@@ -110,8 +113,10 @@ def main():
         many = image_folder(folder / "many", sources, 10 * options.samples)
         sides = {name: Side(name, folder, options.workers) for name in SIDES}
 
-        for name, side in sides.items():  # first, since a process's peak never falls
-            small, large = (side.epoch("training", place)["peak"] for place in (few, many))
+        # First, since a process's peak never falls. The reader pauses once, so that the queues fill
+        # as they do behind a training step, and the peak does not depend on luck.
+        for name, side in sides.items():
+            small, large = (side.epoch("training", f, options.pause)["peak"] for f in (few, many))
             print(f"{name}: {small:.0f} MiB at most, and {large:.0f} for ten times the samples")
             if name == "sporec" and large > 1.1 * small:
                 faults.append("memory grows with the samples")

@@ -41,6 +41,20 @@ def in_turn(transforms: Sequence[Transform], values: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
+class Joining:
+    def _then(self, following: Transform) -> Transform | None:
+        """One transform with the results of both, if there is a quicker one."""
+        raise NotImplementedError
+
+
+def _joined(transforms: Sequence[Transform]) -> list[Transform]:
+    steps = list(transforms[:1])
+    for transform in transforms[1:]:
+        both = steps[-1]._then(transform) if isinstance(steps[-1], Joining) else None
+        steps[-1:] = [both] if both else [steps[-1], transform]
+    return steps
+
+
 class Compose:
     def __init__(self, transforms: Sequence[Transform]) -> None:
         if not transforms or not all(map(callable, transforms)):
@@ -50,7 +64,7 @@ class Compose:
     def __call__(self, *values: Any) -> Any:
         """As in MindSpore, one result comes in a tuple if Pillow's images were involved."""
         has_met_pil = is_pil(values[0])
-        for transform in self.transforms:
+        for transform in _joined(self.transforms):
             values = as_tuple(transform(*values))
             has_met_pil = has_met_pil or is_pil(values[0])
         return values if has_met_pil or len(values) > 1 else values[0]
@@ -163,7 +177,8 @@ class Unique:
     def __call__(self, value: Any) -> tuple[Array, Array, Array]:
         values, firsts, places, counts = np.unique(np.ravel(value), True, True, True)
         order = firsts.argsort()
-        return values[order], order.argsort()[places].astype(np.int32), counts[order].astype(np.int32)
+        places, counts = order.argsort()[places], counts[order]
+        return values[order], places.astype(np.int32), counts.astype(np.int32)
 
 
 class Relational(Enum):

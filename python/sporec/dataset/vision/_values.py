@@ -8,7 +8,7 @@ import numpy as np
 
 from sporec.dataset._opencv import applied, cv2
 from sporec.dataset._pixels import as_array, as_pil, decoded, opened
-from sporec.dataset.transforms import TypeCast
+from sporec.dataset.transforms._general import Joining, Transform, TypeCast
 from sporec_dialects.tensors import Array
 
 __all__ = [
@@ -56,6 +56,8 @@ class HWC2CHW:
     def __call__(self, image: Any) -> Array:
         if (array := as_array(image)).ndim > 3:
             raise RuntimeError(f"HWC2CHW needs (H, W) or (H, W, C), got shape {array.shape}")
+        if array.dtype == np.uint8 and array.shape[2:] == (3,) and array.size:
+            return np.array(cv2.split(array))  # numpy moves bytes one by one
         return array if array.ndim == 2 else np.ascontiguousarray(array.transpose(2, 0, 1))
 
 
@@ -78,7 +80,7 @@ class Rescale:
         return (np.asarray(image, np.float64) * self.rescale + self.shift).astype(np.float32)
 
 
-class Normalize:
+class Normalize(Joining):
     """(image - mean) / std in float32, with one mean and std for all channels or for each."""
 
     def __init__(self, mean: Sequence[float], std: Sequence[float], is_hwc: bool = True) -> None:
@@ -88,11 +90,19 @@ class Normalize:
             raise ValueError(f"Normalize needs a positive std for each mean, got {mean} and {std}")
 
     def __call__(self, image: Any) -> Array:
+        return self._normalized(image, self.is_hwc)
+
+    def _then(self, following: Transform) -> Transform | None:
+        if type(self) is Normalize and self.is_hwc and type(following) is HWC2CHW:
+            return lambda image: self._normalized(following(image), False)  # it moves fewer bytes
+        return None
+
+    def _normalized(self, image: Any, is_hwc: bool) -> Array:
         array = as_array(image).astype(np.float32)
-        channels = 1 if array.ndim == 2 else array.shape[-1 if self.is_hwc else -3]
+        channels = 1 if array.ndim == 2 else array.shape[-1 if is_hwc else -3]
         if len(self.mean) not in (1, channels):
             raise RuntimeError(f"Normalize has {len(self.mean)} means for shape {array.shape}")
-        if self.is_hwc and len(self.mean) > 1:  # whole rows, as numpy is slow along a short axis
+        if is_hwc and len(self.mean) > 1:  # whole rows, as numpy is slow along a short axis
             mean, std = (v[None].repeat(array.shape[-2], 0) for v in (self.mean, self.std))
         else:
             mean, std = (v.reshape(-1, 1, 1) if len(v) > 1 else v for v in (self.mean, self.std))
