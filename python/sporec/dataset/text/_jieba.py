@@ -77,7 +77,8 @@ class _HiddenMarkovModel:
                 {key: float(x) for key, x in (item.split(":") for item in line.split(","))}
                 for line in lines[5:9]
             ]
-            if {*map(len, (self._starts, *self._moves, self._emissions))} != {len(_STATES)}:
+            sizes = {len(self._starts), len(self._emissions), *map(len, self._moves)}
+            if sizes != {len(_STATES)}:
                 raise ValueError("it must have four states")
         except ValueError as error:
             raise ValueError(f"{path} is no hidden Markov model of jieba's: {error}") from None
