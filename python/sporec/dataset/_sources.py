@@ -4,7 +4,6 @@ import copy
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from sporec.dataset._checks import Names
 from sporec.dataset._dataset import Dataset
 from sporec.dataset._epochs import Epoch
 from sporec.dataset._rows import Row, Rows, as_row
-from sporec.dataset._schema import Schema
 from sporec.dataset._workers import Workers
 from sporec.dataset.samplers import Sampler
 from sporec_dialects.tensors import Array
@@ -82,7 +80,7 @@ class GeneratorDataset(MappableDataset):
         source: Any,
         column_names: Names | None = None,
         column_types: Sequence[Type] | None = None,
-        schema: Schema | str | Path | None = None,
+        schema: Any = None,
         num_samples: int | None = None,
         num_parallel_workers: int = 1,
         shuffle: bool | None = None,
@@ -93,6 +91,8 @@ class GeneratorDataset(MappableDataset):
         max_rowsize: int | None = None,
     ) -> None:
         if schema is not None:
+            from sporec.dataset._schema import Schema  # which reads files, as a later layer
+
             described = (schema if isinstance(schema, Schema) else Schema(schema))._columns
             column_names = [*described]
             self._types = [np.dtype(x["type"].replace("string", "U")) for x in described.values()]
