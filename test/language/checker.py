@@ -178,7 +178,7 @@ def _outcomes(program, code, inputs, is_compiled, report):
     with (
         _mode(ms.GRAPH_MODE if is_compiled and program.is_cell else ms.PYNATIVE_MODE),
         warnings.catch_warnings(record=True) as caught,
-        mock.patch.object(_jit, "_Variant", wraps=_jit._Variant) as traced,
+        mock.patch.object(_jit, "Variant", wraps=_jit.Variant) as traced,
     ):
         warnings.simplefilter("always")
         net = _Net(code, inputs[0].parameters)
