@@ -93,6 +93,14 @@ class Side:
         self._process.communicate()
 
 
+def peak(name, folder, images, options):
+    """Of a new process. Its reader pauses once, so that the queues fill as they do in training."""
+    side = Side(name, folder, options.workers)
+    figures = side.epoch("training", images, options.pause)
+    side.close()
+    return figures["peak"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=1024)
@@ -111,16 +119,14 @@ def main():
         print(f"JPEGs of {statistics.mean(p.stat().st_size for p in sources) / 1000:.0f} kB")
         few = image_folder(folder / "few", sources, options.samples)
         many = image_folder(folder / "many", sources, 10 * options.samples)
-        sides = {name: Side(name, folder, options.workers) for name in SIDES}
 
-        # First, since a process's peak never falls. The reader pauses once, so that the queues fill
-        # as they do behind a training step, and the peak does not depend on luck.
-        for name, side in sides.items():
-            small, large = (side.epoch("training", f, options.pause)["peak"] for f in (few, many))
+        for name in SIDES:
+            small, large = (peak(name, folder, images, options) for images in (few, many))
             print(f"{name}: {small:.0f} MiB at most, and {large:.0f} for ten times the samples")
             if name == "sporec" and large > 1.1 * small:
                 faults.append("memory grows with the samples")
 
+        sides = {name: Side(name, folder, options.workers) for name in SIDES}
         for pipeline in ("training", "evaluation"):
             rounds = [
                 [side.epoch(pipeline, few) for side in sides.values()]
