@@ -10,6 +10,8 @@ import sporec as ms
 from families.check_families import FOLDER, MS_RUN, NAMES, outcome, run
 
 pytestmark = pytest.mark.cpu_only
+# Compiling takes the time, so those are left out that have only the layers of another.
+QUICK = [name for name in NAMES if name not in ("vgg16", "resnext50", "mass")]
 
 
 def train(*arguments):
@@ -20,7 +22,7 @@ def train(*arguments):
 def test_first_steps_are_mindspores_and_beam_search_is_right():
     """One test, so that one process does it all, and the families share their kernels."""
     failures = {}
-    for job, result in run([*(f"match/{name}" for name in NAMES), "search/transformer"]).items():
+    for job, result in run([*(f"match/{name}" for name in QUICK), "search/transformer"]).items():
         try:
             outcome(job, result)
         except AssertionError as error:
