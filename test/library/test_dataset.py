@@ -216,19 +216,44 @@ def test_shuffling_files_keeps_the_order_of_their_lines(tmp_path):
     assert {"".join(str(line) for (line,) in epochs) for _ in range(20)} == {"aAbB", "bBaA"}
 
 
-def test_datasets_load_on_first_use_and_only_decoding_needs_pillow():
-    program = """
+PLAIN = {  # with the largest difference from OpenCV
+    "Resize((9, 30), vision.Inter.NEAREST)": 0,
+    "Resize((9, 30))": 0,
+    "Resize((9, 30), vision.Inter.BICUBIC)": 0,
+    "Resize((9, 7), vision.Inter.AREA)": 1,
+    "Rotate(20, expand=True, fill_value=9)": 0,
+    "Rotate(20, vision.Inter.BILINEAR)": 2,
+    "HorizontalFlip()": 0,
+    "HWC2CHW()": 0,
+    "Pad(2)": 0,
+    "Normalize([1, 2, 3], [4, 5, 6])": 0,
+    "AdjustBrightness(1.3)": 1,
+    "RandomColorAdjust(contrast=(0.6, 0.6))": 1,
+    "RandomColorAdjust(saturation=(1.4, 1.4))": 1,
+}
+
+
+def test_datasets_load_on_first_use_and_the_usual_transforms_need_no_extra(tmp_path):
+    np.save(
+        tmp_path / "image.npy",
+        image := np.random.default_rng(0).integers(0, 256, (17, 19, 3), np.uint8),
+    )
+    program = f"""
 import sys
-sys.modules["PIL"] = None
+sys.modules["PIL"] = sys.modules["cv2"] = None
 import numpy as np, sporec as ms
 assert "sporec.dataset" not in sys.modules
-print(ms.dataset.vision.Resize(4)(np.ones((2, 2), np.uint8)).sum())
-ms.dataset.vision.Decode()(b"")
+vision, image = ms.dataset.vision, np.load("image.npy")
+np.savez("results", *[eval("vision." + text)(image) for text in {[*PLAIN]}])
+vision.Decode()(b"")
 """
     result = subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, text=True, check=False
+        [sys.executable, "-c", program], capture_output=True, text=True, check=False, cwd=tmp_path
     )
-    assert result.stdout == "16\n"
+    for text, plain in zip(PLAIN, np.load(tmp_path / "results.npz").values(), strict=True):
+        expected = eval(f"vision.{text}")(image)
+        assert (plain.dtype, plain.shape) == (expected.dtype, expected.shape)
+        assert abs(plain.astype(float) - expected).max() <= PLAIN[text], text
     assert "this needs Pillow: pip install 'sporec[data]'" in result.stderr
 
 

@@ -5,6 +5,7 @@ In a pipeline those depend on a row's position, and not on which worker takes it
 
 from __future__ import annotations
 
+import hashlib
 import threading
 import zlib
 from collections import Counter
@@ -48,6 +49,16 @@ class Random:
         return self._generator
 
 
+class _Hashed(np.random.bit_generator.ISeedSequence):
+    """Quicker than numpy's SeedSequence, which matters for a generator of one row."""
+
+    def __init__(self, *numbers: int) -> None:
+        self._digest = hashlib.blake2b(repr([*map(int, numbers)]).encode()).digest()
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return np.frombuffer(self._digest, dtype, n_words)
+
+
 class Draws:
     """Those of one stage. They differ for each of its passes, and for each stage of a transform."""
 
@@ -82,7 +93,7 @@ class Draws:
     def generator(self, transform: Random, key: Key) -> np.random.Generator:
         is_seeded = config._seeding().seed is not None
         kind = zlib.crc32(type(transform).__name__.encode()) if is_seeded else id(transform)
-        return np.random.default_rng([kind, self._use_of(transform), *key])
+        return np.random.Generator(np.random.PCG64(_Hashed(kind, self._use_of(transform), *key)))
 
     def _use_of(self, transform: Random) -> int:
         with self._lock:

@@ -1,17 +1,26 @@
 """OpenCV, set up for a pipeline's workers, and made to take any array."""
 
+import importlib.util
 from collections.abc import Callable
 from typing import Any
 
-import cv2
 import numpy as np
 
 from sporec_dialects.tensors import Array, DType
 
-__all__ = ["applied", "cv2", "decoded", "saturated"]
+__all__ = ["HAS_OPENCV", "applied", "cv2", "decoded", "saturated"]
 
-# The workers are the parallelism. Its own pool would fight with them, and not survive a fork.
-cv2.setNumThreads(1)
+
+class _Absent:
+    def __getattr__(self, name: str) -> Any:
+        raise ImportError("this needs OpenCV: pip install 'sporec[data]'")
+
+
+HAS_OPENCV = importlib.util.find_spec("cv2") is not None
+cv2: Any = importlib.import_module("cv2") if HAS_OPENCV else _Absent()
+if HAS_OPENCV:
+    # The workers are the parallelism. Its own pool would fight with them, and not survive a fork.
+    cv2.setNumThreads(1)
 
 _MOST_CHANNELS = 4  # that all of its functions take
 
@@ -42,8 +51,9 @@ def applied(function: Callable[[Array], Array], image: Array, widest: Any = np.f
     return result if result.ndim == 3 else result[..., None]
 
 
-def decoded(data: bytes, flags: int = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION) -> Any:
+def decoded(data: bytes, flags: int | None = None) -> Any:
     """None if the file is damaged or cut short."""
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION if flags is None else flags
     try:
         return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:  # it is empty, or claims more than 2**30 pixels

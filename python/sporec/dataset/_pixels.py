@@ -69,7 +69,7 @@ def decoded(data: Any) -> Array:
     """An RGB array from the bytes of a file. As in MindSpore, EXIF's orientation is ignored."""
     from sporec.dataset import _opencv
 
-    if not (data := bytes(data)).startswith(_OPENCVS_FORMATS):
+    if not ((data := bytes(data)).startswith(_OPENCVS_FORMATS) and _opencv.HAS_OPENCV):
         return np.array(opened(data))
     if (image := _opencv.decoded(data)) is None:
         raise RuntimeError(UNDECODABLE)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sporec.common.dtype import Type, _to_numpy
 from sporec.dataset._checks import at_least
+from sporec.dataset._files import existing_file, naming
 
 __all__ = ["Schema"]
 
@@ -24,8 +25,6 @@ class Schema:
         self._columns: dict[str, dict[str, Any]] = {}
         self._facts: dict[str, Any] = {}
         if schema_file is not None:
-            from sporec.dataset._files import existing_file, naming  # which imports this module
-
             path = existing_file(schema_file)
             with naming(path):
                 self.from_json(json.loads(path.read_bytes()))

@@ -23,7 +23,7 @@ from sporec.dataset._epochs import Epoch
 from sporec.dataset._reseeding import Reseeder
 from sporec.dataset._rows import PipelineError, Row, Rows, reported_as
 
-_CHUNK_SECONDS, _MOST_ROWS = 0.004, 64  # so that handing a chunk over costs little
+_CHUNK_SECONDS, _MOST_ROWS = 0.02, 64  # so that handing a chunk over costs little
 _QUICK_SECONDS = 0.0003  # such a row is mostly Python, for which threads would only fight
 
 Items = Iterator[tuple[int, Any]]  # with their numbers

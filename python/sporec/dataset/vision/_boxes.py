@@ -10,8 +10,8 @@ from sporec.dataset._draws import Random
 from sporec.dataset._pixels import as_array, size_of
 from sporec.dataset.transforms import Compose
 from sporec.dataset.vision import _geometry as plain
-from sporec.dataset.vision._common import Sometimes
-from sporec.dataset.vision._resampling import Inter, resized
+from sporec.dataset.vision._common import Inter, Sometimes
+from sporec.dataset.vision._resampling import resized
 from sporec_dialects.tensors import Array
 
 __all__ = [

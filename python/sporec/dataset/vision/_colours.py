@@ -11,7 +11,7 @@ import numpy as np
 
 from sporec.dataset._checks import at_least, interval, listed, within
 from sporec.dataset._draws import Random
-from sporec.dataset._opencv import applied, cv2, saturated
+from sporec.dataset._opencv import HAS_OPENCV, applied, cv2, saturated
 from sporec.dataset._pixels import as_array, changed, is_pil, pillow
 from sporec.dataset.vision._common import Size, Sometimes, Span, pair, span
 from sporec.dataset.vision._values import Grayscale
@@ -44,6 +44,7 @@ __all__ = [
 ]
 
 _LEVELS = np.arange(256, dtype=np.float32)
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SMOOTHING = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 # The principal components of ImageNet's colours as columns, each times its eigenvalue.
 _LIGHTS = np.array(
@@ -68,6 +69,8 @@ def _each_channel(image: Array, change: Callable[[Array], Array]) -> Array:
 
 
 def _gray(image: Array) -> Array:
+    if not HAS_OPENCV:
+        return saturated(_rgb(image) @ _LUMA, image.dtype)[..., None]
     return applied(lambda part: cv2.cvtColor(part, cv2.COLOR_RGB2GRAY), _rgb(image), np.float32)
 
 
@@ -98,7 +101,11 @@ def enhanced(quality: str, image: Any, factor: float) -> Any:
     def blend(part: Array) -> Array:
         return cv2.addWeighted(_BASES[quality](part), 1 - factor, part, factor, 0)
 
-    return changed(image, lambda array: applied(blend, array))
+    def blend_in_numpy(array: Array) -> Array:
+        base = _BASES[quality](array) * np.float32(1 - factor)
+        return saturated(array * np.float32(factor) + base, array.dtype)
+
+    return changed(image, partial(applied, blend) if HAS_OPENCV else blend_in_numpy)
 
 
 def _hue_turned(image: Any, turn: float) -> Any:

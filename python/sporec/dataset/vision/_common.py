@@ -1,6 +1,7 @@
 """What the families of image transforms share."""
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,17 @@ from sporec_dialects.tensors import Array
 
 Size = int | Sequence[int]
 Span = float | Sequence[float]
+
+
+class Inter(IntEnum):
+    """The first four are numbered as in Pillow."""
+
+    NEAREST = 0
+    ANTIALIAS = 1
+    BILINEAR = LINEAR = 2
+    BICUBIC = CUBIC = 3
+    AREA = 4
+    PILCUBIC = 5
 
 
 def pair(size: Size, name: str = "size", least: int = 1) -> tuple[int, int]:

@@ -9,11 +9,11 @@ import numpy as np
 
 from sporec.dataset._checks import at_least, interval, listed
 from sporec.dataset._draws import Random
-from sporec.dataset._opencv import applied, cv2
+from sporec.dataset._opencv import HAS_OPENCV, applied, cv2
 from sporec.dataset._pixels import as_array, changed, decoded, is_pil, size_of
-from sporec.dataset.vision._common import Size, Sometimes, colour, each, pair
+from sporec.dataset.vision._common import Inter, Size, Sometimes, colour, each, pair
 from sporec.dataset.vision._jpeg import Jpeg
-from sporec.dataset.vision._resampling import OPENCVS_MODES, Inter, resized
+from sporec.dataset.vision._resampling import OPENCVS_MODES, resized
 from sporec_dialects.tensors import Array
 
 __all__ = [
@@ -279,7 +279,7 @@ class RandomResizedCrop(Random):
 
 class RandomCropDecodeResize(RandomResizedCrop):
     def __call__(self, *images: Any) -> Any:
-        if len(images) > 1 or not (jpeg := Jpeg.of(bytes(images[0]))):
+        if len(images) > 1 or not HAS_OPENCV or not (jpeg := Jpeg.of(bytes(images[0]))):
             return super().__call__(*map(decoded, images))
         top, left, height, width = self._box(*jpeg.size)
         part = jpeg.top(top + height)[top : top + height, left : left + width]
@@ -288,6 +288,8 @@ class RandomCropDecodeResize(RandomResizedCrop):
 
 class HorizontalFlip:
     def __call__(self, image: Any) -> Any:
+        if not HAS_OPENCV:  # numpy moves bytes one by one
+            return changed(image, np.fliplr)
         return changed(image, lambda array: applied(lambda part: cv2.flip(part, 1), array))
 
 

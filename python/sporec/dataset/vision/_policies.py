@@ -19,8 +19,8 @@ from sporec.dataset.vision._colours import (
     Solarize,
     enhanced,
 )
-from sporec.dataset.vision._common import Size
-from sporec.dataset.vision._resampling import Inter, rotated, warped
+from sporec.dataset.vision._common import Inter, Size
+from sporec.dataset.vision._resampling import rotated, warped
 from sporec.dataset.vision._warping import affine, warping_mode
 from sporec_dialects.tensors import Array
 

@@ -1,33 +1,16 @@
 """Resizing and warping. Arrays go to OpenCV and Pillow's images to Pillow, as in MindSpore."""
 
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from sporec.dataset._opencv import applied, cv2
+from sporec.dataset._opencv import HAS_OPENCV, applied, cv2
 from sporec.dataset._pixels import as_pil, changed, is_pil, pillow, size_of
-from sporec.dataset.vision._common import colour
+from sporec.dataset.vision import _plain
+from sporec.dataset.vision._common import Inter, colour
 from sporec_dialects.tensors import Array
 
-
-class Inter(IntEnum):
-    """The first four are numbered as in Pillow."""
-
-    NEAREST = 0
-    ANTIALIAS = 1
-    BILINEAR = LINEAR = 2
-    BICUBIC = CUBIC = 3
-    AREA = 4
-    PILCUBIC = 5
-
-
-OPENCVS_MODES = {
-    Inter.NEAREST: cv2.INTER_NEAREST,
-    Inter.BILINEAR: cv2.INTER_LINEAR,
-    Inter.BICUBIC: cv2.INTER_CUBIC,
-    Inter.AREA: cv2.INTER_AREA,
-}
+OPENCVS_MODES = {Inter.NEAREST: 0, Inter.BILINEAR: 1, Inter.BICUBIC: 2, Inter.AREA: 3}
 
 
 def _code(mode: Inter, image: Any) -> int:
@@ -54,6 +37,8 @@ def resized(image: Any, height: int, width: int, mode: Inter) -> Any:
     code = _code(mode, image)
     if is_pil(image):
         return image.resize(size, code)
+    if not HAS_OPENCV:
+        return changed(image, lambda array: _plain.resized(array, height, width, mode))
     return changed(image, lambda a: applied(lambda b: cv2.resize(b, size, interpolation=code), a))
 
 
@@ -77,6 +62,9 @@ def rotated(image: Any, degrees: float, mode: Inter, expand: bool, center: Any, 
     """Counter-clockwise."""
     if is_pil(image):
         return image.rotate(degrees, _code(mode, image), expand, center, None, _fill(fill, image))
+    if not HAS_OPENCV:
+        settings = degrees, mode, expand, center
+        return changed(image, lambda array: _plain.rotated(array, *settings, colour(fill, array)))
     size = np.array(size_of(image)[::-1])  # everything here is (x, y)
     matrix = cv2.getRotationMatrix2D(
         tuple((size - 1) / 2 if center is None else center), degrees, 1

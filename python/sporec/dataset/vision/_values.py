@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sporec.dataset._opencv import applied, cv2
+from sporec.dataset._opencv import HAS_OPENCV, applied, cv2
 from sporec.dataset._pixels import as_array, as_pil, decoded, opened
 from sporec.dataset.transforms._general import Joining, Transform, TypeCast
 from sporec_dialects.tensors import Array
@@ -56,7 +56,7 @@ class HWC2CHW:
     def __call__(self, image: Any) -> Array:
         if (array := as_array(image)).ndim > 3:
             raise RuntimeError(f"HWC2CHW needs (H, W) or (H, W, C), got shape {array.shape}")
-        if array.dtype == np.uint8 and array.shape[2:] == (3,) and array.size:
+        if HAS_OPENCV and array.dtype == np.uint8 and array.shape[2:] == (3,) and array.size:
             return np.array(cv2.split(array))  # numpy moves bytes one by one
         return array if array.ndim == 2 else np.ascontiguousarray(array.transpose(2, 0, 1))
 
@@ -155,12 +155,14 @@ class Grayscale:
         return as_pil(image).convert("L").convert(self._mode)
 
 
+# In the order of OpenCV's numbers, with the names of one number joined.
 _CONVERSIONS = """
-    BGR2BGRA RGB2RGBA BGRA2BGR RGBA2RGB BGR2RGBA RGB2BGRA RGBA2BGR BGRA2RGB BGR2RGB RGB2BGR
-    BGRA2RGBA RGBA2BGRA BGR2GRAY RGB2GRAY GRAY2BGR GRAY2RGB GRAY2BGRA GRAY2RGBA BGRA2GRAY RGBA2GRAY
-"""
+    BGR2BGRA=RGB2RGBA BGRA2BGR=RGBA2RGB BGR2RGBA=RGB2BGRA RGBA2BGR=BGRA2RGB BGR2RGB=RGB2BGR
+    BGRA2RGBA=RGBA2BGRA BGR2GRAY RGB2GRAY GRAY2BGR=GRAY2RGB GRAY2BGRA=GRAY2RGBA BGRA2GRAY RGBA2GRAY
+""".split()
 ConvertMode = IntEnum(  # type: ignore[misc]
-    "ConvertMode", {f"COLOR_{name}": getattr(cv2, f"COLOR_{name}") for name in _CONVERSIONS.split()}
+    "ConvertMode",
+    {f"COLOR_{x}": number for number, names in enumerate(_CONVERSIONS) for x in names.split("=")},
 )
 
 

@@ -9,8 +9,8 @@ from sporec.dataset._checks import interval, listed, within
 from sporec.dataset._draws import Random
 from sporec.dataset._opencv import cv2
 from sporec.dataset._pixels import as_array, is_pil, size_of
-from sporec.dataset.vision._common import Size, Sometimes, Span, span
-from sporec.dataset.vision._resampling import OPENCVS_MODES, Inter, rotated, warped
+from sporec.dataset.vision._common import Inter, Size, Sometimes, Span, span
+from sporec.dataset.vision._resampling import OPENCVS_MODES, rotated, warped
 from sporec_dialects.tensors import Array
 
 __all__ = ["Affine", "Perspective", "RandomAffine", "RandomPerspective", "RandomRotation", "Rotate"]
