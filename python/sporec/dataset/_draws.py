@@ -93,7 +93,8 @@ class Draws:
     def generator(self, transform: Random, key: Key) -> np.random.Generator:
         is_seeded = config._seeding().seed is not None
         kind = zlib.crc32(type(transform).__name__.encode()) if is_seeded else id(transform)
-        return np.random.Generator(np.random.PCG64(_Hashed(kind, self._use_of(transform), *key)))
+        seed: Any = _Hashed(kind, self._use_of(transform), *key)  # which numpy's stubs omit
+        return np.random.Generator(np.random.PCG64(seed))
 
     def _use_of(self, transform: Random) -> int:
         with self._lock:
