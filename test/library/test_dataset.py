@@ -1,6 +1,7 @@
 """What a comparison with MindSpore cannot show: randomness, untidy files and errors' words."""
 
 import gzip
+import itertools
 import random
 import re
 import struct
@@ -93,6 +94,82 @@ def test_a_function_that_writes_to_its_row_leaves_the_source_alone():
     data = np.zeros((2, 3))
     rows = ds.GeneratorDataset(data, "a").map(lambda a: np.add(a, 1, out=a)).repeat(2)
     assert [float(row.sum()) for (row,) in rows] == [3.0] * 4
+
+
+@pytest.mark.parametrize("randomize", [False, True])
+def test_a_later_sampler_stays_within_its_part_of_a_split(randomize):
+    train, test = numbers(10, shuffle=False).split([8, 2], randomize)
+    whole, held_out = sorted(values(train)), sorted(values(test))
+    test.use_sampler(ds.SequentialSampler())
+    shards = []
+    for number in range(2):
+        train.use_sampler(ds.DistributedSampler(2, number))
+        shards += values(train)
+    assert (sorted(shards), sorted(values(test))) == (whole, held_out)
+
+
+def test_a_padded_concatenation_is_sharded_with_no_row_twice():
+    shards = []
+    for number in range(2):
+        joined = numbers(5) + ds.PaddedDataset([{"a": np.int64(-1)}])
+        joined.use_sampler(ds.DistributedSampler(2, number, shuffle=False))
+        shards.append(values(joined))
+        assert len(joined) == len(shards[-1]) == 3
+    assert sorted(shards[0] + shards[1]) == [-1, 0, 1, 2, 3, 4]
+
+
+def test_a_sampler_that_runs_once_serves_every_epoch():
+    rows = numbers(sampler=iter([3, 1]))
+    assert (len(rows), values(rows), values(rows)) == (2, [3, 1], [3, 1])
+
+
+def test_sizes_beside_endless_datasets():
+    assert len(ds.GeneratorDataset(itertools.count, "a").map(np.abs).take(3)) == 3
+    zipped = ds.zip((numbers(2).repeat(), numbers(6).rename("a", "b")))
+    assert len(zipped) == len(values(zipped)) == 6
+
+
+def test_a_look_at_the_shapes_leaves_a_running_pass_alone():
+    class Source:
+        def __iter__(self):
+            self.at = 0
+            return self
+
+        def __next__(self):
+            self.at += 1
+            if self.at > 20:
+                raise StopIteration
+            return self.at
+
+    rows = ds.GeneratorDataset(Source(), "a")
+    seen = [(int(a), rows.output_shapes(), len(rows)) for (a,) in rows]
+    assert seen == [(n, [[]], 20) for n in range(1, 21)]
+
+
+def test_older_spellings_and_idle_settings():
+    ds.config.set_numa_enable(True)
+    assert ds.config.get_numa_enable()
+    ragged = ds.GeneratorDataset([([1], 7), ([2, 3], 8)], ["a", "b"], shuffle=False)
+    batches = ragged.map(np.abs, "a", columns_order=["b", "a"]).batch(2, pad_info={"a": (None, -1)})
+    assert [x.asnumpy().tolist() for x in next(iter(batches))] == [[7, 8], [[1, -1], [2, 3]]]
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        lambda rows: rows.zip(numbers()).map(vision.Decode()),
+        lambda rows: rows.filter(vision.Decode(), "image"),
+        lambda rows: rows.batch(1, per_batch_map=lambda x, _, __: vision.Decode()(x[0])),
+    ],
+)
+def test_every_stage_names_a_corrupt_samples_file(tmp_path, stage):
+    for name in "__MACOSX", "cat":
+        (tmp_path / name).mkdir()
+    (tmp_path / "cat" / "bad.JFIF").write_bytes(b"no image")
+    rows = ds.ImageFolderDataset(tmp_path)
+    assert rows.get_class_indexing() == {"cat": 0}
+    with pytest.raises(RuntimeError, match=r"(?s)cannot decode.*cat/bad\.JFIF"):
+        list(stage(rows))
 
 
 def test_a_schema_names_and_checks_a_generators_columns():

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 Names = str | Sequence[str]
@@ -34,6 +34,11 @@ def function(value: Any, name: str) -> Any:
     if not callable(value):
         raise TypeError(f"'{name}' must be callable, got {value!r}")
     return value
+
+
+def runs_once(items: Any) -> bool:
+    """As a generator does. A user's iterator may start again in its `__iter__`."""
+    return isinstance(items, Iterator) and type(items).__module__ in ("builtins", "itertools")
 
 
 def listed(value: Any) -> list[Any]:

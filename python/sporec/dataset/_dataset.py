@@ -24,11 +24,14 @@ from sporec.dataset._rows import (
     as_row,
     as_tuple,
     changed_row,
+    naming_files,
     positions,
     reported_as,
+    side_by_side,
 )
 from sporec.dataset._streams import BatchInfo, PadInfo
 from sporec.dataset._workers import Workers
+from sporec.dataset.samplers import DistributedSampler
 from sporec.dataset.transforms import Compose
 from sporec.ops._arguments import refuse
 from sporec_dialects.tensors import Array, DType
@@ -105,12 +108,15 @@ class Dataset:
         num_parallel_workers: int | None = None,
         *,
         column_order: Names | None = None,
+        columns_order: Names | None = None,  # as MindSpore 0.x spelt it
         python_multiprocessing: bool = False,
         max_rowsize: Any = None,
         cache: Any = None,
+        callbacks: None = None,
         offload: bool | None = None,
     ) -> Dataset:
         """Applies the operations in turn to the input columns, by default to the first."""
+        refuse("map", callbacks=bool(callbacks))
         transforms = Compose(listed(operations)).transforms
         inputs = column_names(input_columns) or self._columns[:1]
         columns = Replacement(self._columns, inputs, column_names(output_columns))
@@ -132,7 +138,10 @@ class Dataset:
         mapped = Dataset("map", columns.names, produce, self.__len__, self)
         mapped._workers, mapped._seeks = workers, True
         mapped._detail = f"({', '.join(map(name_of, transforms))})"
-        return mapped if column_order is None else mapped.project(column_order)
+        return mapped._in_order(column_order or columns_order)
+
+    def _in_order(self, columns: Names | None) -> Dataset:
+        return self if columns is None else self.project(columns)
 
     def project(self, columns: Names) -> Dataset:
         kept = positions(names := column_names(columns), self._columns)
@@ -160,7 +169,7 @@ class Dataset:
         def produce(epoch: Epoch) -> Rows:
             rows = self._rows(epoch._replace(skipped=epoch.skipped * fixed))
             groups = _streams.groups(rows, size, drop_remainder, epoch.path[0], epoch.skipped)
-            return workers.map("batch", lambda group: join(*group), groups, epoch)
+            return workers.map("batch", lambda x: naming_files(x[0], join, *x), groups, epoch)
 
         def count() -> int:
             return (len(self) + (0 if drop_remainder else fixed - 1)) // fixed
@@ -174,16 +183,23 @@ class Dataset:
         batch_size: int | Callable[[BatchInfo], int],
         drop_remainder: bool = False,
         num_parallel_workers: int | None = None,
-        *,
         per_batch_map: Callable[..., Any] | None = None,
         input_columns: Names | None = None,
+        *,
         output_columns: Names | None = None,
+        column_order: Names | None = None,
+        pad_info: PadInfo | None = None,
         python_multiprocessing: bool = False,
         max_rowsize: Any = None,
     ) -> Dataset:
         """`per_batch_map` takes a list for each input column and a BatchInfo, and gives lists."""
         if per_batch_map is None and (input_columns or output_columns):
             raise ValueError("batch takes input_columns and output_columns only with per_batch_map")
+        if pad_info is not None:
+            if per_batch_map is not None:
+                raise ValueError("batch takes either pad_info or per_batch_map")
+            padded = self.padded_batch(batch_size, drop_remainder, pad_info=pad_info)
+            return padded._in_order(column_order)
         inputs = column_names(input_columns) or self._columns
         columns = Replacement(self._columns, inputs, column_names(output_columns))
 
@@ -198,7 +214,8 @@ class Dataset:
 
         count = num_parallel_workers if per_batch_map else 1  # stacking alone is a copy
         workers = Workers(count, python_multiprocessing, is_ours=False)
-        return self._batched(batch_size, drop_remainder, columns.names, join, workers)
+        batched = self._batched(batch_size, drop_remainder, columns.names, join, workers)
+        return batched._in_order(column_order)
 
     def padded_batch(
         self,
@@ -282,10 +299,16 @@ class Dataset:
         taken = self._then(
             "take",
             lambda epoch: itertools.islice(self._rows(epoch), count),
-            None if self._is_endless else lambda: min(count, len(self)),
+            (lambda: min(count, len(self)))
+            if self._knows_size() and not self._is_endless
+            else None,
         )
         taken._is_endless = False
         return taken
+
+    def _knows_size(self) -> bool:
+        """Without reading an epoch."""
+        return bool(self._count) and (self._parent is None or self._parent._knows_size())
 
     def skip(self, count: int) -> Dataset:
         at_least(0, count, "count")
@@ -305,7 +328,8 @@ class Dataset:
         taken = positions(column_names(input_columns) or self._columns, self._columns)
 
         def produce(epoch: Epoch) -> Rows:
-            return (row for row in self._rows(epoch) if predicate(*[row[p] for p in taken]))
+            rows = self._rows(epoch)
+            return (x for x in rows if naming_files([x], predicate, *[x[p] for p in taken]))
 
         return self._then("filter", produce)
 
@@ -318,20 +342,19 @@ class Dataset:
 
         def produce(epoch: Epoch) -> Rows:
             streams = [part._rows(epoch) for part in parts]
-            return (sum(rows, ()) for rows in builtins.zip(*streams, strict=False))
+            return map(side_by_side, builtins.zip(*streams, strict=False))
 
-        return Dataset("zip", names, produce, lambda: min(len(part) for part in parts), self)
+        finite = [part for part in parts if not part._is_endless]
+        zipped = Dataset("zip", names, produce, lambda: min(map(len, finite or parts)), self)
+        zipped._is_endless = not finite
+        return zipped
 
     def concat(self, datasets: Dataset | list[Dataset]) -> Dataset:
         parts = _datasets(self, *listed(datasets))
         for part in parts:
             if part._columns != self._columns:
                 raise RuntimeError(f"cannot concat columns {self._columns} and {part._columns}")
-        return self._then(
-            "concat",
-            lambda epoch: (row for part in parts for row in part._rows(epoch)),
-            lambda: sum(len(part) for part in parts),
-        )
+        return _Concatenation(parts)
 
     __add__ = concat
 
@@ -468,6 +491,27 @@ class Dataset:
 
     def reset(self) -> None:
         """There is nothing to rewind: every iterator has its own position."""
+
+
+class _Concatenation(Dataset):
+    def __init__(self, parts: Sequence[Dataset]) -> None:
+        super().__init__("concat", parts[0]._columns, self._joined, self._length, parts[0])
+        self._parts, self._shard, self._shards = parts, 0, 1
+        self._is_endless = any(part._is_endless for part in parts)
+
+    def _joined(self, epoch: Epoch) -> Rows:
+        own = epoch.shared() if self._shards > 1 else epoch
+        rows = (row for part in self._parts for row in part._rows(own))
+        return itertools.islice(rows, self._shard, None, self._shards)
+
+    def _length(self) -> int:
+        return len(range(self._shard, sum(map(len, self._parts)), self._shards))
+
+    def use_sampler(self, sampler: DistributedSampler) -> None:
+        """Shards it with no row repeated. A `PaddedDataset` among the parts evens the shards."""
+        if not isinstance(sampler, DistributedSampler) or sampler.shuffle or sampler.num_samples:
+            raise ValueError("a concatenation takes a DistributedSampler of all rows, unshuffled")
+        self._shard, self._shards = sampler.shard_id, sampler.num_shards
 
 
 def zip(datasets: tuple[Dataset, ...]) -> Dataset:

@@ -25,7 +25,7 @@ from sporec_dialects.tensors import Array
 Files = str | Path | Sequence[str | Path]
 Decrypt = Callable[[str], bytes] | None
 
-IMAGE_SUFFIXES = tuple(".jpg .jpeg .png .bmp .gif .pgm .ppm .tif .tiff .webp".split())
+IMAGE_SUFFIXES = tuple(".jpg .jpeg .jpe .jfif .png .bmp .gif .pgm .ppm .tif .tiff .webp".split())
 # What parsers raise for contents that they do not expect.
 _FAULTS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, SyntaxError)
 
@@ -55,8 +55,8 @@ def existing_file(path: str | Path) -> Path:
 
 
 def entries(folder: Path) -> list[Path]:
-    """Those that are not hidden."""
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    """Those that are not hidden, nor what an archive from macOS brings along."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 
 
 def files_matching(patterns: Files) -> list[Path]:

@@ -34,7 +34,7 @@ class MindDataset(LabelledDataset):
 
     def __init__(
         self,
-        dataset_files: Files,
+        dataset_files: Files = (),
         columns_list: Sequence[str] | None = None,
         num_parallel_workers: int | None = None,
         shuffle: bool | Shuffle | None = None,
@@ -45,10 +45,12 @@ class MindDataset(LabelledDataset):
         num_padded: int | None = None,
         num_samples: int | None = None,
         cache: Any = None,
+        *,
+        dataset_file: Files = (),  # as MindSpore spelt it up to 1.5
     ) -> None:
         if (padded_sample is None) != (num_padded is None):
             raise RuntimeError("padded_sample and num_padded must be given together")
-        records = Records(dataset_files)
+        records = Records(dataset_files or dataset_file)
         schema, names = records.columns.schema, _checks.column_names(records.names(columns_list))
         padded = _checks.at_least(0, num_padded or 0, "num_padded")
         sizes = [*(shard.size for shard in records.shards), padded]

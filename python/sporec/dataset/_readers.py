@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from sporec._advice import warn
 from sporec.dataset import samplers
 from sporec.dataset._epochs import Epoch
 from sporec.dataset._files import IMAGE_SUFFIXES, Decrypt, entries, existing_folder, image_at
@@ -23,6 +24,7 @@ __all__ = [
     "Cifar100Dataset",
     "FashionMnistDataset",
     "ImageFolderDataset",
+    "ImageFolderDatasetV2",
     "KMnistDataset",
     "MnistDataset",
 ]
@@ -184,6 +186,8 @@ class ImageFolderDataset(LabelledDataset):
     ) -> None:
         folders = [path for path in entries(existing_folder(dataset_dir)) if path.is_dir()]
         self._classes = dict(class_indexing or {path.name: n for n, path in enumerate(folders)})
+        if missing := sorted(self._classes.keys() - {path.name for path in folders}):
+            warn(f"{dataset_dir} has no folder for these of 'class_indexing': {missing}")
         suffixes = tuple(suffix.lower() for suffix in extensions or IMAGE_SUFFIXES)
         files = [
             (str(path), self._classes[folder.name])
@@ -209,3 +213,6 @@ class ImageFolderDataset(LabelledDataset):
 
     def get_class_indexing(self) -> dict[str, int]:
         return dict(self._classes)
+
+
+ImageFolderDatasetV2 = ImageFolderDataset  # its name in MindSpore 0.x

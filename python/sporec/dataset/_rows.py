@@ -4,7 +4,7 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from sporec_dialects.tensors import Array
 Row = tuple[Any, ...]
 Rows = Iterator[Row]
 
+_T = TypeVar("_T")
 _LIBRARIES = [sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")]
 
 
@@ -28,14 +29,28 @@ def from_file(origin: object, row: Row) -> Row:
     return sourced
 
 
+def _origins(rows: Sequence[Row]) -> str:
+    return ", ".join(dict.fromkeys(row.origin for row in rows if isinstance(row, _Sourced)))
+
+
+def side_by_side(rows: Sequence[Row]) -> Row:
+    joined: Row = sum(rows, ())
+    return from_file(origins, joined) if (origins := _origins(rows)) else joined
+
+
+def naming_files(rows: Sequence[Row], work: Callable[..., _T], *arguments: Any) -> _T:
+    try:
+        return work(*arguments)
+    except Exception as error:
+        if origins := _origins(rows):
+            error.add_note(f"in the {'row' if len(rows) == 1 else 'rows'} from {origins}")
+        raise
+
+
 def changed_row(change: Callable[[Row], Row], row: Row) -> Row:
     if not isinstance(row, _Sourced):
         return change(row)
-    try:
-        return from_file(row.origin, change(row))
-    except Exception as error:
-        error.add_note(f"in the row from {row.origin}")
-        raise
+    return from_file(row.origin, naming_files([row], change, row))
 
 
 def each_array(convert: Callable[..., Any], *cells: Any) -> Any:

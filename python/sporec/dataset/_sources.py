@@ -16,6 +16,7 @@ from sporec.dataset._epochs import Epoch
 from sporec.dataset._rows import Row, Rows, as_row
 from sporec.dataset._workers import Workers
 from sporec.dataset.samplers import Sampler
+from sporec.ops._arguments import refuse
 from sporec_dialects.tensors import Array
 
 __all__ = ["GeneratorDataset", "MappableDataset", "NumpySlicesDataset"]
@@ -49,10 +50,17 @@ class MappableDataset(Dataset):
 
     def _part(self, fixed: Epoch, places: Array, randomize: bool) -> Dataset:
         kind = samplers.SubsetRandomSampler if randomize else samplers.SubsetSampler
-        sampler = kind(self._indices(fixed)[places])
-        part = MappableDataset(self._columns, self._source_size, self._read, sampler, self._workers)
+        own = self._indices(fixed)[places]
+
+        def read(index: int) -> Row:  # so that no later sampler reaches the other parts
+            return self._read(int(own[index]))
+
+        part = MappableDataset(self._columns, len(own), read, kind(range(len(own))), self._workers)
         part._parent = self
         return part
+
+    def _knows_size(self) -> bool:
+        return True
 
     def get_dataset_size(self) -> int:
         if self._size is None:
@@ -89,7 +97,12 @@ class GeneratorDataset(MappableDataset):
         shard_id: int | None = None,
         python_multiprocessing: bool = True,
         max_rowsize: int | None = None,
+        batch_sampler: None = None,
+        collate_fn: None = None,
     ) -> None:
+        refuse(
+            "GeneratorDataset", batch_sampler=batch_sampler is not None, collate_fn=bool(collate_fn)
+        )
         if schema is not None:
             from sporec.dataset._schema import Schema  # which reads files, as a later layer
 
@@ -121,11 +134,15 @@ class GeneratorDataset(MappableDataset):
     def _sampled(self, epoch: Epoch) -> Rows:
         if not self._restart:
             return super()._sampled(epoch)
-        items = itertools.islice(self._restart(), epoch.skipped, self.sampler.num_samples or None)
+        items = self._restart() if epoch.reading else self._restart.aside()()
+        items = itertools.islice(items, epoch.skipped, self.sampler.num_samples or None)
         return (self._as_row(item) for item in items)
 
     def _part(self, fixed: Epoch, places: Array, randomize: bool) -> Dataset:
         return (Dataset if self._restart else MappableDataset)._part(self, fixed, places, randomize)
+
+    def _knows_size(self) -> bool:
+        return isinstance(self.source, Sized)
 
     def get_dataset_size(self) -> int:
         if not self._restart:
@@ -166,14 +183,22 @@ class _Stream:
                 return
             yield item
 
+    def aside(self) -> "_Stream":
+        """For a look at sizes and shapes, which must not move a source that has a position."""
+        is_copyable = hasattr(self._source, "__dict__") and not hasattr(self._source, "__del__")
+        if not (isinstance(self._source, Iterator) and is_copyable):
+            return self
+        with self._lock:
+            return _Stream(copy.copy(self._source))
+
     def __deepcopy__(self, memo: object) -> "_Stream":
         return self
 
 
 def _restarter(source: Any) -> Callable[[], Iterable[Any]]:
     """What gives the items of a source from the first, for each epoch."""
-    if isinstance(source, Iterator) and type(source).__module__ in ("builtins", "itertools"):
-        (kept,) = itertools.tee(source, 1)  # a generator runs only once, so its items are kept
+    if _checks.runs_once(source):
+        (kept,) = itertools.tee(source, 1)
         return lambda: copy.copy(kept)
     if isinstance(source, Iterable) or hasattr(source, "__getitem__"):
         return lambda: source

@@ -77,8 +77,6 @@ def stacked(columns: Sequence[Sequence[Any]], names: Sequence[str]) -> Row:
             raise ValueError(f"column '{name}' has rows of different shapes: {sorted(shapes)[:4]}")
         return np.stack(cells)
 
-    if len(columns) != len(names):
-        raise ValueError(f"got {len(columns)} values for the columns {list(names)}")
     return tuple(map(stack, names, columns))
 
 

@@ -196,4 +196,5 @@ class PaddedDataset(MappableDataset):
             raise ValueError("'padded_samples' must not be empty")
         names = list(padded_samples[0])
         rows = [as_row(tuple(sample[name] for name in names), names) for sample in padded_samples]
-        super().__init__(names, len(rows), rows.__getitem__, samplers.SequentialSampler())
+        order = samplers.SequentialSampler()
+        super().__init__(names, len(rows), lambda index: as_row(rows[index], names), order)

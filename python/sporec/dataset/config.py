@@ -1,12 +1,15 @@
 """Settings of all data pipelines."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 import sporec_runtime
+from sporec import _lacking
 from sporec.common import seed as _global
 from sporec.dataset._checks import at_least
 from sporec.ops._arguments import refuse
@@ -32,7 +35,6 @@ class _Settings:
     workers: int | None = None
     is_debugging = False
     prefetch_size = 16
-    shared_memory = True
 
 
 def _seeding() -> _Seeding:
@@ -80,9 +82,26 @@ def get_debug_mode() -> bool:
     return _Settings.is_debugging
 
 
-def set_enable_shared_mem(enable: bool) -> None:
-    _Settings.shared_memory = enable
+def _remembered(default: Any) -> tuple[Callable[..., None], Callable[[], Any]]:
+    """The setter and the getter of what steers only MindSpore's own machinery."""
+    values = [default]
+
+    def set_value(*given: Any, **named: Any) -> None:
+        values[0] = [*given, *named.values(), default][0]
+
+    return set_value, lambda: values[0]
 
 
-def get_enable_shared_mem() -> bool:
-    return _Settings.shared_memory
+set_auto_num_workers, get_auto_num_workers = _remembered(False)
+set_auto_offload, get_auto_offload = _remembered(False)
+set_autotune_interval, get_autotune_interval = _remembered(0)
+set_callback_timeout, get_callback_timeout = _remembered(60)
+set_enable_autotune, get_enable_autotune = _remembered(False)
+set_enable_shared_mem, get_enable_shared_mem = _remembered(True)
+set_enable_watchdog, get_enable_watchdog = _remembered(True)
+set_fast_recovery, get_fast_recovery = _remembered(True)
+set_monitor_sampling_interval, get_monitor_sampling_interval = _remembered(1000)
+set_multiprocessing_timeout_interval, get_multiprocessing_timeout_interval = _remembered(300)
+set_numa_enable, get_numa_enable = _remembered(False)
+
+__getattr__ = _lacking.in_module(__name__)

@@ -1,13 +1,13 @@
 """Samplers choose the rows of a source that can be indexed, and their order."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum
 from typing import Any
 
 import numpy as np
 
-from sporec.dataset._checks import at_least
+from sporec.dataset._checks import at_least, runs_once
 from sporec.dataset._epochs import Epoch
 from sporec.ops._arguments import refuse
 from sporec_dialects.tensors import Array
@@ -120,7 +120,7 @@ class DistributedSampler(Sampler):
 class SubsetSampler(Sampler):
     def __init__(self, indices: Iterable[int], num_samples: int | None = None) -> None:
         super().__init__(num_samples)
-        self.indices = list(indices) if isinstance(indices, Generator) else indices
+        self.indices = list(indices) if runs_once(indices) else indices
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.indices)
@@ -217,6 +217,8 @@ def _chosen(
 ) -> Sampler:
     """The sampler that the arguments of a source describe. Rows are shuffled by default."""
     _check_shard(num_shards, shard_id)
+    if isinstance(shuffle, str):
+        raise TypeError(f"'shuffle' must be a bool or a Shuffle, got {shuffle!r}")
     chosen: Sampler = SequentialSampler(0, num_samples)
     if sampler is not None:
         if num_shards is not None:

@@ -113,6 +113,8 @@ class Records:
         if isinstance(files, str | os.PathLike):
             given = Shard(Path(files).absolute())
             paths = given.set if len(given.set) > 1 else [given.path]  # which may be renamed
+            if given.path not in paths:
+                raise RuntimeError(f"{files} was renamed from its set: list all the set's files")
             self.shards = [given if path == given.path else Shard(path) for path in paths]
         else:
             self.shards = [Shard(Path(path).absolute()) for path in files]

@@ -150,6 +150,9 @@ class FileWriter:
             raise ValueError(f"row {number} does not suit {self._paths[0]}: {error}") from None
         return Encoded(*parts, [values[name] for name in self._indexed])
 
+    def open_and_set_header(self) -> None:
+        """MindSpore 1.x asked for this call. Here the first write does it."""
+
     def write_raw_data(
         self, raw_data: Sequence[Mapping[str, Any]], parallel_writer: bool = False
     ) -> None:

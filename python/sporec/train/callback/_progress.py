@@ -1,7 +1,9 @@
 """A progress bar, which MindSpore does not have."""
 
+import math
 import sys
 import time
+from numbers import Real
 from typing import Any
 
 from sporec._parallel.context import get_auto_parallel_context
@@ -42,7 +44,8 @@ class ProgressBar(Callback):
     def on_train_step_end(self, run_context: RunContext) -> None:
         state = run_context.original_args()
         steps, self._last = state.cur_step_num - self._last, state.cur_step_num
-        self._loss += steps * float(mean_loss(state.net_outputs))
+        loss = mean_loss(state.net_outputs)
+        self._loss += steps * (float(loss) if isinstance(loss, Real) else math.nan)
         self._samples += steps * _batch_size(state)
         self._end = time.perf_counter()
         self._bar.set_postfix_str(self._figures(), refresh=False)
