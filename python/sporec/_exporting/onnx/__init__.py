@@ -1,7 +1,7 @@
 """ONNX models."""
 
 try:
-    import onnx as _onnx
+    import onnx.defs as _defs  # a folder of models named "onnx" would pass for the package
 except ModuleNotFoundError:
     raise ModuleNotFoundError("writing ONNX needs `pip install 'sporec[onnx]'`") from None
 

@@ -1,7 +1,7 @@
 """ONNX models. Each operator is a rule that calls our own ops, while the model is traced."""
 
 try:
-    import onnx as _onnx
+    import onnx.defs as _defs  # a folder of models named "onnx" would pass for the package
 except ModuleNotFoundError:
     raise ModuleNotFoundError("reading ONNX needs `pip install 'sporec[onnx]'`") from None
 
