@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sporec._extras import missing
 from sporec_dialects.tensors import Array, DType
 
 __all__ = ["HAS_OPENCV", "applied", "cv2", "decoded", "saturated"]
@@ -13,7 +14,7 @@ __all__ = ["HAS_OPENCV", "applied", "cv2", "decoded", "saturated"]
 
 class _Absent:
     def __getattr__(self, name: str) -> Any:
-        raise ImportError("this needs OpenCV: pip install 'sporec[data]'")
+        raise missing("OpenCV")
 
 
 HAS_OPENCV = importlib.util.find_spec("cv2") is not None

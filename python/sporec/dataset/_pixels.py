@@ -1,12 +1,12 @@
 """Images as arrays or as Pillow's objects, and the way between them."""
 
-import importlib
 import io
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from sporec._extras import library
 from sporec_dialects.tensors import Array
 
 UNDECODABLE = "cannot decode the image: it is damaged, or is not one"
@@ -14,10 +14,7 @@ _OPENCVS_FORMATS = (b"\xff\xd8\xff", b"\x89PNG")  # it is quicker at these, and 
 
 
 def pillow(module: str = "Image") -> Any:
-    try:
-        return importlib.import_module(f"PIL.{module}")
-    except ImportError as error:
-        raise ImportError("this needs Pillow: pip install 'sporec[data]'") from error
+    return library(f"PIL.{module}", "Pillow")
 
 
 def is_pil(image: Any) -> bool:

@@ -6,20 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from sporec._extras import library
 from sporec_dialects.tensors import Array
 
 _NUMBERS = ("int32", "int64", "float32", "float64")
 _NO_BLOB = bytes(4)  # what a schema of scalars alone has in its place
 # A byte holds the widths of four integers, as powers of two, with the first in its top bits.
 _WIDTHS = 1 << ((np.arange(256)[:, None] >> np.array([6, 4, 2, 0])) & 3)
-
-
-def _msgpack() -> Any:
-    try:
-        import msgpack
-    except ImportError as error:
-        raise ImportError("MindRecord needs msgpack: pip install 'sporec[data]'") from error
-    return msgpack
 
 
 def _packed(integers: Array) -> bytes:
@@ -115,11 +108,11 @@ class Columns:
                 parts[place] = _packed(part) if part.dtype.kind == "i" else part.tobytes()
         if len(parts) > 1:
             parts = [piece for part in parts for piece in (len(part).to_bytes(8, "big"), part)]
-        scalars = _msgpack().packb({name: row[name] for name in self.scalars})
+        scalars = library("msgpack").packb({name: row[name] for name in self.scalars})
         return scalars, b"".join(parts) if parts else _NO_BLOB
 
     def decode_scalars(self, data: bytes, names: Sequence[str]) -> dict[str, Any]:
-        scalars = _msgpack().unpackb(data)
+        scalars = library("msgpack").unpackb(data)
         return {name: scalars[name] for name in self.scalars if name in names}
 
     def decode_blob(self, data: bytes, names: Sequence[str]) -> dict[str, Any]:

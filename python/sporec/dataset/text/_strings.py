@@ -1,25 +1,18 @@
 """Arrays of strings, and regular expressions as ICU writes them."""
 
 import functools
-import importlib
 import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from sporec._extras import library
 from sporec_dialects.tensors import Array
 
 _ESCAPE = re.compile(r"\\Q(?P<quoted>.*?)(?:\\E|\Z)|\\x\{(?P<code>[0-9a-fA-F]+)\}|\\.", re.DOTALL)
 _RESPELLED = {r"\z": r"\Z", r"\Z": r"(?=\n?\Z)", r"\e": r"\x1b", r"\v": r"\p{VertSpace}"}
 _IN_REPLACEMENT = re.compile(r"(\$\{\w+\}|\$\d*|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\.)", re.S)
-
-
-def library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise ImportError(f"this needs {error.name}: pip install 'sporec[data]'") from error
 
 
 def text_argument(value: Any, name: str) -> str:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from sporec._extras import library
 from sporec.dataset._checks import at_least, function
 from sporec.dataset.text._characters import NormalizeForm, checked_form, folded, normalized
-from sporec.dataset.text._strings import compiled, library, ranked, strings, text_argument
+from sporec.dataset.text._strings import compiled, ranked, strings, text_argument
 from sporec.dataset.text._vocab import Vocab, ids_of
 from sporec_dialects.tensors import Array
 

@@ -4,6 +4,8 @@ import math
 import time
 from typing import Any
 
+import numpy as np
+
 from sporec._public import public
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import non_negative, positive
@@ -16,6 +18,10 @@ def mean_loss(outputs: Any) -> Any:
     """Of several outputs, the first is the loss."""
     loss = outputs[0] if isinstance(outputs, tuple | list) else outputs
     return loss.asnumpy().mean() if isinstance(loss, Tensor) else loss
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) or getattr(value, "shape", None) == ()
 
 
 class LossMonitor(Callback):

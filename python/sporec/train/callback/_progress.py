@@ -3,12 +3,11 @@
 import math
 import sys
 import time
-from numbers import Real
 from typing import Any
 
 from sporec._parallel.context import get_auto_parallel_context
 from sporec.train.callback._base import Callback, RunContext
-from sporec.train.callback._monitors import mean_loss
+from sporec.train.callback._monitors import is_number, mean_loss
 
 __all__ = ["ProgressBar"]
 
@@ -45,7 +44,7 @@ class ProgressBar(Callback):
         state = run_context.original_args()
         steps, self._last = state.cur_step_num - self._last, state.cur_step_num
         loss = mean_loss(state.net_outputs)
-        self._loss += steps * (float(loss) if isinstance(loss, Real) else math.nan)
+        self._loss += steps * (float(loss) if is_number(loss) else math.nan)
         self._samples += steps * _batch_size(state)
         self._end = time.perf_counter()
         self._bar.set_postfix_str(self._figures(), refresh=False)

@@ -6,14 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from sporec._public import public
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import positive, refuse
 from sporec.ops._summaries import is_images
 from sporec.train.callback._base import Callback, RunContext
-from sporec.train.callback._monitors import mean_loss
+from sporec.train.callback._monitors import is_number, mean_loss
 from sporec.train.summary._record import SummaryRecord, exports_tensors
 
 __all__ = ["SummaryCollector"]
@@ -130,7 +128,7 @@ class SummaryCollector(Callback):
         self._record.add_value(kind, f"{name}/auto", Tensor(value))
 
     def _collect(self, state: Any) -> None:
-        if self._wanted.get("collect_metric") and _is_number(loss := mean_loss(state.net_outputs)):
+        if self._wanted.get("collect_metric") and is_number(loss := mean_loss(state.net_outputs)):
             self._add("scalar", "loss", loss)
         first = (state.train_dataset_element or [None])[0]
         if self._wanted.get("collect_input_data") and is_images(getattr(first, "shape", ())):
@@ -164,15 +162,11 @@ class SummaryCollector(Callback):
     def _score(self, metrics: Mapping[str, Any]) -> None:
         if self._wanted.get("collect_eval_lineage") and metrics:
             for name, value in metrics.items():
-                if _is_number(value):
+                if is_number(value):
                     self._record.add_value("scalar", f"eval/{name}", Tensor(float(value)))
             self._record.set_mode("eval")
             self._record.record(self._step)
             self._record.set_mode("train")
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) or getattr(value, "shape", None) == ()
 
 
 def _optimizer_of(state: Any) -> Any:
