@@ -223,6 +223,7 @@ ROWS = [
         "channels",
         floats=(-2, 1),
     ),
+    Row(ops.FakeQuantByStep(4), (SHAPE, (), ()), FLOATS, differentiable=False, floats=(0.3, 7)),
     Row(ops.Dequantize(), (SHAPE,) * 3, (U8, I32), ulps=1, accumulates=True, floats=(0.3, -2)),
     Row(ops.Requantize(U8), (SHAPE,) * 5, (I8, I32, F32), floats=(32, 100, 7, 230)),
     summing(ops.InlineMatMul(1, 1), ((2, 7, 12), (2, 12, 19)), dtypes=(F16, F32, F64)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from sporec_dialects.ops.logic import And, Compare
 from sporec_dialects.tensors import F32, FLOATS, U8, Array, Ints, TensorType
 
 FEWEST_BITS, MOST_BITS = 2, 16
+_WHOLE = 1.5 * 2**23  # an f32 near it has no fraction, so adding it rounds, halves to even
 
 
 class Levels(NamedTuple):
@@ -41,6 +42,7 @@ class FakeQuant(Composite, name="fake_quant"):
     axes: Ints = ()
     layer: str = ""  # its name in messages
     flaw: str = ""  # why the range must not be deployed, as in "has seen no data"
+    halves_to_even: ClassVar[bool] = False
 
     @property
     def first_code(self) -> int:
@@ -127,6 +129,45 @@ class FakeQuant(Composite, name="fake_quant"):
         grid, wide = self.levels(minimum, maximum), x.cast(F32)
         low, high = self.spread(grid.low, x), self.spread(grid.high, x)
         return And()(Compare("le")(low, wide), Compare("le")(wide, high)).where(tangent, 0)
+
+
+class FakeQuantByStep(FakeQuant, name="fake_quant_by_step"):
+    """Fake-quant as ONNX has it: a positive `step` and the code of `zero` give the grid.
+
+    Halves go to an even number of steps.
+    """
+
+    halves_to_even: ClassVar[bool] = True
+
+    def evaluate(self, x: Array, step: Array, zero: Array) -> Array:
+        others = [axis for axis in range(x.ndim) if axis not in self.axes]
+        step, zero = (np.expand_dims(each, others) for each in (step, zero))
+        steps = np.clip(x.astype(F32) / step, self.first_code - zero, self.last_code - zero)
+        return np.asarray((np.rint(steps) + 0.0) * step)  # no code stands for -0.0
+
+    def levels(self, step: Value, zero: Value) -> Levels:
+        low, high = ((code - zero) * step for code in (self.first_code, self.last_code))
+        return Levels(step, zero, low, high, step)
+
+    def codes(self, x: Value, grid: Levels) -> Value:
+        zero = self.spread(grid.zero - self.first_code, x)
+        limits = x.like(0), x.like(self.last_code - self.first_code)
+        return even_codes(x / self.spread(grid.step, x), zero, *limits)
+
+    def decompose(self, x: Value, step: Value, zero: Value) -> Value:
+        low, high = (self.spread(code - zero, x) for code in (self.first_code, self.last_code))
+        steps = clamped(x.cast(F32) / self.spread(step, x), low, high)
+        return (nearest_even(steps) * self.spread(step, x)).cast(x.dtype)
+
+
+def nearest_even(x: Value) -> Value:
+    """For an f32 within 2^22 of zero."""
+    return x + _WHOLE - _WHOLE
+
+
+def even_codes(steps: Value, zero: Value, low: Value, high: Value) -> Value:
+    """As uint8, `nearest_even(steps) + zero`, held from `low` to `high`."""
+    return Requantize(U8)(steps + _WHOLE, steps.like(1), zero - _WHOLE, low, high)
 
 
 def clamped(x: Value, low: Value | float, high: Value | float) -> Value:

@@ -71,7 +71,7 @@ class Affine:
         low, high = (x and new[x] for x in (self.low, self.high))
         return Affine(terms, new[self.shift], low, high)
 
-    def _applied(self, op: Op, *limits: Value) -> Value:
+    def _applied(self, op: Callable[..., Value], *limits: Value) -> Value:
         """On the latest term and in its layout, to join its kernel. The rest is the offset."""
         *others, (x, scale) = sorted(self.terms, key=lambda term: recency(term.elements))
         if isinstance(x.op, ops.Transpose):
@@ -90,6 +90,8 @@ class Affine:
 
     def codes(self, grid: Grid) -> Codes:
         """One rounding, whatever came since the last."""
+        if grid.halves_to_even:
+            return self._even_codes(grid)
         half_up = joined(_ADD, grid.zero, grid.zero.like(0.5))
 
         def limit(bound: Value | None, default: int) -> Value:
@@ -102,6 +104,20 @@ class Affine:
         limits = limit(self.low, 0), limit(self.high, grid.last)
         return Codes(inner._applied(ops.Requantize(U8), *limits), grid)
 
+    def _even_codes(self, grid: Grid) -> Codes:
+        def limit(bound: Value | None, default: int) -> Value:
+            if not bound:
+                return grid.zero.like(default)
+            steps = ops.nearest_even(joined(_DIV, bound, grid.divisor))
+            return ops.clamped(joined(_ADD, steps, grid.zero), 0, grid.last)
+
+        def rounded(x: Value, scale: Value, offset: Value, *rest: Value) -> Value:
+            return ops.even_codes(ops.Dequantize()(x, scale, offset), *rest)
+
+        inner = Affine(self.terms, self.shift).scaled(_DIV, grid.divisor)
+        limits = limit(self.low, 0), limit(self.high, grid.last)
+        return Codes(inner._applied(rounded, grid.zero, *limits), grid)
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -110,6 +126,7 @@ class Grid:
     source: tuple[object, ...]  # equal for the same range and settings
     last: int
     is_symmetric: bool
+    halves_to_even: bool
     layer: str
     step: Value
     divisor: Value
@@ -120,9 +137,10 @@ class Grid:
         own = op.levels(minimum, maximum)
         numbers = own.step, own.divisor, own.zero - op.first_code
         return Grid(
-            (op.bits, op.symmetric, op.narrow, minimum, maximum),
+            (op.name, op.bits, op.symmetric, op.narrow, minimum, maximum),
             op.last_code - op.first_code,
             op.symmetric,
+            op.halves_to_even,
             op.layer,
             *(along(x, op.axes, rank) for x in numbers),
         )

@@ -196,4 +196,5 @@ RULES: Rules = {
     ops.Select: [_capped_relu],
     ops.Compare: [_sign_bit],
     ops.FakeQuant: [_quantized],
+    ops.FakeQuantByStep: [_quantized],
 }

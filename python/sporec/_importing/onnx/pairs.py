@@ -28,10 +28,8 @@ class _Grid(NamedTuple):
         return steps.astype(F32) * self.scale.reshape(shape)
 
     def rounding(self, node: Node, source: str, is_narrow: bool = False) -> Node:
-        codes = np.iinfo(self.zero.dtype)
-        ends = (codes.min + is_narrow, codes.max)
-        low, high = ((np.float32(end) - self.zero) * self.scale for end in ends)
-        attributes = {"low": low, "high": high, "axis": self.axis, "is_narrow": is_narrow}
+        zero = self.zero.astype(F32) - np.iinfo(self.zero.dtype).min  # as codes start at 0
+        attributes = {"step": self.scale, "zero": zero, "axis": self.axis, "is_narrow": is_narrow}
         return Node("FakeQuant", "sporec", [source], node.outputs, attributes, node.proto)
 
 

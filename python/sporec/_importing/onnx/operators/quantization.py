@@ -19,10 +19,13 @@ from sporec_dialects.tensors import F32, FLOATS, I8, I32, U8, Array, DType
 
 
 @rule("sporec.FakeQuant")
-def _fake_quant(x: Tensor, *, low: Array, high: Array, axis: int | None, is_narrow: bool) -> Tensor:
+def _fake_quant(
+    x: Tensor, *, step: Array, zero: Array, axis: int | None, is_narrow: bool
+) -> Tensor:
     """What `pairs` makes of a QuantizeLinear and its DequantizeLinear."""
     axes = () if axis is None else (axis_of(axis, x.ndim),)
-    return apply(core.FakeQuant(8, is_narrow, is_narrow, axes), x, constant(low), constant(high))
+    op = core.FakeQuantByStep(8, is_narrow, is_narrow, axes)
+    return apply(op, x, constant(step), constant(zero))
 
 
 def _for(x: Tensor, values: Tensor, axis: int, block_size: int = 0) -> Tensor:
