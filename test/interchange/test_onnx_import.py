@@ -169,6 +169,48 @@ def test_a_shape_that_depends_on_data_runs_eagerly_and_says_so(tmp_path):
         check(model, tmp_path, [np.float32([1, -1, 0, 2])], [np.float32([0, 1, 0, 0])])
 
 
+@pytest.mark.cpu_only
+def test_quantize_pairs_round_halves_to_even(tmp_path):
+    def pair(source, grid, result):
+        codes = f"{result}_codes = QuantizeLinear({source}, {grid})"
+        return f"{codes}  {result} = DequantizeLinear({result}_codes, {grid})"
+
+    model = model_of(
+        f"""g (float[600] x, float[600] z) => (float[600] a, float[600] b, float[600] c) {{
+            {pair("x", "one, odd", "a")}  {pair("z", "tenth, signed", "c")}
+            clipped = Clip(a, lowest, highest)  {pair("clipped", "two, odd", "b")}
+        }}""",
+        one=np.float32(1),
+        two=np.float32(2),
+        tenth=np.float32(0.1),
+        lowest=np.float32(-7),
+        highest=np.float32(53),
+        odd=np.uint8(121),
+        signed=np.int8(-4),
+    )
+    halves = np.arange(-300, 300, dtype=np.float32) / 2
+    inputs = halves, halves * np.float32(0.1)
+    net, expected = cell_of(model, tmp_path), expected_of(model, *inputs)
+    np.testing.assert_array_equal(results_of(net, *inputs), expected)
+    in_integers = results_of(ms.compile(net, *inputs, integer=True), *inputs)
+    np.testing.assert_allclose(in_integers, expected, atol=1e-5)
+
+
+def test_the_state_has_each_weight_once_by_the_files_name(tmp_path):
+    weights = {"matmul2.weight": normal(3, 3), "w": normal(3, 3), "matmul1": normal(3)}
+    text = """g (float[2, 3] x) => (float[2, 3] y) {
+        a = MatMul(x, "matmul2.weight")  b = MatMul(a, w)  y = Add(b, matmul1)
+    }"""
+    net = cell_of(model_of(text, **weights), tmp_path)
+    state = net.state_dict()
+    assert list(state) == [x.name for x in net.trainable_params()] == list(weights)
+    assert all(x.name == name for name, x in state.items())
+    assert list(nn.SequentialCell(net).state_dict()) == [f"0.{name}" for name in weights]
+    zeros = {name: ms.ops.zeros_like(x) for name, x in state.items()}
+    assert not any(net.load_state_dict(zeros | {"matmul1.weight": zeros["w"]}))
+    assert not net(ms.ops.ones((2, 3))).any()
+
+
 def test_a_wrong_input_is_named(model, tmp_path):
     net = cell_of(model, tmp_path)
     with pytest.raises(ValueError, match=r"needs float32\[batch, 3, 6, 6\] as 'x', got"):
@@ -179,11 +221,12 @@ def test_a_wrong_input_is_named(model, tmp_path):
 
 def test_all_unsupported_operators_are_listed(tmp_path):
     text = """g (float x, bool c) => (float y) {
-        a = own.Warp(x)  b = Relu<leak=1>(a)
+        a = own.Warp(x)  b = Relu<leak=1>(a)  drawn = Bernoulli(b)
         y = If(c) <then_branch = t () => (float r) { r = Multinomial(b) },
                    else_branch = e () => (float r) { r = own.Warp(b) }>
     }"""
-    with pytest.raises(ValueError, match=r"model.onnx: .*: Multinomial, Relu with leak, own.Warp$"):
+    listed = "Bernoulli, Multinomial, Relu with leak, own.Warp"
+    with pytest.raises(ValueError, match=rf"model.onnx: .*: {listed}$"):
         cell_of(model_of(text), tmp_path)
 
 

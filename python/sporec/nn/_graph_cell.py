@@ -1,5 +1,6 @@
 """The Cell of a model that was read from a file."""
 
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,13 +40,23 @@ class GraphCell(Cell):
             name: Parameter(Tensor(array), name, is_trainable)
             for name, (array, is_trainable) in graph.weights.items()
         }
-        self._params.update(self._weights)
         for name, value in given.items():
             self._weights[name].set_data(value)
         layers = graph.layers(self._weights)
         self._layer_names = tuple(layers)
         for name, layer in layers.items():
             setattr(self, name, layer)
+        self._params.update(self._weights)  # last, since a layer may have a weight's name
+
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """A weight goes by the file's name alone, which may be the path of another in a layer."""
+        found, weights = OrderedDict() if destination is None else destination, self._weights
+        by_path, own = super().state_dict(None, prefix, keep_vars), set(weights.values())
+        found.update({prefix + name: x for name, x in weights.items()})
+        found.update({path: x for path, x in by_path.items() if x not in own})
+        return found
 
     @jit(dynamic=1)
     def construct(self, *inputs: Tensor) -> Any:

@@ -44,8 +44,10 @@ def load_state_dict(
     if not isinstance(state_dict, Mapping):
         raise TypeError(f"load_state_dict needs a dict, got a {type(state_dict).__name__}")
     own = cell.state_dict()
+    known = own.keys() | _paths(cell)  # a GraphCell lists fewer
     keys = IncompatibleKeys(
-        [key for key in own if key not in state_dict], [key for key in state_dict if key not in own]
+        [key for key in own if key not in state_dict],
+        [key for key in state_dict if key not in known],
     )
     if strict and any(keys):
         raise RuntimeError(f"the dict lacks {keys[0]}, and {type(cell).__name__} lacks {keys[1]}")
@@ -61,6 +63,11 @@ def load_state_dict(
         else:
             tensor._assign(Tensor(value.asnumpy(), tensor.dtype))
     return keys
+
+
+def _paths(cell: Cell) -> set[str]:
+    below = (f"{name}.{path}" for name, child in cell._cells.items() for path in _paths(child))
+    return {*cell._params, *below}
 
 
 def _shapes_for(tensor: Tensor, value: Tensor) -> list[tuple[int, ...]]:

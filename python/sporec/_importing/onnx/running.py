@@ -20,6 +20,7 @@ from sporec.common.tensor import Tensor
 Values = MutableMapping[str, Any]
 
 _DEEPEST = 32  # calls of functions, which may not be recursive
+_DEFINED_BY_LACKING = {"Bernoulli"}  # which its definition shows only once types are known
 
 
 class Library(NamedTuple):
@@ -67,6 +68,8 @@ class Library(NamedTuple):
 
 def _definitions(schema: Any) -> list[int]:
     """The opsets for which the standard defines it by other operators."""
+    if schema.name in _DEFINED_BY_LACKING:
+        return []
     return [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
 
 
