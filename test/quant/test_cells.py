@@ -131,6 +131,13 @@ def test_the_op_names_its_layer_and_the_flaw_of_its_range():
     assert (flaw(), ends(observer)) == ("", ([-6], [6]))
 
 
+def test_a_range_that_is_set_in_reverse_gives_nan(mode):
+    observer, x = Observer(-1, 2, per_channel=True, num_channels=2), Tensor([[0.0, 0.0]])
+    assert observer(x).tolist() == [[0, 0]]
+    observer.minq.set_data(Tensor([-1.0, 3.0]))
+    np.testing.assert_array_equal(observer(x).asnumpy(), [[0, np.nan]])
+
+
 def test_a_new_range_recompiles_nothing(mode, monkeypatch):
     observer, x = Observer(-1, 2), normal(LARGE)
     close(observer(Tensor(x)), statement.fake_quant(x, [-1], [2]))

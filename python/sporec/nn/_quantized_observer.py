@@ -35,7 +35,7 @@ class _Recipe(functools.partial[Any]):
 class FakeQuantWithMinMaxObserver(Cell):
     """Rounds x within (`minq`, `maxq`), which training first moves towards the range of x.
 
-    While `enabled` is false, x passes unchanged and the range stays.
+    While `enabled` is false, x passes unchanged and the range stays. A reversed range gives NaN.
     """
 
     @public("FakeQuantWithMinMaxObserver")
@@ -96,7 +96,9 @@ class FakeQuantWithMinMaxObserver(Cell):
         grid = self.quant_dtype.num_bits, bool(self.symmetric), bool(self.narrow_range)
         if not self.training:
             flaw = self._flaw() if state.is_tracing else ""
-            return fake_quant(core.FakeQuant(*grid, axes, layer, flaw), x, ends)
+            # A check that raises would cost each call a branch, and no format could export it.
+            low = self.minq + (self.maxq - self.minq).sqrt() * 0  # NaN if it is reversed
+            return fake_quant(core.FakeQuant(*grid, axes, layer, flaw), x, (low, self.maxq))
         moved = updated_range(x, ends, axes, self.ema_decay if self.ema else 0)
         for end, new in zip(ends, moved, strict=True):
             assign(end, new)
