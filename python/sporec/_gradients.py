@@ -79,7 +79,7 @@ class Watched:
                 watched = {p: record(_WATCH, [p._read()], site=site)[0] for p in parameters}
                 starts = [record(_WATCH, [x._read()], site=site)[0] for x in plain]
                 self._variables = _in_order(variables, watched, starts)
-                self._names = {term: p.name for p, term in watched.items()}
+                self._watched = watched
                 self._frozen = {watched[p] for p in frozen}
                 (self._link,) = record(_WATCH, [scope.read(LINK)], site=site)
                 scope.written[LINK] = self._link
@@ -132,7 +132,8 @@ class Watched:
         found, sparse = {}, dict[Term, list[Lookup]]()
         if moving and variables:
             if state.has_looked_up:
-                names = {x: self._names.get(x, "an input") for x in variables}
+                own = {term: p.name for p, term in self._watched.items()}
+                names = {x: own.get(x, "an input") for x in variables}
                 sparse = sparse_variables([outputs[at] for at in moving], names, self._since)
             variables = [x for x in variables if x not in sparse]
             variables += [lookup.rows for lookups in sparse.values() for lookup in lookups]

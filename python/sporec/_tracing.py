@@ -18,6 +18,7 @@ from sporec._numbers import MutableFloat, MutableInt, Number, number_dtype
 from sporec._parallel.row_counts import Count
 from sporec._scopes import NeedsValues, Scope, is_in_doubt
 from sporec._sites import current_site
+from sporec._state import state
 from sporec._terms import Term
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor, is_tensor
@@ -139,7 +140,7 @@ class Recording:
         self.single_use = self._why_single_use(trace)
         self.row_counts = trace.row_counts
         self.graph = self.as_a_step = tape.graph(dict(enumerate(names, len(types))), updates)
-        if any(has_lookups(step.op) for step in tape.steps):
+        if state.has_looked_up and any(has_lookups(step.op) for step in tape.steps):
             self.as_a_step = LookingUp(tape, self.graph.parameters, updates)
 
     def _call(
