@@ -30,7 +30,7 @@ class IRError(Exception):
 
 
 class NoKernelError(IRError):
-    """The target has no kernel for an op at its dtype."""
+    """The target has no kernel for an op, or none at its dtype."""
 
 
 def require(condition: object, message: str) -> None:

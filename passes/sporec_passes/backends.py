@@ -14,12 +14,15 @@ from sporec_passes.modules import functions, set_stage, stage_of
 from sporec_passes.simplify import merge_duplicates
 from sporec_passes.staging import Limits, staged
 from sporec_passes.target import AnyTarget
+from sporec_passes.targets.functions import check_functions
 from sporec_passes.tasks import make_plan
 from sporec_runtime.plan import Plan
 
 
 class _Package(Lowering, Protocol):
     """The functions of `targets.cpu` and of `targets.gpu`."""
+
+    FUNCTIONS: set[str]
 
     def prepared(self, function: Function, target: Any) -> Function: ...
 
@@ -36,6 +39,10 @@ class Backend:
     def rewrites(self) -> dict[str, Callable[[Function], Function]]:
         """From a reduced function to the forms that it lowers, each by the stage that it gives."""
         return {"prepared": lambda function: self._package.prepared(function, self.target)}
+
+    def check(self, function: Function) -> None:
+        """Refuses a rewritten function whose kernels would need a math function that it lacks."""
+        check_functions(function, self._package.FUNCTIONS, self.target.kind)
 
     def launches(self, function: Function) -> tuple[Function, list[Function]]:
         """A rewritten function as launches with buffers, and its kernels."""

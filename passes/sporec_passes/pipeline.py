@@ -227,6 +227,7 @@ def rewritten_for(
         function = economize_scans(with_transport_calls(without_row_tensors(function)))
     for name in stages[stages.index(stage) + 1 : stages.index(until or stages[-1]) + 1]:
         function = rewrites[name](function)
+    backend.check(function)
     return function
 
 

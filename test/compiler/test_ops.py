@@ -250,14 +250,18 @@ def test_every_op_with_a_numpy_meaning_has_a_row():
 
 @pytest.mark.parametrize("row", ROWS, ids=str)
 def test_value(row):
-    cases = [(row.op_for(dtype), row.inputs(dtype)) for dtype in row.dtypes]
+    check_values(row, row.dtypes)
+
+
+def check_values(row, dtypes):
+    cases = [(row.op_for(dtype), row.inputs(dtype)) for dtype in dtypes]
 
     def build(*arguments):  # one program holds every dtype, which compiles faster than one each
         remaining = iter(arguments)
         return [unfolded(op, *(next(remaining) for _ in arrays))[0] for op, arrays in cases]
 
     results = run(build, *(x for _, arrays in cases for x in arrays))
-    for dtype, (op, arrays), actual in zip(row.dtypes, cases, results, strict=True):
+    for dtype, (op, arrays), actual in zip(dtypes, cases, results, strict=True):
         expected = op.run(*arrays)
         try:
             if row.ulps and expected.dtype in FLOATS:

@@ -11,9 +11,11 @@ import pytest
 
 import sporec_runtime
 from compiler.programs import assert_same, compile_function, run, run_op, unfolded
+from compiler.test_ops import ROWS, check_values
 from compiler.test_random_graphs import check_seed
 from compiler.test_schedules import attention, attention_step, checked, normal, spread
 from sporec_dialects import IRError, ops
+from sporec_dialects.op import Elementwise
 from sporec_dialects.tensors import BF16, F16, F32, F64, I8, I16, I32, I64, U8
 from sporec_passes import cuts, staging
 from sporec_passes.targets import gpu as backend
@@ -30,6 +32,15 @@ def whole(shape, dtype, seed=0, most=2):
 
 def assembly_of(build, *arrays):
     return compile_function(build, arrays).assembly()
+
+
+ELEMENTWISE = {row.op.name: row for row in ROWS[::-1] if isinstance(row.op, Elementwise)}
+
+
+@pytest.mark.parametrize("row", ELEMENTWISE.values(), ids=str)
+def test_each_elementwise_op(row):
+    """Its first row, in one dtype. `--gpu` runs them all."""
+    check_values(row, [F32 if F32 in row.dtypes else row.dtypes[-1]])
 
 
 def product(op, a, b, turned=(False, False)):

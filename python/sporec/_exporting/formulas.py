@@ -1,14 +1,16 @@
-"""Elementwise ops as steps, with the guards that give them our results in other runtimes."""
+"""Elementwise ops as steps, with the guards that give them our results in other runtimes.
+
+An op needs one only if a format has a step for it, or if its own `lower` is not to be written.
+"""
 
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from sporec._exporting import functions
-from sporec._exporting.vocabulary import Var
+from sporec._exporting.vocabulary import InexpressibleError, Var
 from sporec_dialects import Op, TensorType, ops
 from sporec_dialects.lanes import saturating_dtype
 from sporec_dialects.tensors import BOOL, FLOATS, INTEGERS, DType, compute_dtype
@@ -30,31 +32,6 @@ def _own_or(kind: str, formula: Formula) -> Formula:
         return (_plain(kind) if x.builder.has(kind, x.dtype) else formula)(x, *others)
 
     return either
-
-
-def _extremum(kind: str) -> Formula:
-    def chosen(a: Var, b: Var) -> Var:
-        loses = a < b if kind == "Max" else b < a
-        may_be_nan = a.dtype in FLOATS and (b.constant is None or np.isnan(b.constant).any())
-        return (loses | b.is_nan() if may_be_nan else loses).where(b, a)
-
-    return _own_or(kind, chosen)
-
-
-def _divmod(a: Var, b: Var) -> tuple[Var, Var]:
-    """Python's. The runtimes round toward zero, and may stop at a divisor of 0 or -1."""
-    if a.dtype in FLOATS:
-        remainder = a.apply("Remainder", b)
-        quotient = b.equals(0).where(a / b, ((a - remainder) / b).apply("Round"))
-    else:
-        is_odd = b.equals(0) | b.equals(-1) if a.dtype.kind == "i" else b.equals(0)
-        safe = is_odd.where(b.like(1), b)
-        quotient = a.apply("Quotient", safe)
-        quotient, remainder = is_odd.where(a * b, quotient), a - quotient * safe
-    if a.dtype.kind == "u":
-        return quotient, remainder
-    overshot = (b < 0).where(remainder > 0, remainder < 0)
-    return overshot.where(quotient - 1, quotient), overshot.where(remainder + b, remainder)
 
 
 def _power(base: Var, exponent: Var) -> Var:
@@ -123,46 +100,25 @@ _COMPARISONS: dict[str, Formula] = {
     "lt": _plain("Less"),
     "le": _plain("LessOrEqual"),
 }
-_PLAIN = (
-    "Add",
-    "Sub",
-    "Mul",
-    "Div",
-    "Floor",
-    "Sqrt",
-    "Exp",
-    "Log",
-    "Sigmoid",
-    "Tanh",
-    "Sin",
-    "Cos",
-)
+_PLAIN = "Add Sub Mul Div Neg Floor Relu Sqrt Exp Expm1 Log Log1p Sigmoid Tanh Sin Cos".split()
+
 _FORMULAS: dict[type[Op], Formula] = {
     **{getattr(ops, kind): _plain(kind) for kind in _PLAIN},
-    ops.Neg: lambda x: -x if x.dtype in FLOATS else 0 - x,
     ops.Abs: _magnitude,
-    ops.Relu: _own_or("Relu", lambda x: (x < 0).where(x.like(0), x)),
-    ops.Maximum: _extremum("Max"),
-    ops.Minimum: _extremum("Min"),
-    ops.FloorDiv: _in_full_precision(lambda a, b: _divmod(a, b)[0]),
-    ops.Mod: _in_full_precision(lambda a, b: _divmod(a, b)[1]),
+    ops.Maximum: _plain("Max"),
+    ops.Minimum: _plain("Min"),
     ops.Pow: _power,
     ops.Select: Var.where,
-    ops.And: operator.and_,
-    ops.Or: operator.or_,
-    ops.Xor: operator.xor,
     ops.ShiftLeft: functools.partial(_shifted, operator.lshift),
     ops.ShiftRight: _shift_right,
     ops.Erf: _own_or("Erf", functions.erf),
     ops.Erfc: _own_or("Erfc", _in_full_precision(functions.erfc)),
-    ops.Expm1: _own_or("Expm1", _in_full_precision(functions.expm1)),
-    ops.Log1p: _own_or("Log1p", _in_full_precision(functions.log1p)),
     ops.Atan2: _own_or("Atan2", _in_full_precision(functions.atan2)),
     ops.Lgamma: functions.lgamma,
 }
 
 
-def formula_of(op: Any) -> Formula | None:
+def formula_of(op: Op) -> Formula:
     match op:
         case ops.Compare():
             return _COMPARISONS[op.predicate]
@@ -170,10 +126,8 @@ def formula_of(op: Any) -> Formula | None:
             return functools.partial(_cast, op.dtype)
         case ops.Bitcast():
             return functools.partial(_bitcast, op.dtype)
-        case ops.Polygamma():
-            return functools.partial(functions.polygamma, op)
-        case ops.RandomBits():
-            return op.lower  # type: ignore[return-value]  # it needs only operators and `cast`
         case ops.InRange():
             return functools.partial(_in_range, op.size)
-    return _FORMULAS.get(type(op))
+    if type(op) not in _FORMULAS:
+        raise InexpressibleError
+    return _FORMULAS[type(op)]

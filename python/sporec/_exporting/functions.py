@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from sporec._exporting.vocabulary import Var
-from sporec_dialects import ops
 from sporec_dialects.tensors import F32, F64
 
 _LAST_ERFC = 26.5  # beyond it, erfc is no normal float64
@@ -18,19 +17,6 @@ _STEPS = 12  # by which lgamma's argument is raised, for that series to converge
 def _polynomial(x: Var, coefficients: Sequence[float]) -> Var:
     *lower, highest = coefficients
     return functools.reduce(lambda total, c: total * x + c, reversed(lower), x.like(highest))
-
-
-def expm1(x: Var) -> Var:
-    """The logarithm of the rounded power cancels its rounding."""
-    power = x.apply("Exp")
-    near = power.equals(1).where(x, (power - 1) * x / power.apply("Log"))
-    return (x.apply("Abs") < 1).where(near, power - 1)
-
-
-def log1p(x: Var) -> Var:
-    logarithm = (total := x + 1).apply("Log")
-    near = total.equals(1).where(x, logarithm * x / (total - 1))
-    return (x.apply("Abs") < 1).where(near, logarithm)
 
 
 @functools.cache
@@ -67,21 +53,18 @@ def _atan(x: Var) -> Var:
     return angle + (x * cos - sin) / (cos + x * sin)
 
 
-def atan2(y: Var, x: Var) -> Var:
-    def sign(z: Var) -> Var:  # of zeros too
-        return ((z < 0) | (1 / z < 0)).where(z.like(-1), 1)
+def sign(x: Var) -> Var:
+    """1 or -1, of zeros too."""
+    return ((x < 0) | (1 / x < 0)).where(x.like(-1), 1)
 
+
+def atan2(y: Var, x: Var) -> Var:
     rise, run = y.apply("Abs"), x.apply("Abs")
     is_steep = rise > run
     slope = is_steep.where(run / rise, rise / run)
     angle = _atan(rise.equals(run).where((rise > 0).cast(x.dtype), slope))
     angle = is_steep.where(math.pi / 2 - angle, angle)
     return (sign(x) < 0).where(math.pi - angle, angle) * sign(y)
-
-
-def _turn(x: Var) -> Var:
-    """The angle of pi * x, less whole half turns."""
-    return (x - x.apply("Round")) * math.pi
 
 
 def lgamma(x: Var) -> Var:
@@ -92,15 +75,7 @@ def lgamma(x: Var) -> Var:
     rising = functools.reduce(Var.__mul__, (positive + n for n in range(_STEPS)))
     total = (far - 0.5) * (far.apply("Log") - 1) + (math.log(math.tau) - 1) / 2
     total += _polynomial(1 / (far * far), _STIRLING) / far - is_small.where(rising, 1).apply("Log")
-    reflected = math.log(math.pi) - _turn(wide).apply("Sin").apply("Abs").apply("Log") - total
+    turn = (wide - wide.apply("Round")) * math.pi
+    reflected = math.log(math.pi) - turn.apply("Sin").apply("Abs").apply("Log") - total
     result = (wide < 0).where(wide.equals(-math.inf).where(-wide, reflected), total)
     return (wide.equals(1) | wide.equals(2)).where(wide.like(0), result).cast(x.dtype)
-
-
-def polygamma(op: ops.Polygamma, x: Var) -> Var:
-    wide = x.cast(F64)
-    turn = _turn(wide)
-    positive = op._of_positive((wide < 0).where(1 - wide, wide), lambda z: z.apply("Log"))
-    reflected = op._reflected(positive, turn.apply("Cos") / turn.apply("Sin"))
-    negative = turn.equals(0).where(wide.like(op._at_poles), reflected)
-    return (wide < 0).where(negative, positive).cast(x.dtype)

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from sporec._exporting.formulas import formula_of
 from sporec._exporting.layouts import Laid, combined
+from sporec._exporting.own_rules import by_own_rule
 from sporec._exporting.vocabulary import Builder, InexpressibleError
 from sporec_dialects import Function, Literal, Node, Op, Value, ops
 from sporec_dialects.errors import line_of
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.interpreter import interpret
-from sporec_dialects.op import Composite
+from sporec_dialects.op import Composite, Elementwise
 from sporec_dialects.tensors import Array
 from sporec_passes.remarks import names_in
 
@@ -72,7 +74,7 @@ class Lowering:
             if not all(x.type.size for x in node.operands) and not isinstance(op, _KEEP_SOME):
                 nothing = (Literal.splat(0, x.dtype, x.shape).array() for x in node.operands)
                 return [ops.Constant(Literal.of(op.run(*nothing)))()]
-        for rule in (*self._rules.get(type(op), ()), _by_formula, _by_decomposition):
+        for rule in (*self._rules.get(type(op), ()), _by_formula, _by_lower, _by_decomposition):
             try:
                 made = rule(self, op, *node.operands)
             except InexpressibleError as error:
@@ -89,9 +91,13 @@ _KEEP_SOME = ops.Concat | ops.Scatter | ops.Collective  # with an empty operand
 
 
 def _by_formula(lowering: Lowering, op: Op, *operands: Value) -> Laid:
-    if not (formula := formula_of(op)):
+    return combined(formula_of(op), [lowering[x] for x in operands])
+
+
+def _by_lower(lowering: Lowering, op: Op, *operands: Value) -> Laid:
+    if not isinstance(op, Elementwise):
         raise InexpressibleError
-    return combined(formula, [lowering[x] for x in operands])
+    return combined(partial(by_own_rule, op), [lowering[x] for x in operands])
 
 
 def _by_decomposition(lowering: Lowering, op: Op, *operands: Value) -> Value:

@@ -9,6 +9,10 @@ from sporec_passes.targets.cpu.lower import ITEMS, SCRATCH_BYTES, SUFFIX
 from sporec_passes.targets.llvm import host_machine, llvm_ir, optimized
 from sporec_runtime import plan
 
+_MATH = """absf absi copysign fma sqrt rsqrt floor ceil trunc round roundeven isnan isfinite
+    ctlz cttz ctpop exp exp2 expm1 log log1p powf tanh erf erfc sin cos atan2"""
+FUNCTIONS = {"lgamma", *(f"math.{name}" for name in _MATH.split())}
+"""Each is instructions, or a call of something in runtime/src/symbols.cpp."""
 _TO_LLVM = (
     "builtin.module(strip-debuginfo,loop-invariant-code-motion,cse,"
     "convert-scf-to-cf,convert-vector-to-llvm,"

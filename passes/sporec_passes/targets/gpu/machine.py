@@ -10,7 +10,7 @@ from sporec_dialects.dialect import from_attribute, to_attribute
 from sporec_dialects.mlir import PassManager, gpu, ir, llvm, math, rewrite
 from sporec_passes.target import GpuTarget
 from sporec_passes.targets.gpu import simulation
-from sporec_passes.targets.gpu.libm import expand_math
+from sporec_passes.targets.gpu.libm import ROUTINES, expand_math
 from sporec_passes.targets.gpu.lower import (
     BUFFER_BYTES,
     ITEMS,
@@ -39,6 +39,7 @@ _NATIVE = {
     math.RoundEvenOp: "roundeven",
     math.SqrtOp: "sqrt",
 }
+FUNCTIONS = {*ROUTINES, *(kind.OPERATION_NAME for kind in _NATIVE)}
 
 
 def _as_intrinsic(op: ir.OpView, rewriter: Any) -> None:

@@ -22,6 +22,7 @@ _FOR_OPS: dict[type[ir.OpView], _Routine] = {
     math.ErfcOp: special.erfc,
 }
 _FOR_CALLS: dict[str, _Routine] = {"lgamma": special.lgamma}
+ROUTINES = {*_FOR_CALLS, *(kind.OPERATION_NAME for kind in _FOR_OPS)}
 _TAKE_F32 = {powers.power, powers.remainder, angles.atan2}  # the others take only f64
 
 
