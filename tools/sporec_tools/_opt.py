@@ -11,12 +11,14 @@ from typing import NoReturn
 from sporec_passes import passes
 from sporec_tools._diagnostics import mismatches
 from sporec_tools._driver import Driver, Source
+from sporec_tools._ops import descriptions
 from sporec_tools._pipeline import PipelineError
 from sporec_tools._plugins import PluginError, load_plugin
 
 _MARKER = b"// -----"
 _BYTECODE_MAGIC = b"ML\xefR"
 _SWITCHES = {
+    "list-ops": "list the ops of the ms dialect, with their attributes and rules",
     "list-passes": "list sporec's passes and their options",
     "split-input-file": "process the parts between '// -----' lines separately",
     "verify-diagnostics": "check diagnostics against comments such as 'expected-error {{text}}'",
@@ -41,6 +43,9 @@ def main() -> int:
             load_plugin(path, reserved=("o", "h", *_OPTIONS))
     except PluginError as error:
         _fail(str(error))
+    if options.list_ops:
+        _list_ops()
+        return 0
     if options.list_passes:
         _list_passes()
         return 0
@@ -103,6 +108,14 @@ def _normalised(argument: str) -> str:
     if name in _OPTIONS:
         return f"--{name}{equals}{value}"
     return f"--pass-pipeline={name}{{{value}}}"
+
+
+def _list_ops() -> None:
+    for op in descriptions():
+        print(f"  {op.name:<24} {op.summary}")
+        for label, text in (("python", op.call), ("role", op.role), ("rules", ", ".join(op.rules))):
+            if text:
+                print(f"      {label:<20} {text}")
 
 
 def _list_passes() -> None:
