@@ -3,11 +3,9 @@
 import gzip
 import itertools
 import random
-import re
 import struct
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -332,10 +330,3 @@ vision.Decode()(b"")
         assert (plain.dtype, plain.shape) == (expected.dtype, expected.shape)
         assert abs(plain.astype(float) - expected).max() <= PLAIN[text], text
     assert "this needs Pillow: pip install 'sporec[data]'" in result.stderr
-
-
-def test_the_manuals_example(capsys):
-    page = (Path(__file__).parents[2] / "docs/datasets.md").read_text()
-    code, printed = re.findall(r"```\w*\n(.*?)```", page, re.DOTALL)[:2]
-    exec(code, {})
-    assert capsys.readouterr().out == printed

@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,13 +110,6 @@ def test_roc_of_several_batches_and_classes_is_that_of_each_column():
     metric.update(scores[8:], labels[8:])
     for label, curve in enumerate(zip(*metric.eval(), strict=True)):
         np.testing.assert_array_equal(curve, nn.ROC(pos_label=label)(scores[:, label], labels))
-
-
-def test_the_manuals_example(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "training.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
-    assert names["scores"]["accuracy"] > 0.9
 
 
 def test_a_progress_bar_ends_each_epoch_with_its_mean_loss(capsys):

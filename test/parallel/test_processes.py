@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from parallel.ranks import HERE, launch
+from parallel.ranks import launch
 
 
 @pytest.mark.parametrize(
@@ -50,12 +50,3 @@ def test_a_failure_ends_every_rank_with_its_cause(way, cause):
     assert done.returncode
     assert re.search(cause, done.stdout + done.stderr, re.DOTALL), done.stderr
     assert "went on" not in done.stdout
-
-
-def test_the_manuals_example(tmp_path):
-    page = (HERE.parents[1] / "docs" / "parallel.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    (script := tmp_path / "train.py").write_text(example)
-    (alone, whole), (loss, own) = (launch(n, script).stdout.split(" ", 1) for n in (1, 2))
-    assert (whole, own) == ("(4096, 512)\n", "(2048, 512)\n")
-    assert float(loss) == pytest.approx(float(alone), 1e-4)

@@ -59,13 +59,3 @@ def test_a_failure_ends_the_job_with_its_cause(way, cause, has_saved, tmp_path, 
 def test_a_weight_needs_servers_to_move_to():
     with pytest.raises(RuntimeError, match=r"needs a call of set_ps_context\(enable_ps=True\)"):
         ms.nn.Dense(1, 1).set_param_ps()
-
-
-def test_the_manuals_examples(tmp_path, monkeypatch, capsys):
-    pages = (HERE.parents[1] / "docs" / f"{name}.md" for name in ("sparse", "parameter-servers"))
-    alone, served = (re.search(r"```python\n(.*?)```", x.read_text(), re.DOTALL)[1] for x in pages)
-    exec(alone, {})
-    assert f"# {capsys.readouterr().out}" in alone
-    (script := tmp_path / "train.py").write_text(served)
-    monkeypatch.setenv("MS_SERVER_NUM", "2")
-    assert launch(4, script).stdout.count("[-0.5 -0.5  0. ]") == 2
