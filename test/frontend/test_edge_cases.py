@@ -83,3 +83,31 @@ def test_positions_follow_a_fused_transpose(size):
 @sizes
 def test_an_epilogue_applies_once_to_a_split_sum(size):
     assert compiled(lambda x: (x.sum() + 1,), np.ones(size, np.float32)) == [size + 1]
+
+
+@pytest.mark.parametrize("number", [300, -1, np.int64(256)])
+def test_a_number_beyond_an_integer_dtype_is_not_wrapped_first(number):
+    def results(x, n, library):
+        return x == n, x < n, x // n, x % n, library.maximum(x, n), library.minimum(x, n)
+
+    x = np.array([0, 44, 255], np.uint8)
+    expected = [y.astype(np.uint8) for y in results(x.astype(np.int64), number, np)]
+    at_run_time = ms.jit(lambda x, n: results(x, n, ops))(ms.Tensor(x), ms.mutable(int(number)))
+    for found in (results(ms.Tensor(x), number, ops), at_run_time):
+        assert [y.dtype for y in found] == [ms.bool_] * 2 + [ms.uint8] * 4
+        np.testing.assert_array_equal([y.asnumpy() for y in found], expected)
+
+
+def test_counts_and_comparisons_beyond_an_integer_dtype():
+    small, wide = ms.Tensor([0, 1], ms.uint8), ms.Tensor([-1, 5])
+    assert (small >> 256).tolist() == [0, 0]
+    assert (small**256).tolist() == [0, 1]
+    assert (wide == 2**64 - 1).tolist() == [False, False]
+    assert (wide.astype(ms.uint64) > -1).tolist() == [True, True]
+
+
+def test_rounding_to_decimals_keeps_the_other_digits():
+    whole = [123456789, 25, 35, -25, -36, 2**60 + 7]
+    assert ops.round(ms.Tensor(whole), decimals=-1).tolist() == [round(n, -1) for n in whole]
+    large = np.array([1e37, 1.5, 0], np.float32)
+    np.testing.assert_array_equal(ops.round(ms.Tensor(large), decimals=3).asnumpy(), large)

@@ -27,6 +27,13 @@ def test_quantiles_are_numpys(name, axis):
         np.testing.assert_allclose(actual, expected, strict=True)
 
 
+def test_a_quantile_outside_the_unit_interval_is_refused_in_a_graph_too():
+    for function in (ops.quantile, ms.jit(ops.quantile)):
+        assert function(Tensor([1.0, 2, 3]), Tensor(0.75)) == 2.5
+        with pytest.raises(ValueError, match=r"needs 'q' in \[0, 1\]"):
+            function(Tensor([1.0, 2, 3]), Tensor(1.5)).asnumpy()
+
+
 @pytest.mark.parametrize("length", [0, 1, 7, 8, 100])
 def test_searching_is_numpys(length):
     rng = np.random.default_rng(0)

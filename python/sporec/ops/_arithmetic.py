@@ -8,7 +8,7 @@ import numpy as np
 
 from sporec._tape import apply
 from sporec.common.tensor import Tensor
-from sporec.ops._logic import equal, less, logical_and, logical_or, not_equal, where
+from sporec.ops._logic import equal, isfinite, less, logical_and, logical_or, not_equal, where
 from sporec.ops._operands import (
     Operand,
     check_alike,
@@ -16,14 +16,18 @@ from sporec.ops._operands import (
     dtype_of,
     elementwise,
     floating,
+    holding,
     promoted,
     tensor,
+    unwrapped,
     widened,
 )
 from sporec.ops._spellings import op
 from sporec_dialects import DTypeError, Op, ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import BOOL, FLOATS, I32, INTEGERS, DType
+from sporec_dialects.tensors import BOOL, FLOATS, I32, I64, INTEGERS, DType
+
+_MOST_DIGITS = 19  # of an int64
 
 
 def _function(op: Op, x: Tensor) -> Tensor:
@@ -66,24 +70,25 @@ def sub(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     if promoted(input, other) == BOOL:
         return convert(elementwise(core.FloorDiv(), input, other, dtype=I32), BOOL)
-    return elementwise(core.FloorDiv(), input, other)
+    return unwrapped(core.FloorDiv(), input, other)
 
 
 @op("FloorMod", method=True, classic=["floor_mod", "floormod", "tensor_mod"])
 def remainder(input: Operand, other: Operand) -> Tensor:
-    return elementwise(core.Mod(), input, other)
+    return unwrapped(core.Mod(), input, other)
 
 
 @op("Mod", method=True, also=["TruncateMod"], classic=["truncate_mod"])
 def fmod(input: Operand, other: Operand) -> Tensor:
     """The remainder with the sign of `input`, where `remainder` has that of `other`."""
-    dtype = promoted(input, other)
+    dtype = holding(input, other)
     a, b = convert(input, dtype), convert(other, dtype)
     signs_differ = not_equal(less(a, 0), less(b, 0))
     if dtype in FLOATS:  # correcting afterwards would round twice
         return remainder(a, where(signs_differ, neg(b), b))
     floored = remainder(a, b)
-    return where(logical_and(signs_differ, not_equal(floored, 0)), sub(floored, b), floored)
+    truncated = where(logical_and(signs_differ, not_equal(floored, 0)), sub(floored, b), floored)
+    return convert(truncated, promoted(input, other))
 
 
 @op("AddN", also=["accumulate_n", "AccumulateNV2"])
@@ -96,12 +101,12 @@ def addn(x: Sequence[Tensor]) -> Tensor:
 
 @op("Maximum", method=True)
 def maximum(input: Operand, other: Operand) -> Tensor:
-    return elementwise(core.Maximum(), input, other)
+    return unwrapped(core.Maximum(), input, other)
 
 
 @op("Minimum", method=True)
 def minimum(input: Operand, other: Operand) -> Tensor:
-    return elementwise(core.Minimum(), input, other)
+    return unwrapped(core.Minimum(), input, other)
 
 
 @op("Div", method=True, also=["divide", "true_divide"])
@@ -145,7 +150,7 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
         # Products cost a hundredth of the general power.
         base = convert(input, promoted(input, exponent))
         return square(base) if exponent == 2 else mul(square(base), base)
-    return elementwise(core.Pow(), input, exponent)
+    return unwrapped(core.Pow(), input, exponent)
 
 
 @op("Neg", method=True, also=["negative"])
@@ -248,15 +253,23 @@ def sign(input: Tensor) -> Tensor:
     return sub(convert(less(0, input), dtype), convert(less(input, 0), dtype))
 
 
+def _nearest_multiple(x: Tensor, unit: int) -> Tensor:
+    """In integers, whose digits a float would lose."""
+    x = x if dtype_of(x) == np.uint64 else convert(x, I64)
+    count, rest = floor_divide(x, unit), remainder(x, unit)
+    return (count + less(unit // 2, rest + count % 2)) * unit
+
+
 @op("Round", method=True, also=["Rint"])
 def round(input: Tensor, decimals: int = 0) -> Tensor:
     """A half goes to the even neighbour."""
-    if dtype_of(input) not in FLOATS and decimals >= 0:
-        return input
+    if (dtype := dtype_of(input)) not in FLOATS and decimals > -_MOST_DIGITS:
+        return input if decimals >= 0 else convert(_nearest_multiple(input, 10**-decimals), dtype)
+    if decimals > 0:  # a number too large to scale has no such digits to lose
+        shifted = (x := widened(input)) * 10.0**decimals
+        return convert(where(isfinite(shifted), round(shifted) / 10.0**decimals, x), dtype)
     if decimals:
-        x, unit = widened(input), 10.0**decimals if decimals > 0 else 10.0**-decimals
-        rounded = round(x * unit) / unit if decimals > 0 else round(x / unit) * unit
-        return convert(rounded, dtype_of(input))
+        return convert(round(widened(input) / 10.0**-decimals) * 10.0**-decimals, dtype)
     whole = trunc(input)
     rest = abs(sub(input, whole))
     is_odd_tie = logical_and(equal(rest, 0.5), not_equal(remainder(whole, 2), 0))

@@ -14,6 +14,7 @@ from sporec.ops import functional as F
 from sporec.ops._arguments import Axes, within
 from sporec.ops._float_status import all_finite
 from sporec.ops._operands import convert, dtype_of, widened
+from sporec.ops._reductions import root
 from sporec.ops._spellings import op, primitive
 from sporec.ops._updating import Scalar
 from sporec_dialects import DTypeError, ShapeError
@@ -64,9 +65,7 @@ def clip_along(x: Tensor, clip_norm: Tensor, axis: Axes) -> Tensor:
     if dtype_of(x) not in FLOATS or dtype_of(clip_norm) not in FLOATS:
         raise DTypeError(f"needs floats, got {x._type} and {clip_norm._type}")
     wide = widened(x)
-    squares = F.sum(wide * wide, axis, True)
-    # The root of 0 has no finite gradient.
-    norm = F.where(squares > 0, F.sqrt(F.where(squares > 0, squares, 1)), squares)
+    norm = root(F.sum(wide * wide, axis, True))
     return wide * clip_norm / F.maximum(norm, clip_norm)
 
 

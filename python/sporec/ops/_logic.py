@@ -1,5 +1,6 @@
 """Comparisons, logic, selection and casts."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,24 +15,23 @@ from sporec.ops._operands import (
     dtype_of,
     elementwise,
     fitted,
+    holding,
+    is_beyond,
     promoted,
     shape_of,
     tensor,
+    unwrapped,
 )
 from sporec.ops._spellings import method, op
 from sporec_dialects import DTypeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import BOOL, FLOATS, I64, INTEGERS
+from sporec_dialects.tensors import BOOL, FLOATS
 
 
 def _compare(predicate: str, a: Operand, b: Operand) -> Tensor:
     dtype = promoted(a, b)
-    if dtype in INTEGERS:
-        # A number that the dtype cannot hold must not wrap into its range.
-        limits = np.iinfo(dtype)
-        if any(isinstance(x, int) and not limits.min <= x <= limits.max for x in (a, b)):
-            dtype = I64
-    return elementwise(core.Compare(predicate), a, b, dtype=dtype)
+    a, b = (math.inf * (1 if x > 0 else -1) if is_beyond(x, dtype) else x for x in (a, b))
+    return elementwise(core.Compare(predicate), a, b, dtype=holding(a, b))
 
 
 @op("Equal", method=True, also=["eq"])
@@ -107,13 +107,13 @@ def invert(input: Tensor) -> Tensor:
 @method("__lshift__")
 @op("LeftShift", method=True)
 def bitwise_left_shift(input: Operand, other: Operand) -> Tensor:
-    return elementwise(core.ShiftLeft(), input, other)
+    return unwrapped(core.ShiftLeft(), input, other)
 
 
 @method("__rshift__")
 @op("RightShift", method=True)
 def bitwise_right_shift(input: Operand, other: Operand) -> Tensor:
-    return elementwise(core.ShiftRight(), input, other)
+    return unwrapped(core.ShiftRight(), input, other)
 
 
 @op("IsNan", method=True)

@@ -11,7 +11,7 @@ from sporec._tape import apply, full
 from sporec.common.tensor import Tensor
 from sporec_dialects import DTypeError, Op, ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import BOOL, F32, FLOATS, I64, DType, Ints, compute_dtype
+from sporec_dialects.tensors import BOOL, F32, FLOATS, I64, INTEGERS, DType, Ints, compute_dtype
 
 Operand = Tensor | bool | int | float
 _P = ParamSpec("_P")
@@ -130,6 +130,26 @@ def elementwise(op: Op, *operands: Operand, dtype: DType | None = None) -> Tenso
     dtype = promoted(*operands) if dtype is None else dtype
     shape = common_shape(*map(shape_of, operands))
     return apply(op, *(fitted(x, dtype, shape) for x in operands))
+
+
+def is_beyond(x: object, dtype: DType) -> bool:
+    """Whether it is an int that the integer dtype cannot hold."""
+    is_int = isinstance(x, int | np.integer) and dtype in INTEGERS
+    return is_int and not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max  # type: ignore[operator]
+
+
+def holding(*operands: Operand) -> DType:
+    """`promoted`, or int64 where a number might otherwise wrap on its way into an op."""
+    dtype = promoted(*operands)
+    if dtype not in INTEGERS or dtype.itemsize == I64.itemsize:
+        return dtype
+    may_wrap = (is_beyond(x, dtype) or (type(x) is Number and dtype_of(x) == I64) for x in operands)
+    return I64 if any(may_wrap) else dtype
+
+
+def unwrapped(op: Op, a: Operand, b: Operand) -> Tensor:
+    """`elementwise`, for an op to which 300 is not 44, even beside a uint8."""
+    return convert(elementwise(op, a, b, dtype=holding(a, b)), promoted(a, b))
 
 
 def check_alike(first: Tensor, *others: Tensor) -> None:

@@ -1,6 +1,7 @@
 """Tensors of independent random numbers."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,9 @@ from sporec.ops._arguments import integers
 from sporec.ops._logic import where
 from sporec.ops._operands import Operand, common_shape, convert, dtype_of, fitted, shape_of
 from sporec.ops._seeds import Seed, Seeded, fixed_key, next_key, seeded
+from sporec.ops._shapes import unpacked
 from sporec.ops._spellings import method, op, primitive
+from sporec.ops._value_checks import require_values
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects.tensors import (
     BOOL,
@@ -40,7 +43,7 @@ def _dtype(given: Type | None, default: DType, allowed: frozenset[DType]) -> DTy
 
 
 def _size(size: tuple[Any, ...]) -> Ints:
-    return integers(size[0] if len(size) == 1 else size, "size")
+    return integers(unpacked(size), "size")
 
 
 def _joint(shape: Shape, *parameters: Operand) -> Ints:
@@ -66,7 +69,7 @@ def randn(*size: Any, dtype: Type | None = None, seed: Seed = None) -> Tensor:
 
 
 def _integers(shape: Ints, low: Any, high: Any, seed: Seed, dtype: DType) -> Tensor:
-    _require(low < high, "needs a lower bound below the upper")
+    require_values(operator.lt, low, high, cause="needs a lower bound below the upper")
     return convert(sample.between(next_key(seed), shape, low, high), dtype)
 
 

@@ -12,7 +12,7 @@ from sporec.ops._arguments import Axes, integers
 from sporec.ops._keywords import with_synonyms
 from sporec.ops._operands import Operand, common_shape, convert, dtype_of, floating
 from sporec.ops._reductions import amax, amin, max, min, reduce, std, sum, var
-from sporec.ops._shapes import reshape
+from sporec.ops._shapes import reshape, unpacked
 from sporec.ops._spellings import method
 from sporec_dialects import ShapeError
 
@@ -93,7 +93,7 @@ def _ptp(self: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
 @method("sum_to_size")
 @public("sum_to_size")
 def _sum_to_size(self: Tensor, *size: Any) -> Tensor:
-    shape = integers(size[0] if len(size) == 1 else size, "size")
+    shape = integers(unpacked(size), "size")
     if common_shape(shape, self.shape) != self.shape:
         raise ShapeError(f"needs a size that broadcasts to {self._type}, got {list(shape)}")
     axes = [a for a in range(-self.ndim, 0) if a < -len(shape) or shape[a] == 1]

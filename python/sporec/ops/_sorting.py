@@ -1,8 +1,6 @@
 """Sorting, and the statistics that come from an order. It is stable, and NaN is largest."""
 
-import numpy as np
-
-from sporec._tape import apply, full, known
+from sporec._tape import apply, full
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import axis_of, integer
 from sporec.ops._cumulative import lines_of
@@ -10,6 +8,7 @@ from sporec.ops._logic import where
 from sporec.ops._operands import convert, dtype_of, floating, shape_of, widened
 from sporec.ops._regions import along, integer_indices, moved
 from sporec.ops._spellings import method, op, primitive
+from sporec.ops._value_checks import require_values
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import F64, I32, I64
@@ -169,9 +168,9 @@ def _quantile(
     ignore_nan: bool = False,
 ) -> Tensor:
     """Interpolates linearly. The axis of `q`, if it has one, comes first."""
-    given = known(q) if isinstance(q, Tensor) else np.array(q)
-    if len(shape_of(q)) > 1 or (given is not None and not np.all((given >= 0) & (given <= 1))):
-        raise ShapeError(f"needs 'q' to be one or a line of numbers in [0, 1], got {given}")
+    if len(shape_of(q)) > 1:
+        raise ShapeError(f"needs 'q' to be one number or a line of them, got {list(shape_of(q))}")
+    require_values(lambda q: (q >= 0) & (q <= 1), q, cause="needs 'q' in [0, 1]")
     dtype = floating(dtype_of(input))
     x, axis = _nonempty_lines(input.reshape(input.size) if dim is None else input, dim or 0)
     last, q = x.ndim - 1, convert(q, F64)
