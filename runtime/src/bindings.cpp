@@ -71,7 +71,7 @@ class PythonCaller final : public Caller {
 
   void poll() override {
     with_gil(state_, [] {
-      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      if (or_park(PyErr_CheckSignals) != 0) throw py::error_already_set();
     });
   }
 
@@ -84,7 +84,14 @@ class PythonCaller final : public Caller {
 class ArrayProgram {
  public:
   ArrayProgram(const py::object &plan, const py::object &dtype_named, const py::object &prepared)
-      : program_(read_plan(plan, prepared, dtype_named, signature_)) {}
+      : program_(read_plan(plan, prepared, dtype_named, signature_)) {
+    const auto add = [&](size_t bytes) {
+      largest_bytes_ = std::max(largest_bytes_, bytes);
+      total_bytes_ += std::min(bytes, SIZE_MAX - total_bytes_);
+    };
+    for (size_t bytes : program_.working_bytes()) add(bytes);
+    for (const ArraySpec &result : signature_.results) add(result.bytes);
+  }
 
   // `dispatch` takes a Call of the plan and its operands, and returns a list of its results.
   py::list run(const py::object &sequence, uint64_t weights_version, const py::object &dispatch) {
@@ -110,9 +117,10 @@ class ArrayProgram {
     for (size_t i = 0; i < given.size(); ++i)
       argument_data[i] = checked_data(PyTuple_GET_ITEM(arguments.ptr(), i), given[i], i);
 
+    require_possible(largest_bytes_);
+    require_possible(total_bytes_);  // the system might grant each part, and then end the process
     py::list results(made.size());
     for (size_t i = 0; i < made.size(); ++i) {
-      require_possible(made[i].bytes);
       py::array result(made[i].dtype, made[i].shape);
       result_data[i] = result.mutable_data();
       results[i] = std::move(result);
@@ -126,6 +134,7 @@ class ArrayProgram {
 
   Signature signature_;
   Program program_;
+  size_t largest_bytes_ = 0, total_bytes_ = 0;  // of the memory that a run needs
 };
 
 std::unique_ptr<Container> open_container(int descriptor) {
@@ -192,6 +201,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("host_features", host_features);
   module.def("cache_sizes", cache_sizes, "Bytes of L1 and L2 data cache; 0 if unknown.");
   module.def("cpu_quota", cpu_quota);
+  module.def("memory_quota", memory_quota);
   module.def("entries_hold", entries_hold);
   module.def("reads_hold", reads_hold);
   module.def("launch_count", launch_count, "How many kernels this process has launched.");

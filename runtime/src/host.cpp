@@ -92,6 +92,34 @@ double quota_in(const std::string &folder) {
   return quota > 0 && period > 0 ? quota / period : INFINITY;
 }
 
+double memory_in(const std::string &folder) {
+  double bytes = 0;
+  if (!(std::ifstream(folder + "/memory.max") >> bytes))
+    std::ifstream(folder + "/memory.limit_in_bytes") >> bytes;
+  return bytes > 0 ? bytes : INFINITY;
+}
+
+// Each line is "number:controllers:path", with no controllers in version 2. Every group above
+// counts too, and in a container only the topmost exists.
+double least_of_groups(const std::string &root, const std::string &controller,
+                       double (*limit_in)(const std::string &)) {
+  double least = INFINITY;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string number, controllers, path; std::getline(groups, number, ':') &&
+                                              std::getline(groups, controllers, ':') &&
+                                              std::getline(groups, path);) {
+    const bool is_unified = controllers.empty();
+    if (!is_unified && ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
+      continue;
+    const std::string mount = root + "/sys/fs/cgroup" + (is_unified ? "" : "/" + controller);
+    for (path += "/"; path.find('/') != std::string::npos;) {
+      path.erase(path.rfind('/'));
+      least = std::min(least, limit_in(mount + path));
+    }
+  }
+  return least;
+}
+
 }  // namespace
 
 const char *host_architecture() { return kArchitecture; }
@@ -110,24 +138,9 @@ int usable_cores() {
   return CPU_COUNT_S(sizeof sets, sets);
 }
 
-// Each line is "number:controllers:path", with no controllers in version 2. Every group above
-// counts too, and in a container only the topmost exists.
-double cpu_quota(const std::string &root) {
-  double least = INFINITY;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string number, controllers, path; std::getline(groups, number, ':') &&
-                                              std::getline(groups, controllers, ':') &&
-                                              std::getline(groups, path);) {
-    const bool is_unified = controllers.empty();
-    if (!is_unified && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const std::string mount = root + (is_unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
-    for (path += "/"; path.find('/') != std::string::npos;) {
-      path.erase(path.rfind('/'));
-      least = std::min(least, quota_in(mount + path));
-    }
-  }
-  return least;
-}
+double cpu_quota(const std::string &root) { return least_of_groups(root, "cpu", quota_in); }
+
+double memory_quota(const std::string &root) { return least_of_groups(root, "memory", memory_in); }
 
 std::pair<long, long> cache_sizes() {
 #ifdef _SC_LEVEL2_CACHE_SIZE

@@ -19,6 +19,9 @@ int usable_cores();
 // stands before the paths in /proc and /sys.
 double cpu_quota(const std::string &root = "");
 
+// The bytes of memory that its control groups allow, likewise.
+double memory_quota(const std::string &root = "");
+
 // The bytes of one core's level 1 and level 2 data caches; 0 where the system does not say.
 std::pair<long, long> cache_sizes();
 

@@ -4,11 +4,13 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
 
 #include "error.h"
+#include "host.h"
 
 namespace sporec {
 namespace {
@@ -18,7 +20,8 @@ constexpr size_t kHugePage = size_t{2} << 20;
 size_t memory_and_swap() {
   struct sysinfo info {};
   sysinfo(&info);
-  return (info.totalram + info.totalswap) * info.mem_unit;
+  const size_t memory = std::min<double>(info.totalram * info.mem_unit, memory_quota());
+  return memory + info.totalswap * info.mem_unit;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // A loaded plan, ready to run.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <list>
 #include <optional>
@@ -23,6 +24,11 @@ class Program {
   // `spans` receives the launches of `tasks`.
   void run(std::vector<void *> arguments, const std::vector<void *> &results,
            uint64_t weights_version, Caller &caller, std::vector<Span> *spans = nullptr);
+
+  // The memory that a run needs beside its arguments, results and sequences.
+  std::array<size_t, 2> working_bytes() const {
+    return {arena_bytes_, prepared_ ? 0 : prepared_bytes_};
+  }
 
  private:
   // What a run changes. There is a second only if a run starts while another stands aside.
