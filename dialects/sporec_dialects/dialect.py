@@ -9,6 +9,7 @@ from typing import Any
 
 from sporec_dialects import rows
 from sporec_dialects.errors import DTypeError, OpError, ShapeError, require
+from sporec_dialects.exclusion import compiler_lock, interrupts_held
 from sporec_dialects.graph import Function, Value
 from sporec_dialects.mesh import Layout
 from sporec_dialects.mlir import ext, ir
@@ -232,7 +233,7 @@ def new_context() -> ir.Context:
     """A context with the `ms` dialect. Contexts never free their types, so keep none for long."""
     context = ir.Context(load_on_create_dialects=_UPSTREAM)
     context.enable_multithreading(False)  # the verifiers are Python
-    with context:
+    with context, compiler_lock, interrupts_held():
         _dialect(names_in("ms")).load()
     return context
 

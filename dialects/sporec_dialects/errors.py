@@ -33,6 +33,10 @@ class NoKernelError(IRError):
     """The target has no kernel for an op, or none at its dtype."""
 
 
+class NoRoomError(IRError):
+    """The target's memory cannot hold the program."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise ShapeError(message)

@@ -18,6 +18,7 @@ import sporec_runtime.plan
 
 _SHARDS = 32
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_HOMELESS = Path(os.devnull, "sporec")  # for a user without a home: no such folder can be made
 # Read on import, so that an upgrade under a running process cannot file old code as new.
 _SOURCES = hashlib.sha256(
     b"\0".join(
@@ -26,6 +27,8 @@ _SOURCES = hashlib.sha256(
         for path in sorted(Path(member).parent.rglob("*.py"))
     )
 ).digest()
+
+_unusable: set[Path] = set()  # the folders that have been warned of
 
 
 @functools.cache
@@ -41,7 +44,12 @@ def covers(kind: type) -> bool:
 
 
 def folder() -> Path:
-    return Path(os.environ.get("SPOREC_CACHE_DIR") or platformdirs.user_cache_dir("sporec"))
+    if chosen := os.environ.get("SPOREC_CACHE_DIR"):
+        return Path(chosen)
+    with contextlib.suppress(RuntimeError):
+        if (usual := Path(platformdirs.user_cache_dir("sporec"))).is_absolute():
+            return usual
+    return _HOMELESS
 
 
 def _shard_limit() -> int:
@@ -77,13 +85,29 @@ def keep(key: str | bytes, data: bytes) -> None:
     try:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        _trim(path.parent, room)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(hashlib.sha256(name + data).digest() + data)
-        with contextlib.suppress(FileNotFoundError):  # another process needed the room
-            Path(file.name).replace(path)
+        with contextlib.suppress(FileNotFoundError):  # another process cleared it, or needed room
+            _trim(path.parent, room)
+            _write(path, hashlib.sha256(name + data).digest() + data)
     except OSError as error:
-        message = f"cannot keep compiled kernels in {folder()}: {error.strerror}"
+        _warn_once(error.strerror)
+
+
+def _write(path: Path, data: bytes) -> None:
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+        Path(draft).replace(path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
+
+
+def _warn_once(cause: str | None) -> None:
+    if (place := folder()) not in _unusable:
+        _unusable.add(place)
+        detail = "without a home folder" if place == _HOMELESS else f"in {place}: {cause}"
+        message = f"cannot keep compiled kernels {detail}; SPOREC_CACHE_DIR chooses another place"
         warnings.warn(message, stacklevel=1)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from sporec_dialects import Function, new_context, read_function
+from sporec_dialects.exclusion import compiler_lock, interrupts_held
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import REGISTRY
 from sporec_dialects.tensors import Array
@@ -74,8 +75,7 @@ class Compiled:
     def _replay(self, stage: str, show: Callable[[ir.Module], _T]) -> _T:
         if stage not in self.stages:
             raise ValueError(f"no stage {stage!r}: the stages are {', '.join(self.stages)}")
-        # The warnings were given once.
-        with new_context(), ir.Location.unknown(), warnings.catch_warnings(action="ignore"):
+        with _alone(), warnings.catch_warnings(action="ignore"):  # they were given once
             module = self._module()
             if run := STAGES[stage]:
                 run(module, self._rules)
@@ -90,7 +90,7 @@ class Compiled:
         return self._replay(self.stages[-1], assembly)
 
     def remarks(self) -> list[str]:
-        with new_context(), warnings.catch_warnings(record=True, action="always") as given:
+        with _alone(), warnings.catch_warnings(record=True, action="always") as given:
             reduce(self._module(), self._rules)
         return [f"{x.filename}:{x.lineno}: {x.message}" for x in given if x.category is Remark]
 
@@ -113,20 +113,24 @@ class Compiled:
 
 
 @contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """Python's collector walks a large graph so often that its time outgrows the passes'."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
+def _alone() -> Iterator[None]:
+    with interrupts_held(), compiler_lock, new_context(), ir.Location.unknown():
         yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
-@_without_collection()
 def compile_module(module: ir.Module, target: AnyTarget) -> Compiled:
     """Compiles the function `main`, as the passes would, but writes no stage that it can skip."""
+    with compiler_lock:
+        was_collecting = gc.isenabled()
+        try:
+            gc.disable()  # it walks a large graph so often that its time outgrows the passes'
+            return _compiled(module, target)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
+def _compiled(module: ir.Module, target: AnyTarget) -> Compiled:
     set_target(module, target)
     source, rules = io.BytesIO(), patterns.rules()
     module.operation.write_bytecode(source)
@@ -149,7 +153,8 @@ def _plan(main: Function, target: AnyTarget, is_partitioned: bool = False) -> tu
 
 
 def _planned(module: ir.Module, rules: Sequence[patterns.Rule], target: AnyTarget) -> Compiled:
-    module.operation.verify()
+    with interrupts_held():  # no exception can pass through MLIR, which calls our verifiers
+        module.operation.verify()
     if stage_of(module) != "ms" or applied_rules(module):
         advance(module, rules)
         return Compiled(backend_of(target).plan_of(module), b"")

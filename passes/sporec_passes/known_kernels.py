@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sporec_dialects import Function
+from sporec_dialects.exclusion import interrupts_held
 from sporec_dialects.mlir import ir
 from sporec_passes import cache
 from sporec_passes.structure import Structure
@@ -21,7 +22,7 @@ from sporec_runtime import plan
 
 # Each kernel is an object file of its own, so one symbol serves all, wherever they are launched.
 _SYMBOL = "main_kernel"
-_KEPT = 8192  # kernels in memory, of a few kilobytes each
+_KEPT = 1024  # kernels in memory, of a few kilobytes each
 _PATIENCE, _TURN = 2.0, 1e-4  # seconds
 _T = TypeVar("_T")
 
@@ -37,7 +38,8 @@ class Lowering(Protocol):
 
 
 def package_of(target: AnyTarget) -> Any:
-    return importlib.import_module(f"sporec_passes.targets.{target.kind}")
+    with interrupts_held():  # half an import would have registered half of its ops
+        return importlib.import_module(f"sporec_passes.targets.{target.kind}")
 
 
 class _Key(NamedTuple):
@@ -47,11 +49,13 @@ class _Key(NamedTuple):
 
 
 _known: OrderedDict[_Key, bytes] = OrderedDict()
-_lock = threading.Lock()
 
 
 def compile_kernels(kernels: list[Function], target: AnyTarget) -> list[plan.Kernel]:
-    """LLVM, which needs no GIL, works on one kernel while the next is lowered."""
+    """LLVM, which needs no GIL, works on one kernel while the next is lowered.
+
+    The caller has the compiler's lock. Ctrl-C takes effect between two kernels.
+    """
     backend: Lowering = package_of(target)
     keys = [_Key(Structure.of(kernel), target, cache.folder()) for kernel in kernels]
     found = {key: data for key in keys if (data := _find(key))}
@@ -65,8 +69,9 @@ def compile_kernels(kernels: list[Function], target: AnyTarget) -> list[plan.Ker
         if _is_ours(key):
             cache.keep(f"{key.target} {key.structure}", found[key])
 
-    with _quick_turns(), ThreadPoolExecutor(1) as llvm:
+    with interrupts_held() as allow_interrupt, _llvm_thread() as llvm:
         for count, (key, kernel) in enumerate(_with_progress(missing.items()), 1):
+            allow_interrupt()
             last = kernel.results[0].node
             with last.location if last else ir.Location.current:
                 module = ir.Module.create()
@@ -79,19 +84,20 @@ def compile_kernels(kernels: list[Function], target: AnyTarget) -> list[plan.Ker
                 pending.append((key, llvm.submit(assemble)))
             while pending and (count == len(missing) or pending[0][1].done()):
                 finish(pending[0][0], pending.popleft()[1].result())
+                allow_interrupt()
     return [pickle.loads(found[key]) for key in keys]
 
 
 @contextlib.contextmanager
-def _quick_turns() -> Iterator[None]:
-    """LLVM's thread needs the GIL after each of its many calls, and would wait 5 ms each time."""
-    interval = sys.getswitchinterval()
+def _llvm_thread() -> Iterator[ThreadPoolExecutor]:
+    """It needs the GIL after each of its many calls, and would wait 5 ms each time."""
+    interval, thread = sys.getswitchinterval(), ThreadPoolExecutor(1)
     sys.setswitchinterval(min(interval, _TURN))
     try:
-        yield
+        yield thread
     finally:
-        if interval > _TURN:  # otherwise another compile will restore it
-            sys.setswitchinterval(interval)
+        thread.shutdown(cancel_futures=True)
+        sys.setswitchinterval(interval)
 
 
 def _with_progress(items: Collection[_T]) -> Iterator[_T]:
@@ -120,8 +126,7 @@ def _find(key: _Key) -> bytes | None:
 
 
 def _remember(key: _Key, data: bytes) -> None:
-    with _lock:
-        _known[key] = data
-        _known.move_to_end(key)
-        if len(_known) > _KEPT:
-            _known.popitem(last=False)
+    _known[key] = data
+    _known.move_to_end(key)
+    if len(_known) > _KEPT:
+        _known.popitem(last=False)

@@ -10,9 +10,11 @@ import sporec_runtime
 from sporec import _host, context
 from sporec._devices import Device, host_target
 from sporec._graph import Graph, Nested, graphs_in
+from sporec._interrupts import unwound_if_interrupted
 from sporec._sites import Site
 from sporec_dialects import Function, IRError, Node, Op, Value, new_context, ops, write_function
-from sporec_dialects.errors import ON_HOST, NoKernelError
+from sporec_dialects.errors import ON_HOST, NoKernelError, NoRoomError
+from sporec_dialects.exclusion import compiler_lock
 from sporec_dialects.interpreter import Interpreter
 from sporec_dialects.mesh import Layout
 from sporec_dialects.mlir import ir
@@ -27,6 +29,13 @@ SMALL = 1024  # elements, up to which numpy takes less time than recording the o
 _saved = itertools.count()
 
 
+class DeviceMemoryError(MemoryError, RuntimeError):
+    """MindSpore raises the latter."""
+
+
+_ERRORS = {NoKernelError: TypeError, NoRoomError: DeviceMemoryError}
+
+
 class Shared(NamedTuple):
     """How devices are to share a graph: the layouts that are settled, by position."""
 
@@ -35,6 +44,7 @@ class Shared(NamedTuple):
     results: dict[int, Layout]
 
 
+@unwound_if_interrupted
 def compile_graph(
     graph: Graph,
     shared: Shared | None = None,
@@ -42,7 +52,7 @@ def compile_graph(
     target: Device = None,
 ) -> sporec_passes.Compiled:
     """Compiles for that device, or else for this machine's CPU."""
-    with new_context(), ir.Location.unknown():
+    with compiler_lock, new_context(), ir.Location.unknown():
         module = ir.Module.create()
         function = function_of(graph)
         if shared:
@@ -55,8 +65,7 @@ def compile_graph(
         try:
             compiled = sporec_passes.compile_module(module, target or host_target())
         except IRError as error:
-            kind = TypeError if isinstance(error, NoKernelError) else RuntimeError
-            raise kind(str(error)) from None
+            raise _ERRORS.get(type(error), RuntimeError)(str(error)) from None
     if context.get_context("save_graphs"):
         _save_stages(compiled, Path(context.get_context("save_graphs_path")))
     return compiled
@@ -78,6 +87,10 @@ def communicates(op: object) -> bool:
     return isinstance(op, ops.Collective) or any(map(communicates, inner))
 
 
+def is_while(op: object) -> bool:
+    return isinstance(op, Nested) and op.kind is ops.While
+
+
 def is_small(graph: Graph) -> bool:
     """Whether compiling would gain nothing: the graph only copies, or has only small tensors."""
     is_copy = all(isinstance(op, View) for op, _ in graph.ops)
@@ -87,7 +100,7 @@ def is_small(graph: Graph) -> bool:
 def _has_little_work(graph: Graph) -> bool:
     if any(type_.size > SMALL for types in (graph.arguments, *graph.types) for type_ in types):
         return False
-    is_endless = any(isinstance(op, Nested) and op.kind is ops.While for op, _ in graph.ops)
+    is_endless = any(is_while(op) for op, _ in graph.ops)
     return not is_endless and all(_has_little_work(x) for op, _ in graph.ops for x in graphs_in(op))
 
 
@@ -96,7 +109,7 @@ class Interpreted:
 
     def __init__(self, graph: Graph) -> None:
         self._updates = graph.updates
-        with ir.Context(), ir.Location.unknown():
+        with compiler_lock, ir.Context(load_on_create_dialects=[]), ir.Location.unknown():
             try:
                 self._interpreter = Interpreter(
                     autodiff(patterns.apply_patterns(function_of(graph)))

@@ -9,6 +9,7 @@ from sporec._capture import converted, depend_on
 from sporec._detaching import detached
 from sporec._graph import data_behind
 from sporec._hooks import as_variable
+from sporec._interrupts import unwound_if_interrupted
 from sporec._lookups import Lookup
 from sporec._numbers import MutableFloat, MutableInt, Number, number_dtype, scalar_term
 from sporec._parallel import context as parallel
@@ -40,6 +41,7 @@ class Watched:
 
     result: Any
 
+    @unwound_if_interrupted
     def __init__(
         self,
         fn: Callable[..., Any],

@@ -52,9 +52,21 @@ def _distinct(leaves: list[Any]) -> tuple[list[Any], tuple[int, ...]]:
 class Variant:
     def __init__(self, traced: Traced, target: Device) -> None:
         self.traced, self.target = traced, target
+        self._program: Program | None = None
 
-    @functools.cached_property
+    @property
     def program(self) -> Program:
+        """Not a `cached_property`, whose lock all instances share, and a fork would copy."""
+        if not self._program:
+            try:
+                self._program = self._loaded()
+            except BaseException:
+                if self.traced.recording.escaped:  # tensors that will now get no values
+                    self.traced.recording.guards.undo()
+                raise
+        return self._program
+
+    def _loaded(self) -> Program:
         if self.traced.sharing:
             compiled = self.traced.compile(self.target)
             return _backends.load(compiled.plan, compiled.identity)

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sporec import _backends, _devices
 from sporec._cache import RecentCache
 from sporec._devices import Device
-from sporec._graph import Graph, Slice, graphs_in
+from sporec._graph import Slice, graphs_in
 from sporec._parallel import context as parallel
 from sporec._scopes import NeedsValues
-from sporec._state import state
+from sporec._state import serials, state
 from sporec._terms import Stored, Term
 from sporec_dialects import Op, ops
+from sporec_dialects.exclusion import interrupts_held
 from sporec_dialects.tensors import FLOATS, Array
 from sporec_passes import patterns
 from sporec_runtime import Program
@@ -26,7 +27,13 @@ if TYPE_CHECKING:
 
 _MAX_PENDING = 10_000  # more than a large model's training step records
 
-_programs: RecentCache[object, Program | _backends.Interpreted] = RecentCache(256)
+
+class _Loaded(NamedTuple):
+    program: Program | _backends.Interpreted
+    may_never_end: bool
+
+
+_programs: RecentCache[object, _Loaded] = RecentCache(256)
 
 
 def defer(tensor: Tensor) -> None:
@@ -72,7 +79,7 @@ def computed(tensor: Tensor) -> Term:
         flush(tensor._root())
         term = tensor._read()
         if term.array is None:
-            term.keep(_run(Slice([term]), {}, _devices.chosen())[0])
+            term.keep(_evaluated(Slice([term]), _devices.chosen())[0])
     else:
         flush(tensor)
         term = tensor._term
@@ -81,7 +88,7 @@ def computed(tensor: Tensor) -> Term:
 
 def _folded(tape: Slice) -> Term:
     """A value that tracing or a check of arguments needs, which the host works out."""
-    return Term.of(_run(tape, {}, None)[0])
+    return Term.of(_evaluated(tape, None)[0])
 
 
 def run_collectives(tensors: Sequence[Tensor]) -> None:
@@ -121,21 +128,45 @@ def _alive(references: Sequence[weakref.ref[Tensor]]) -> list[Tensor]:
 
 def _compute_in_place(wanted: Term) -> None:
     """Computes the pending terms, and leaves them their steps, which a gradient has yet to use."""
-    references, state.pending = state.pending, []
-    alive = _alive(references)
+    alive = _alive(state.pending)
     state.computed += map(weakref.ref, alive)
+    state.pending = []
     terms = [tensor._term for tensor in alive if not (tensor._view or tensor._term.scope)]
     terms = [term for term in dict.fromkeys([*terms, wanted]) if term.array is None]
-    for term, array in zip(terms, _run(Slice(terms), {}, _devices.chosen()), strict=True):
+    for term, array in zip(terms, _evaluated(Slice(terms), _devices.chosen()), strict=True):
         term.keep(array)
 
 
 def flush(*wanted: Tensor) -> None:
     """Computes every pending tensor that is in use, and every pending parameter update."""
-    references, state.computed, state.pending = state.computed + state.pending, [], []
-    assigned, state.assigned = state.assigned, {}
+    waiting, assigned = _alive(state.computed + state.pending), state.assigned
+    try:
+        try:
+            state.computed, state.pending, state.assigned = [], [], {}
+            _compute([*waiting, *wanted], assigned)
+        except BaseException:
+            # The tensors stay uncomputed, and will need these arrays if they are asked for again.
+            for term in Slice([x._term for x in (*waiting, *wanted, *assigned)]).arguments:
+                term.share()
+            raise
+    except MemoryError:
+        if parallel.is_distributed or not (assigned or {*map(id, waiting)} - {*map(id, wanted)}):
+            raise
+    else:
+        return
+    # Only what needs too much memory itself is to fail.
+    try:
+        _compute([], assigned)
+    except MemoryError:
+        _give_up(assigned)
+        raise
+    _compute(wanted, {})
+
+
+def _compute(wanted: Sequence[Tensor], assigned: dict[Tensor, Term]) -> None:
+    """`assigned` has the last computed value of each parameter that awaits an update."""
     holders: dict[Term, list[Tensor]] = {}
-    for tensor in dict.fromkeys([*_alive(references), *wanted, *assigned]):
+    for tensor in dict.fromkeys([*wanted, *assigned]):
         term = tensor._term
         if not term.step or tensor._view:
             continue
@@ -154,59 +185,89 @@ def flush(*wanted: Tensor) -> None:
         for result, old in enumerate(assigned.values(), len(holders))
         if old in free
     }
-    try:
-        arrays = _run(tape, updates, _devices.chosen())
-    except IndexError:
-        _give_up(assigned)
-        raise
-    for tensors, array in zip(holders.values(), arrays, strict=False):
-        term = Term.of(array)
-        if len(tensors) > 1:
-            term.share()
-        for tensor in tensors:
-            tensor._term = term
-    for parameter, array in zip(assigned, arrays[len(holders) :], strict=True):
-        parameter._term = Term.of(array, is_weight=True)
+    target = _devices.chosen()
+    program, may_never_end = _loaded(tape, updates, target)
+
+    def finish() -> None:
+        try:
+            arrays = _run(program, tape, updates, target)
+        except IndexError:
+            # A parameter whose update may hold the bad index must stay usable.
+            _give_up({x: old for x, old in assigned.items() if _needs(x, _checks_indices)})
+            raise
+        except KeyboardInterrupt:
+            if not may_never_end or any(_needs(x, _backends.is_while) for x in assigned):
+                _give_up(assigned)
+            raise
+        for tensors, array in zip(holders.values(), arrays, strict=False):
+            term = Term.of(array)
+            if len(tensors) > 1:
+                term.share()
+            for tensor in tensors:
+                tensor._term = term
+        for parameter, array in zip(assigned, arrays[len(holders) :], strict=True):
+            parameter._term = Term.of(array, is_weight=True)
+
+    # Once an update has overwritten its array, the tape that leads to it cannot run again.
+    if updates and not may_never_end:
+        with interrupts_held(second_passes=True):
+            finish()
+    else:
+        for at in updates.values():
+            tape.arguments[at].share()
+        finish()
 
 
 def _give_up(assigned: Mapping[Tensor, Term]) -> None:
-    """A parameter whose update may hold the bad index keeps its last value, and so stays usable."""
+    """The parameters keep their last computed values."""
     for parameter, old in assigned.items():
-        if any(_checks_indices(step.op) for step in Slice([parameter._term]).steps):
-            parameter._term = old
+        parameter._term, old.version = old, next(serials)
+
+
+def _needs(tensor: Tensor, is_wanted: Callable[[object], bool]) -> bool:
+    return any(_contains(step.op, is_wanted) for step in Slice([tensor._term]).steps)
+
+
+def _contains(op: object, is_wanted: Callable[[object], bool]) -> bool:
+    inner = (each for graph in graphs_in(op) for each, _ in graph.ops)
+    return is_wanted(op) or any(_contains(each, is_wanted) for each in inner)
 
 
 def _checks_indices(op: object) -> bool:
-    graphs = graphs_in(op)
-    return isinstance(op, ops.InRange) or any(_checks_indices(o) for g in graphs for o, _ in g.ops)
+    return isinstance(op, ops.InRange)
 
 
-def _program(graph: Graph, target: Device) -> Program | _backends.Interpreted:
-    if not target and _backends.is_small(graph):
-        return _backends.Interpreted(graph)
-    return _backends.load(_backends.compile_graph(graph, target=target).plan)
+def _loaded(tape: Slice, updates: Mapping[int, int], target: Device) -> _Loaded:
+    def load() -> _Loaded:
+        if not target and _backends.is_small(graph):
+            return _Loaded(_backends.Interpreted(graph), False)
+        program = _backends.load(_backends.compile_graph(graph, target=target).plan)
+        return _Loaded(program, _contains(graph, _backends.is_while))
+
+    updated = set(updates.values())
+    weights = [at for at, term in enumerate(tape.arguments) if term.is_weight or at in updated]
+    graph = tape.graph(dict.fromkeys(weights, "weight"), updates)
+    return _programs.get((graph, patterns.version(), target), load)
 
 
-def _run(tape: Slice, updates: Mapping[int, int], target: Device) -> list[Stored]:
+def _run(
+    program: Program | _backends.Interpreted,
+    tape: Slice,
+    updates: Mapping[int, int],
+    target: Device,
+) -> list[Stored]:
     """The tape's results. Those in `updates` take over the array of that argument."""
     terms, updated = tape.arguments, set(updates.values())
-    weights = [at for at, term in enumerate(terms) if term.is_weight or at in updated]
-    graph = tape.graph(dict.fromkeys(weights, "weight"), updates)
     device = _devices.memory_of(target)
     arguments: list[Stored] = [x.on(device) for x in terms] if device else [x.data for x in terms]
     for at in updated:
         arguments[at] = terms[at].writable(device)
-    try:
-        program = _programs.get(
-            (graph, patterns.version(), target), lambda: _program(graph, target)
-        )
-        key = tuple([terms[at].version for at in weights if at not in updated])
-        fresh = iter(program.run(arguments, key))
-    except BaseException:
-        # The tensors stay uncomputed, and will need these arrays if they are asked for again.
-        for term in terms:
-            term.share()
-        raise
+    key = tuple([x.version for at, x in enumerate(terms) if x.is_weight and at not in updated])
+    fresh = iter(program.run(arguments, key))
     return [
         arguments[updates[i]] if i in updates else next(fresh) for i in range(len(tape.results))
     ]
+
+
+def _evaluated(tape: Slice, target: Device) -> list[Stored]:
+    return _run(_loaded(tape, {}, target).program, tape, {}, target)

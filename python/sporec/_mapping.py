@@ -6,6 +6,7 @@ from typing import Any
 from sporec import _effects, _trees
 from sporec._capture import converted
 from sporec._flow import capturing
+from sporec._interrupts import unwound_if_interrupted
 from sporec._jit import eagerly
 from sporec._scopes import Scope, tracing_scope
 from sporec._sites import MisuseError, current_site
@@ -84,6 +85,7 @@ class Mapped:
         leaves = [x if is_tensor(x) or axis is None else Tensor(x) for x, axis in pairs]
         return _trees.flatten(_trees.unflatten(structure, iter(leaves)), is_tensor)
 
+    @unwound_if_interrupted
     def at_once(self, fn: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
         numbers = record(ops.Iota(0, (self._size,), U64), [])
         with Scope(is_tracing=True).entered() as scope:

@@ -41,8 +41,8 @@ def public(
             if state.site:
                 return in_precision(args, kwargs) if state.precision else function(*args, **kwargs)
             _lazy.flush_if_long()
-            state.site = site = current_site(name)
             start = next(serials)
+            state.site = site = current_site(name)
             try:
                 annotations().check(args, kwargs)
                 result = in_precision(args, kwargs)

@@ -10,6 +10,7 @@ import numpy as np
 from sporec import _backends, _effects, _lazy, _trees
 from sporec._devices import Device
 from sporec._flow import unrolling_if_needed
+from sporec._interrupts import unwound_if_interrupted
 from sporec._numbers import number_dtype
 from sporec._parallel import context as parallel
 from sporec._parallel.context import Job
@@ -47,6 +48,7 @@ class Traced:
         }
 
     @staticmethod
+    @unwound_if_interrupted
     def of(
         function: Callable[..., Any],
         structure: _trees.Structure,
@@ -141,17 +143,25 @@ class Traced:
             _lazy.flush()  # pending ops may read what is about to be overwritten
         arrays = arrays or arrays_of(inputs, device)
         for tensor in recording.updated:
-            if not tensor._term.can_be_overwritten:
-                tensor._term = Term.of(_lazy.computed(tensor).writable(device))
+            if not (term := tensor._term).can_be_overwritten:
+                own = Term.of(_lazy.computed(tensor).writable(device))
+                if tensor._term is term or term.step:  # or else another thread has made a copy
+                    tensor._term = own
         weights, versions = self._weights_and_versions(device)
         try:
             results = program.run(arrays + weights, versions)
-        finally:
-            for tensor in recording.updated:
-                if type(array := tensor._term.array) is not np.ndarray:
-                    array = tensor._term.on(device)
-                tensor._term = Term.of(array, isinstance(tensor, Parameter))
+            self._note_updates(device)
+        except BaseException:  # Ctrl-C may also have cut the line above short
+            self._note_updates(device)
+            raise
         return self._delivered(list(map(Term.of, results)), inputs)
+
+    def _note_updates(self, device: gpu.Device | None) -> None:
+        """New terms tell other programs that what they have prepared from these is stale."""
+        for tensor in self.recording.updated:
+            if type(array := tensor._term.array) is not np.ndarray:
+                array = tensor._term.on(device)
+            tensor._term = Term.of(array, isinstance(tensor, Parameter))
 
     def replay(self, inputs: Sequence[Any]) -> Any:
         """Records the whole graph as one step of the tape."""

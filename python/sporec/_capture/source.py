@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
+from sporec_dialects.exclusion import compiler_lock, interrupts_held
+
 Definition = ast.FunctionDef | ast.Lambda
 FUTURE_FLAGS = __future__.annotations.compiler_flag
 _OPERATORS = ("BINARY_OP", "COMPARE_OP", "IS_OP", "CONTAINS_OP")
@@ -68,7 +70,8 @@ def _parse(text: str, filename: str, flags: int) -> _File | None:
 
 
 def quietly_compile(source: str | ast.Module, filename: str, flags: int) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # the import has given them already
+    # The import has given the warnings already.
+    with compiler_lock, interrupts_held(), warnings.catch_warnings(action="ignore"):
         return compile(source, filename, "exec", flags, dont_inherit=True)
 
 

@@ -2,7 +2,6 @@
 
 import re
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,10 +12,11 @@ from sporec._flow.aliases import check_frozen
 from sporec._scopes import Body, NeedsValues, open_scopes
 from sporec._sites import Site, is_ours
 from sporec._state import Notes, state
+from sporec_dialects.exclusion import lock_awaited_by_fork
 
 _T = TypeVar("_T")
-_limits: list[int] = []  # the user's recursion limit, once for each trace under way
-_limit_lock = threading.Lock()
+_limits: dict[object, int] = {}  # the user's recursion limit, once for each trace under way
+_limit_lock = lock_awaited_by_fork()
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def capturing() -> Iterator[Guards]:
             _check_notes()
             if state.scope is not scope:
                 raise NeedsValues("an exception was caught under a condition on a tensor")
-    except NeedsValues:
+    except (NeedsValues, KeyboardInterrupt):
         guards.undo()
         raise
     finally:
@@ -64,16 +64,23 @@ def unrolling_if_needed(trace: Callable[[], _T]) -> _T:
 @contextmanager
 def _deeper_calls() -> Iterator[None]:
     """A rewritten call counts several times toward Python's limit."""
-    with _limit_lock:
-        _limits.append(_limits[0] if _limits else sys.getrecursionlimit())
-        sys.setrecursionlimit(_limits[0] * 4)
+    own = object()
     try:
+        with _limit_lock:
+            _limits[own] = _usual_limit()
+            sys.setrecursionlimit(_limits[own] * 4)
         yield
     finally:
         with _limit_lock:
-            limit = _limits.pop()
-            if not _limits:
-                sys.setrecursionlimit(limit)
+            if own in _limits:
+                limit = _limits[own]
+                del _limits[own]  # Ctrl-C comes only at calls, and so not before the next line's
+                if not _limits:
+                    sys.setrecursionlimit(limit)
+
+
+def _usual_limit() -> int:
+    return next(iter(_limits.values()), sys.getrecursionlimit())
 
 
 def _check_notes() -> None:
@@ -102,7 +109,7 @@ def _explained(error: BaseException, is_conditional: bool) -> BaseException | No
             dict.fromkeys(frames), key=lambda at: (not is_ours(at[0]), frames.count(at))
         )
         return RecursionError(
-            f"{file}:{line}: calls nest deeper than the limit of {_limits[0]}. "
+            f"{file}:{line}: calls nest deeper than the limit of {_usual_limit()}. "
             "End the recursion on a Python value, write a loop, or raise sys.setrecursionlimit"
         )
     if is_conditional and (isinstance(error, LookupError) or not is_ours(frames[-1][0])):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import threading
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from sporec._terms import Term
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec_dialects import ShapeError, ops
+from sporec_dialects.exclusion import lock_awaited_by_fork
 from sporec_dialects.lanes import U64
 from sporec_dialects.tensors import Array
 
@@ -30,7 +30,7 @@ __all__ = [
 
 _STATE_BYTES = 16  # the seed, and then the key
 
-_advancing = threading.Lock()
+_advancing = lock_awaited_by_fork()
 
 
 def key_of(*seeds: int) -> Array:

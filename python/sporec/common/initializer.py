@@ -18,7 +18,7 @@ from sporec.common.dtype import _to_numpy, float32
 from sporec.common.seed import _generator
 from sporec.common.tensor import Tensor
 from sporec_dialects import TensorType
-from sporec_dialects.tensors import Array, DType, Ints
+from sporec_dialects.tensors import MAX_ELEMENTS, Array, DType, Ints
 from sporec_runtime._collectives import Box, common_part
 
 __all__ = [
@@ -387,6 +387,8 @@ def initializer(init: Any, shape: Any = None, dtype: Any = float32) -> Tensor:
     if shape is None:
         raise ValueError("initializer: needs a shape")
     type_ = TensorType(tuple(map(int, shape)), _to_numpy(dtype))
+    if type_.size > MAX_ELEMENTS:
+        raise ValueError(f"initializer: takes at most 2**56 elements, got the shape {list(shape)}")
     is_shared = parallel.job or servers.post  # so this process may never need all of it
     if is_shared and shape and not state.scope and (term := _deferred(init, type_)):
         return Tensor._of(term)

@@ -119,9 +119,9 @@ class Tensor:
         return result
 
     def _hold(self, term: Term) -> None:
-        self._term = term
         if term.step and not state.is_tracing:
             _lazy.defer(self)
+        self._term = term
 
     def _read(self) -> Term:
         """What an op that uses the tensor now receives."""

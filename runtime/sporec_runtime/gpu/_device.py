@@ -97,6 +97,22 @@ class Device:
         idle.append(between)
 
 
+def _take_turns() -> None:
+    """A fork waits for the simulator's runs, so that its child can go on using that device."""
+    _opening.acquire()
+    for device in _devices.values():
+        device._turn.acquire()
+
+
+def _end_turns() -> None:
+    for device in _devices.values():
+        device._turn.release()
+    _opening.release()
+
+
+os.register_at_fork(before=_take_turns, after_in_parent=_end_turns, after_in_child=_end_turns)
+
+
 def is_simulating() -> bool:
     if (value := os.environ.get("SPOREC_SIMULATE") or "0") not in ("0", "1"):
         raise ValueError(f"SPOREC_SIMULATE must be 0 or 1, not {value!r}")

@@ -11,6 +11,7 @@ import numpy as np
 from sporec_dialects import IRError
 from sporec_dialects.ascend import tasks as t
 from sporec_dialects.ascend.tasks import GUARDS, Buffer, Task, TaskList
+from sporec_dialects.errors import NoRoomError
 from sporec_dialects.mlir import ir
 from sporec_passes.targets.ascend.streams import COMPUTE
 from sporec_runtime.ascend.hardware import room_for
@@ -54,7 +55,7 @@ def _too_large(
         return f"{count / 1024**power:.2f} {' KMG'[power]}iB"
 
     weights = sum(room_of(x) for x in lasting if is_weight(x))
-    return IRError(
+    return NoRoomError(
         ir.Location.current,
         f"the model needs {size(end)} of device memory, but the limit is {size(most)}: "
         f"{size(weights)} for weights, {size(start - weights)} for inputs and results, and "

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from sporec_dialects.externals import PROVIDED
 from sporec_dialects.mlir import PassManager, func, ir, llvm
 from sporec_passes.target import Target
+from sporec_passes.targets.codegen import assembly_code, host_machine, object_code
 from sporec_passes.targets.cpu.lower import ITEMS, SCRATCH_BYTES, SUFFIX
-from sporec_passes.targets.llvm import host_machine, llvm_ir, optimized
+from sporec_passes.targets.llvm import llvm_ir
 from sporec_runtime import plan
 
 _MATH = """absf absi copysign fma sqrt rsqrt floor ceil trunc round roundeven isnan isfinite
@@ -74,11 +75,11 @@ def assembler(module: ir.Module, target: Target) -> Callable[[], list[plan.Kerne
         for kernel in _lowered(module)
     ]
     return lambda: [
-        plan.Kernel(symbol, machine.emit_object(optimized(text, machine)), items, scratch)
+        plan.Kernel(symbol, object_code(text, machine), items, scratch)
         for symbol, text, items, scratch in kernels
     ]
 
 
 def assembly(module: ir.Module, target: Target) -> str:
     machine = host_machine(target.architecture, target.features)
-    return "".join(machine.emit_assembly(optimized(_llvm_ir(k), machine)) for k in _lowered(module))
+    return "".join(assembly_code([_llvm_ir(k)], machine) for k in _lowered(module))

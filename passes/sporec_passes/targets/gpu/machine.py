@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import llvmlite.binding as binding
-
 from sporec_dialects.dialect import from_attribute, to_attribute
 from sporec_dialects.mlir import PassManager, gpu, ir, llvm, math, rewrite
 from sporec_passes.target import GpuTarget
+from sporec_passes.targets.codegen import assembly_code
 from sporec_passes.targets.gpu import simulation
 from sporec_passes.targets.gpu.libm import ROUTINES, expand_math
 from sporec_passes.targets.gpu.lower import (
@@ -18,7 +17,7 @@ from sporec_passes.targets.gpu.lower import (
     TENSOR_MAPS,
     TensorMaps,
 )
-from sporec_passes.targets.llvm import llvm_ir, machine_for
+from sporec_passes.targets.llvm import llvm_ir
 from sporec_runtime import plan
 
 _TO_NVVM = (
@@ -92,17 +91,7 @@ def _llvm_ir(module: ir.Module) -> str:
 
 
 def _ptx(texts: list[str], target: GpuTarget) -> str:
-    machine = machine_for("nvptx64-nvidia-cuda", target.architecture, (_PTX,))
-    module = binding.parse_assembly("")
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    for text in texts:
-        module.link_in(binding.parse_assembly(text))
-    # The schedules have vectorised and unrolled, and the driver's compiler goes on from here.
-    options = binding.create_pipeline_tuning_options(speed_level=1)
-    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
-    builder = binding.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
-    return str(machine.emit_assembly(module))
+    return assembly_code(texts, ("nvptx64-nvidia-cuda", target.architecture, (_PTX,)))
 
 
 def _assembler(kernel: gpu.GPUModuleOp, target: GpuTarget) -> Callable[[], plan.DeviceKernel]:

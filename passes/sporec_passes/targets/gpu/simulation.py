@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from sporec_dialects import IRError
 from sporec_dialects.mlir import ir, llvm, nvvm, rewrite
 from sporec_passes.target import GpuTarget
+from sporec_passes.targets.codegen import host_machine, object_code
 from sporec_passes.targets.gpu.simulated_ops import HOOKS, Hook
-from sporec_passes.targets.llvm import host_machine, llvm_ir, optimized
+from sporec_passes.targets.llvm import llvm_ir
 
 _PREFIX = "simulated."
 _SHARED_SPACE, _SHARED_START = 3, 1024
@@ -232,4 +233,4 @@ def assembler(module: ir.Module, symbol: str, target: GpuTarget) -> Callable[[],
     if refused := _REFUSED.search(module.operation.get_asm(assume_verified=True)):
         raise IRError(kernel.location, f"the simulator lacks {refused[1]}")
     text, machine = llvm_ir(module.operation), host_machine(target.host, target.features)
-    return lambda: machine.emit_object(optimized(text, machine))
+    return lambda: object_code(text, machine)
