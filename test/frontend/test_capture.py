@@ -795,7 +795,7 @@ def test_a_stored_closure_is_guarded_by_a_later_trace(load):
     assert guards.changed() == "config['a'] changed from 1 to 2"
 
 
-def test_arguments_nesting_and_absorbing():
+def test_arguments_and_nesting():
     config, row = types.SimpleNamespace(rate=1, size=[2]), [1]
     outer, inner = Guards(print), Guards(print)
     with outer.recording():
@@ -811,11 +811,11 @@ def test_arguments_nesting_and_absorbing():
         thread.start()
         thread.join()
     assert (Guards.current(), seen, converted(trace)) == (None, [None], trace)
-    outer.absorb(inner)
     config.size.append(1)
-    assert outer.changed() == "len(config.size) changed from 1 to 2"
+    assert outer.hold()
+    assert inner.changed() == "len(config.size) changed from 1 to 2"
     row[0] = config.rate = 2
-    assert outer.changed() == "row[0] changed from 1 to 2"
+    assert inner.changed() == "row[0] changed from 1 to 2"
 
 
 def test_sources_of_fresh_values_are_named(load):

@@ -62,17 +62,6 @@ class Guards(Record):
         """Describes a change that makes `hold` fail; empty if there is none."""
         return self.checks.changed()
 
-    def absorb(self, other: Guards) -> None:
-        """Adds the guards of a trace whose result this one uses."""
-        for place, value in other.checks.values.values():
-            if self.has_written(place):
-                self.read(place)
-            else:
-                self.checks.expect(place, value)
-        for identity, members in other.checks.members.items():
-            self.checks.expect_members(identity, members)
-        self.volatile += [name for name in other.volatile if name not in self.volatile]
-
 
 def depend_on(obj: object, name: str) -> None:
     """For library code: guards one attribute, and the contents of containers in it."""

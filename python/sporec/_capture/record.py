@@ -78,9 +78,6 @@ class Record:
     def is_overwritten(self, place: Place) -> bool:
         return place.identity in self._overwritten or id(place.owner) in self._cleared
 
-    def has_written(self, place: Place) -> bool:
-        return place.identity in self._originals or id(place.owner) in self._copies
-
     def before(self, container: Any) -> Any:
         """The container as it was before the trace called its mutators."""
         return self._copies.get(id(container), container)
