@@ -1,8 +1,7 @@
 """The training and evaluation loops."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -12,16 +11,21 @@ from sporec._parallel.context import get_auto_parallel_context
 from sporec._public import public
 from sporec.common.tensor import Tensor
 from sporec.nn.metrics import Loss, Metric, get_metrics
-from sporec.ops._arguments import positive, refuse
-from sporec.train._data import DatasetHelper, sink_size_of
-from sporec.train._sinking import Sink, has_sink, sinks_graphs
+from sporec.ops._arguments import refuse
+from sporec.train._data import DatasetHelper
+from sporec.train._plans import check_sink_mode, plan_of, size_of, steps_done, validated_epochs
+from sporec.train._sinking import Sink, sinks_graphs
 from sporec.train.callback import Callback, RunContext, TimeMonitor, _InternalCallbackParam
+from sporec.train.callback._lists import (
+    Callbacks,
+    callback_list,
+    check_hooks_tell_runs_apart,
+    entering,
+    is_built_in,
+    notify,
+)
 
 __all__ = ["Model"]
-
-Callbacks = Callback | Iterable[Callback] | None
-
-_SHARED_HOOKS = {"begin", "end", "epoch_begin", "epoch_end", "step_begin", "step_end"}
 
 
 class Model:
@@ -96,8 +100,8 @@ class Model:
         initial_epoch: int = 0,
     ) -> None:
         """Runs the epochs after `initial_epoch`, up to `epoch`."""
-        plan = _plan(epoch, train_dataset, dataset_sink_mode, sink_size, initial_epoch)
-        self._train(*plan, train_dataset, _listed(callbacks))
+        plan = plan_of(epoch, train_dataset, dataset_sink_mode, sink_size, initial_epoch)
+        self._train(*plan, train_dataset, callback_list(callbacks))
 
     def fit(
         self,
@@ -112,29 +116,26 @@ class Model:
         initial_epoch: int = 0,
     ) -> None:
         """Trains, and evaluates after every `valid_frequency` epochs, or after those listed."""
-        plan = _plan(epoch, train_dataset, dataset_sink_mode, sink_size, initial_epoch)
-        validated = _validated_epochs(epoch, valid_frequency, valid_dataset_sink_mode)
+        plan = plan_of(epoch, train_dataset, dataset_sink_mode, sink_size, initial_epoch)
+        validated = validated_epochs(epoch, valid_frequency, valid_dataset_sink_mode)
         if valid_dataset is None:
             validated = ()
         else:
             self._need_metrics()
-            _size_of(valid_dataset)  # now, and not after an epoch of training
-        for callback in (listed := _listed(callbacks)):
-            if not _is_built_in(callback) and (hooks := _SHARED_HOOKS & {*vars(type(callback))}):
-                raise ValueError(
-                    f"fit would call {sorted(hooks)} of {type(callback).__name__} in both training "
-                    "and evaluation: begin their names with on_train_ or on_eval_"
-                )
+            size_of(valid_dataset)  # now, and not after an epoch of training
+        check_hooks_tell_runs_apart(listed := callback_list(callbacks))
         self._train(*plan, train_dataset, listed, valid_dataset, validated)
 
     def eval(
         self, valid_dataset: Any, callbacks: Callbacks = None, dataset_sink_mode: bool = False
     ) -> dict[str, Any]:
         """The value of each metric."""
-        _check_sink_mode(dataset_sink_mode)
+        check_sink_mode(dataset_sink_mode)
         self._need_metrics()
-        state = _InternalCallbackParam(network=self._network, list_callback=_listed(callbacks))
-        with _entered(state.list_callback) as entered:
+        state = _InternalCallbackParam(
+            network=self._network, list_callback=callback_list(callbacks)
+        )
+        with entering(state.list_callback) as entered:
             self._evaluate(valid_dataset, entered, state)
         return state.metrics
 
@@ -177,7 +178,7 @@ class Model:
         )
         for dataset, network, is_training in steps:
             if dataset is not None:
-                _plan(epoch, dataset, sink_mode, sink_size, 0)
+                plan_of(epoch, dataset, sink_mode, sink_size, 0)
                 self._set_training(network, is_training)
                 network.compile(*next(iter(dataset.create_tuple_iterator(num_epochs=1))))
 
@@ -219,30 +220,30 @@ class Model:
             list_callback=callbacks,
             epoch_num=len(epochs),
             batch_num=batch_num,
-            cur_step_num=0 if sinks else _steps_done(dataset),
+            cur_step_num=0 if sinks else steps_done(dataset),
             parallel_mode=get_auto_parallel_context("parallel_mode"),
             device_number=get_auto_parallel_context("device_num"),
         )
         context = RunContext(state)
-        with _entered(callbacks) as callbacks:
+        with entering(callbacks) as callbacks:
             batches = DatasetHelper(dataset, sinks, batch_num, len(epochs))
             self._set_training(self._train_network, True)
-            _notify(callbacks, "on_train_begin", context)
+            notify(callbacks, "on_train_begin", context)
             for epoch in epochs:
                 state.cur_epoch_num = epoch
-                _notify(callbacks, "on_train_epoch_begin", context)
+                notify(callbacks, "on_train_epoch_begin", context)
                 run = self._sunk_epoch if sinks and sinks_graphs() else self._train_epoch
                 run(map(self._checked, batches), callbacks, context)
                 if epoch in validated:
                     self._validate(valid_dataset, callbacks, state)
                 if not sinks:
                     dataset.reset()
-                _notify(callbacks, "on_train_epoch_end", context)
+                notify(callbacks, "on_train_epoch_end", context)
                 state.pop("metrics", None)
                 state.pop("eval_results", None)
                 if context.get_stop_requested():
                     break
-            _notify(callbacks, "on_train_end", context)
+            notify(callbacks, "on_train_end", context)
 
     def _checked(self, batch: Sequence[Any]) -> Sequence[Any]:
         if self._loss_fn is not None and len(batch) != 2:
@@ -253,28 +254,28 @@ class Model:
         """The device takes all its steps, which callbacks see as one."""
         state = context.original_args()
         state.cur_step_num += state.batch_num
-        _notify(callbacks, "on_train_step_begin", context)
+        notify(callbacks, "on_train_step_begin", context)
         if not self._is_training:
             self._set_training(self._train_network, True)
         state.net_outputs = self._sink.run(batches)
-        _notify(callbacks, "on_train_step_end", context)
+        notify(callbacks, "on_train_step_end", context)
 
     def _train_epoch(self, batches: Any, callbacks: list[Callback], context: RunContext) -> None:
         state, scaler = context.original_args(), self._loss_scale_manager
         for batch in batches:
             state.cur_step_num += 1
             state.train_dataset_element = batch
-            _notify(callbacks, "on_train_step_begin", context)
+            notify(callbacks, "on_train_step_begin", context)
             state.net_outputs = self._step(self._train_network, batch, True)
             if scaler is not None and scaler.get_drop_overflow_update():
                 scaler.update_loss_scale(bool(state.net_outputs[1]))
-            _notify(callbacks, "on_train_step_end", context)
+            notify(callbacks, "on_train_step_end", context)
             if context.get_stop_requested():
                 break
 
     def _validate(self, dataset: Any, callbacks: list[Callback], state: Any) -> None:
         training = {key: state[key] for key in ("mode", "cur_step_num", "batch_num", "net_outputs")}
-        told = [c for c in callbacks if isinstance(c, TimeMonitor) or not _is_built_in(c)]
+        told = [c for c in callbacks if isinstance(c, TimeMonitor) or not is_built_in(c)]
         try:
             self._evaluate(dataset, told, state, with_results=True)
         finally:
@@ -294,26 +295,26 @@ class Model:
         context = RunContext(state)
         for metric in self._metric_fns.values():
             metric.clear()
-        _notify(callbacks, "on_eval_begin", context)
+        notify(callbacks, "on_eval_begin", context)
         self._set_training(self._eval_network, False)
-        _notify(callbacks, "on_eval_epoch_begin", context)
+        notify(callbacks, "on_eval_epoch_begin", context)
         for batch in dataset.create_tuple_iterator(num_epochs=1):
             state.cur_step_num += 1
             state.eval_dataset_element = batch
-            _notify(callbacks, "on_eval_step_begin", context)
+            notify(callbacks, "on_eval_step_begin", context)
             outputs = state.net_outputs = self._step(self._eval_network, batch, False)
-            _notify(callbacks, "on_eval_step_end", context)
+            notify(callbacks, "on_eval_step_end", context)
             self._update_metrics(outputs if isinstance(outputs, tuple | list) else (outputs,))
             if context.get_stop_requested():
                 break
-        _notify(callbacks, "on_eval_epoch_end", context)
+        notify(callbacks, "on_eval_epoch_end", context)
         dataset.reset()
         state.metrics = {name: _plain(metric.eval()) for name, metric in self._metric_fns.items()}
         if with_results:
             state.eval_results = copy.deepcopy(state.metrics)
             if self._eval_indexes:  # the last batch's, as in MindSpore
                 state.eval_results["eval_loss"] = Loss()(state.net_outputs[self._eval_indexes[0]])
-        _notify(callbacks, "on_eval_end", context)
+        notify(callbacks, "on_eval_end", context)
 
     def _update_metrics(self, outputs: Sequence[Any]) -> None:
         if self._eval_indexes and len(outputs) < 3:
@@ -326,47 +327,6 @@ class Model:
                 metric.update(*outputs)
 
 
-# The loops cannot be `public` themselves, as every op within would then take their name.
-@public("Model")
-def _plan(
-    epoch: int, dataset: Any, dataset_sink_mode: bool, sink_size: int, initial_epoch: int
-) -> tuple[range, int, bool]:
-    """The epochs' numbers, the `batch_num` that callbacks see, and whether that makes an epoch."""
-    if not 0 <= initial_epoch < positive(epoch, "epoch"):
-        raise ValueError(f"'initial_epoch' must be in [0, {epoch}), got {initial_epoch}")
-    size, sink_size = _size_of(dataset), sink_size_of(dataset, sink_size)
-    epochs = range(initial_epoch + 1, epoch + 1)
-    return epochs, sink_size if dataset_sink_mode else size, dataset_sink_mode and has_sink()
-
-
-def _steps_done(dataset: Any) -> int:
-    """Of the first epoch, if the dataset resumes within it."""
-    step = dataset.get_init_step() if hasattr(dataset, "get_init_step") else 0
-    return int(step and step % dataset.get_dataset_size())
-
-
-def _size_of(dataset: Any) -> int:
-    if not hasattr(dataset, "create_tuple_iterator"):
-        raise TypeError(f"expected a Dataset, got a {type(dataset).__name__}")
-    if not (size := dataset.get_dataset_size()):
-        raise ValueError("the dataset has no batch")
-    return size
-
-
-@public("Model")
-def _validated_epochs(
-    epoch: int, valid_frequency: int | list[int], valid_dataset_sink_mode: bool
-) -> Sequence[int]:
-    if isinstance(valid_frequency, Sequence):
-        return valid_frequency
-    return range(0, epoch + 1, positive(valid_frequency, "valid_frequency"))
-
-
-@public("Model")
-def _check_sink_mode(dataset_sink_mode: bool) -> None:
-    """Only its type matters: the metrics need the results of every step."""
-
-
 class _Score(np.float64):
     """Prints in a dict as `0.5`, as MindSpore's logs have it, and not as `np.float64(0.5)`."""
 
@@ -376,29 +336,3 @@ class _Score(np.float64):
 
 def _plain(value: Any) -> Any:
     return _Score(value) if isinstance(value, np.float64) else value
-
-
-def _listed(callbacks: Callbacks) -> list[Callback]:
-    if callbacks is None:
-        return []
-    listed = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
-    for callback in listed:
-        if not isinstance(callback, Callback):
-            raise TypeError(f"'callbacks' must be instances of Callback, got {callback!r}")
-    return listed
-
-
-def _is_built_in(callback: Callback) -> bool:
-    return type(callback).__module__.startswith(f"{__package__}.")
-
-
-@contextmanager
-def _entered(callbacks: list[Callback]) -> Iterator[list[Callback]]:
-    with ExitStack() as stack:
-        targets = [(stack.enter_context(callback), callback) for callback in callbacks]
-        yield [target if isinstance(target, Callback) else given for target, given in targets]
-
-
-def _notify(callbacks: list[Callback], hook: str, context: RunContext) -> None:
-    for callback in callbacks:
-        getattr(callback, hook)(context)

@@ -1,6 +1,5 @@
 """`_grad_ops`: the gradient primitives. These read results of the forward op, or differ from it."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -9,35 +8,26 @@ from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
 from sporec.ops import operations as P
 from sporec.ops._activations import SELU_ALPHA, SELU_SCALE
-from sporec.ops._arguments import Sizes, axis_of, integers
+from sporec.ops._arguments import Sizes, integers
 from sporec.ops._convolution import Conv2DTranspose
-from sporec.ops._normalization import moments
 from sporec.ops._operands import (
-    check_alike,
     common_shape,
     convert,
     dtype_of,
     floating,
     in_floats,
-    spread,
     tensor,
-    widened,
 )
-from sporec.ops._private import pullbacks
+from sporec.ops._private import normalization_grads, pullbacks, second_grads
 from sporec.ops._private.namespace import Namespace
 from sporec.ops._private.pullbacks import pulled, stand_in
-from sporec.ops._reductions import reduce, restored
 from sporec.ops._regions import merged
-from sporec_dialects import ShapeError
-from sporec_dialects.tensors import Ints
 
-_Format = Literal["NCHW", "NHWC", "NCDHW"]
 _Reduction = Literal["none", "mean", "sum"]
 
 _names = Namespace(globals())
 _primitive = _names.primitive
-for _name in vars(pullbacks)["__all__"]:
-    _names.enter(_name, getattr(pullbacks, _name))
+_names.include(pullbacks, normalization_grads, second_grads)
 
 _FORMULAS: dict[str, Any] = {
     "SigmoidGrad": lambda y, dy: dy * y * (1 - y),
@@ -89,78 +79,6 @@ def _enter_extreme(name: str, forward: Any) -> None:
 
 _enter_extreme("MaximumGrad", F.maximum)
 _enter_extreme("MinimumGrad", F.minimum)
-
-
-def _other_axes(x: Tensor, data_format: _Format) -> tuple[int, Ints]:
-    """The axis of the channels, and the rest."""
-    if x.ndim < 2:
-        raise ShapeError(f"needs a batch and channels, got {x._type}")
-    channels = x.ndim - 1 if data_format == "NHWC" else 1
-    return channels, tuple(axis for axis in range(x.ndim) if axis != channels)
-
-
-@_primitive("BiasAddGrad")
-def _bias_add(dy: Tensor, *, data_format: _Format = "NCHW") -> Tensor:
-    return reduce("sum", dy, _other_axes(dy, data_format)[1])
-
-
-def _moving_with(x: Tensor, axes: Ints, *saved: Tensor) -> list[Tensor]:
-    """A saved mean and variance, with the derivatives that they have as functions of x."""
-    own = (restored(moment, axes, x) for moment in moments(widened(x), axes))
-    pairs = zip(saved, own, strict=True)
-    return [F.stop_gradient(old) + (new - F.stop_gradient(new)) for old, new in pairs]
-
-
-def _through_moments(dy: Tensor, standard: Tensor, axes: Ints) -> Tensor:
-    """What is left of a standardized tensor's cotangent, once its mean and variance move too."""
-    return dy - F.mean(dy, axes, True) - standard * F.mean(dy * standard, axes, True)
-
-
-@_primitive("BatchNormGrad")
-def _batch_norm(
-    dy: Tensor,
-    x: Tensor,
-    scale: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    reserve: Tensor,
-    *,
-    is_training: bool = False,
-    epsilon: float = 1e-5,
-    data_format: _Format = "NCHW",
-) -> tuple[Tensor, ...]:
-    """`reserve` is a device's scratch space, which holds nothing that is needed here."""
-    channels, axes = _other_axes(x, data_format)
-    gain, mean, variance = (spread(v, (channels,), x.shape) for v in (scale, mean, variance))
-    saved = mean, variance
-    mean, variance = _moving_with(x, axes, *saved) if is_training else F.stop_gradient(saved)
-    dy, factor = widened(dy), F.rsqrt(widened(variance) + epsilon)
-    standard = (widened(x) - mean) * factor
-    dx = (_through_moments(dy, standard, axes) if is_training else dy) * gain * factor
-    sums = (convert(F.sum(term, axes), dtype_of(scale)) for term in (dy * standard, dy))
-    return convert(dx, dtype_of(x)), *sums
-
-
-@_primitive("LayerNormGrad")
-def _layer_norm(
-    x: Tensor,
-    dy: Tensor,
-    variance: Tensor,
-    mean: Tensor,
-    gamma: Tensor,
-    *,
-    begin_norm_axis: int = 1,
-    begin_params_axis: int = 1,
-) -> tuple[Tensor, ...]:
-    """It has no attribute for the forward op's epsilon, and so takes MindSpore's constant."""
-    axes = tuple(range(axis_of(begin_norm_axis, x.ndim), x.ndim))
-    mean, variance = _moving_with(x, axes, mean, variance)
-    dy, factor = widened(dy), F.rsqrt(variance + 1e-12)
-    standard = (widened(x) - mean) * factor
-    dx = _through_moments(dy * gamma, standard, axes) * factor
-    leading = tuple(range(axis_of(begin_params_axis, x.ndim)))
-    sums = (F.sum(term, leading) if leading else term for term in (dy * standard, dy))
-    return convert(dx, dtype_of(x)), *(convert(total, dtype_of(gamma)) for total in sums)
 
 
 class _Conv2DBackpropFilter(Conv2DTranspose):
@@ -304,110 +222,3 @@ def _concat_offset(inputs: Sequence[Tensor], *, N: int = 2, axis: int = 0) -> Te
         rows.append([start * (at == axis % rank) for at in range(rank)])
         start += x.shape[axis]
     return Tensor(rows)
-
-
-# The gradients of gradient primitives.
-
-
-def _pulled_back(function: Any, cotangents: Sequence[Tensor], *operands: Tensor) -> Any:
-    """For a function with several results."""
-
-    def product(*values: Tensor) -> Tensor:
-        pairs = zip(function(*values), cotangents, strict=True)
-        total: Tensor = F.addn([(widened(y) * widened(dy)).sum() for y, dy in pairs])
-        return total
-
-    return pulled(product, stand_in((), widened(operands[0])) + 1, *operands)
-
-
-@_primitive("LayerNormGradGrad")
-def _layer_norm_twice(
-    x: Tensor,
-    dy: Tensor,
-    variance: Tensor,
-    mean: Tensor,
-    gamma: Tensor,
-    *cotangents: Tensor,
-    begin_norm_axis: int = 1,
-    begin_params_axis: int = 1,
-) -> Any:
-    """For x, dy and gamma."""
-    axes = {"begin_norm_axis": begin_norm_axis, "begin_params_axis": begin_params_axis}
-    return _pulled_back(
-        lambda x, dy, gamma: _layer_norm(x, dy, variance, mean, gamma, **axes),
-        cotangents,
-        x,
-        dy,
-        gamma,
-    )
-
-
-@_primitive("BatchNormGradGrad")
-def _batch_norm_twice(
-    x: Tensor,
-    dy: Tensor,
-    scale: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    *cotangents: Tensor,
-    is_training: bool = False,
-    epsilon: float = 1e-5,
-    data_format: _Format = "NCHW",
-) -> Any:
-    """For x, dy and the scale."""
-    once = functools.partial(
-        _batch_norm, is_training=is_training, epsilon=epsilon, data_format=data_format
-    )
-    return _pulled_back(
-        lambda x, dy, scale: once(dy, x, scale, mean, variance, mean), cotangents, x, dy, scale
-    )
-
-
-def _enter_extreme_twice(name: str, wins: Any) -> None:
-    @_primitive(name)
-    def gradient(
-        x: Tensor, y: Tensor, ddx: Tensor, ddy: Tensor, *, grad_x: bool = True, grad_y: bool = True
-    ) -> tuple[Tensor, ...]:
-        """For x, y and dy. As in MindSpore, the flags only say which will be read."""
-        check_alike(x, ddx)
-        check_alike(y, ddy)
-        return F.zeros_like(x), F.zeros_like(y), F.where(wins(x, y), ddx, ddy)
-
-
-_enter_extreme_twice("MaximumGradGrad", F.greater_equal)
-_enter_extreme_twice("MinimumGradGrad", F.less_equal)
-
-
-def _enter_pool_twice(name: str) -> None:
-    @_primitive(f"{name}GradGrad")
-    def gradient(
-        x: Tensor,
-        y: Tensor,
-        ddx: Tensor,
-        *,
-        kernel_size: Sizes = 1,
-        strides: Sizes = 1,
-        pad_mode: str = "VALID",
-    ) -> Any:
-        pool = getattr(P, name)(kernel_size, strides, pad_mode)
-        return pulled(lambda dy: pulled(pool, dy, x), ddx, y)
-
-
-_enter_pool_twice("MaxPool")
-_enter_pool_twice("MaxPool3D")
-
-
-@_primitive("MaxPoolGradGradWithArgmax")
-def _pool_twice_with_argmax(
-    x: Tensor,
-    ddx: Tensor,
-    argmax: Tensor,
-    *,
-    kernel_size: Sizes = 1,
-    strides: Sizes = 1,
-    pad_mode: str = "VALID",
-) -> Tensor:
-    """`argmax` counts within a sample."""
-    if (shape := P.MaxPool(kernel_size, strides, pad_mode)(x).shape) != argmax.shape:
-        raise ShapeError(f"needs an 'argmax' of shape {list(shape)}, got {argmax._type}")
-    return F.reshape(F.gather_elements(merged(ddx, 1, 3), 1, merged(argmax, 1, 3)), shape)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeVar
 
 from sporec._public import public
@@ -21,6 +22,11 @@ class Namespace:
             made.__module__, made.__qualname__ = self._names["__name__"], name  # for `pickle`
         self._names[name] = made
         self._names["__all__"].append(name)
+
+    def include(self, *modules: ModuleType) -> None:
+        for module in modules:
+            for name in module.__all__:
+                self.enter(name, getattr(module, name))
 
     def primitive(self, *names: str) -> Callable[[_F], _F]:
         """Makes a primitive whose attributes are a function's keyword-only parameters."""
