@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sporec._capture import Guards
+from sporec._capture.kinds import PREFIX
 from sporec._scopes import NeedsValues
 from sporec.common.tensor import Tensor
 
@@ -129,4 +130,4 @@ _INERT = (Tensor, type, ModuleType, Enum, str, bytes, int, float, range, type(No
 
 def _cells(function: Any) -> list[tuple[str, CellType]]:
     pairs = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return [(name, cell) for name, cell in pairs if not name.startswith("_sporec_")]
+    return [(name, cell) for name, cell in pairs if not name.startswith(PREFIX)]

@@ -17,6 +17,7 @@ import itertools
 from collections.abc import Sequence
 from typing import TypeVar
 
+from sporec._capture.kinds import PREFIX
 from sporec._flow.expressions import Expressions
 from sporec._flow.syntax import RUNTIME, SCOPES, code, expression, has, is_movable, own
 
@@ -64,7 +65,7 @@ def _mentions(nodes: Sequence[ast.AST], at: ast.AST) -> ast.expr:
             names.update(node.names)
         elif isinstance(bound := getattr(node, "name", getattr(node, "rest", None)), str):
             names.add(bound)  # by def, class, except or a pattern
-    listed = "".join(f"{name}, " for name in sorted(names) if not name.startswith("_sporec_"))
+    listed = "".join(f"{name}, " for name in sorted(names) if not name.startswith(PREFIX))
     return expression(f"lambda: ({listed})", at)
 
 
@@ -90,7 +91,7 @@ def _jumps(statement: ast.AST, in_loop: bool = False) -> bool:
 
 class _Statements:
     def __init__(self) -> None:
-        self._names = (f"_sporec_{number}" for number in itertools.count())
+        self._names = (f"{PREFIX}{number}" for number in itertools.count())
         self._loops: list[str] = []
 
     def function(self, node: ast.FunctionDef) -> list[ast.stmt]:
