@@ -121,10 +121,19 @@ def test_a_sampler_that_runs_once_serves_every_epoch():
     assert (len(rows), values(rows), values(rows)) == (2, [3, 1], [3, 1])
 
 
+def test_shuffle_beside_a_sampler_is_not_ignored_silently():
+    with pytest.warns(UserWarning, match="'shuffle' has no effect") as given:
+        assert values(numbers(sampler=[3, 1, 2], shuffle=True)) == [3, 1, 2]
+    assert given[0].filename == __file__
+
+
 def test_sizes_beside_endless_datasets():
     assert len(ds.GeneratorDataset(itertools.count, "a").map(np.abs).take(3)) == 3
     zipped = ds.zip((numbers(2).repeat(), numbers(6).rename("a", "b")))
     assert len(zipped) == len(values(zipped)) == 6
+    with pytest.raises(RuntimeError, match="rows of filter, which repeat for ever"):
+        len(numbers().repeat().filter(np.any).batch(2))
+    assert len(numbers().repeat().filter(np.any).batch(2).take(40)) == 40
 
 
 def test_a_look_at_the_shapes_leaves_a_running_pass_alone():

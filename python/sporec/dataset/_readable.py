@@ -134,6 +134,8 @@ class Readable:
         """The number of rows, or of batches, in an epoch."""
         if self._count:
             return self._count()
+        if self._is_endless:
+            raise RuntimeError(f"cannot count the rows of {self._name}, which repeat for ever")
         if self._size is None:
             self._size = sum(1 for _ in self._first_epoch())
         return self._size

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sporec._advice import warn
 from sporec.dataset._checks import at_least, runs_once
 from sporec.dataset._epochs import Epoch
 from sporec.ops._arguments import refuse
@@ -223,6 +224,8 @@ def _chosen(
     if sampler is not None:
         if num_shards is not None:
             raise RuntimeError("a source takes either a sampler, or num_shards and shard_id")
+        if shuffle not in (None, False, Shuffle.FALSE):
+            warn("the sampler alone orders the rows, and 'shuffle' has no effect beside it")
         chosen.add_child(sampler if isinstance(sampler, Sampler) else SubsetSampler(sampler))
         return chosen
     is_by_file = shuffle in (Shuffle.FILES, Shuffle.INFILE)
