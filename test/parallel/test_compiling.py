@@ -248,6 +248,14 @@ def test_on_one_device_the_modes_change_nothing():
         np.testing.assert_allclose(net(x).asnumpy(), expected, 1e-5, 1e-7)
 
 
+@pytest.mark.parametrize("setting", [{"gradients_mean": True}, {"loss_repeated_mean": False}])
+def test_a_setting_that_would_scale_partitioned_gradients_is_warned_of(setting, recwarn):
+    on_devices(2, "data_parallel", **setting)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=f"{next(iter(setting))}=.* one device's gradients"):
+        on_devices(2)
+
+
 def test_the_settings():
     ms.set_auto_parallel_context(mirror_mean=True, dataset_strategy="full_batch", device_num=4)
     assert ms.get_auto_parallel_context("gradients_mean")

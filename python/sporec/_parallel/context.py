@@ -7,6 +7,7 @@ import re
 from typing import Any, NamedTuple
 
 from sporec import _lacking
+from sporec._advice import warn
 from sporec_dialects.mesh import MAX_DEVICES
 from sporec_passes.parallel.settings import BUCKET_BYTES, SEARCHES, Settings
 
@@ -35,6 +36,7 @@ _DEFAULTS: dict[str, Any] = {
     "global_rank": 0,
     "search_mode": SEARCHES[0],
     "gradients_mean": False,
+    "loss_repeated_mean": True,
     "parameter_broadcast": False,
     "full_batch": False,
     "dataset_strategy": "data_parallel",
@@ -50,11 +52,11 @@ _DEFAULTS: dict[str, Any] = {
     # These steer how MindSpore moves data, and can change no result here.
     "gradient_fp32_sync": True,
     "force_fp32_communication": False,
-    "loss_repeated_mean": True,
     "enable_alltoall": False,
     "communi_parallel_mode": "all_group_parallel",
     "optimizer_weight_shard_aggregated_save": False,
 }
+_SCALING = ("gradients_mean", "loss_repeated_mean")
 _EARLIER_NAMES = {
     "mirror_mean": "gradients_mean",
     "cast_before_mirror": "gradient_fp32_sync",
@@ -149,6 +151,12 @@ def set_auto_parallel_context(**settings: Any) -> None:
     given = (pair for item in settings.items() for pair in _spelled_out(*item).items())
     _values.update({key: _checked(key, value) for key, value in given})
     _derive()
+    for key in _SCALING:
+        if job and _values[key] != _DEFAULTS[key]:
+            warn(
+                f"{key}={_values[key]} scales no gradient in {_values['parallel_mode']}, as it "
+                "would in MindSpore: a partitioned graph has one device's gradients"
+            )
 
 
 def get_auto_parallel_context(attr_key: str) -> Any:
