@@ -15,6 +15,13 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+set(SPOREC_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+if(SPOREC_SANITIZE)
+  add_compile_options(-fsanitize=${SPOREC_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer -O1 -g1 -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${SPOREC_SANITIZE})
+endif()
+
 # Knows nothing of Python.
 find_package(Threads REQUIRED)
 add_library(sporec_core STATIC

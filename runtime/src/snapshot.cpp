@@ -13,6 +13,8 @@
 #include <set>
 #include <thread>
 
+#include "asan.h"
+
 namespace sporec {
 namespace {
 
@@ -118,9 +120,11 @@ class LeaseWatcher {
 
 Snapshot::Snapshot(Descriptor file) : size_(file.size()) {
   if (size_ < kLeastMappedBytes || !is_local(file) || !try_to_map(file)) memory_ = copy_of(file);
+  asan::forbid({memory_.data() + size_, memory_.size() - size_});
 }
 
 Snapshot::~Snapshot() {
+  asan::allow({memory_.data() + size_, memory_.size() - size_});
   const std::lock_guard<std::mutex> held(LeaseWatcher::lock);
   LeaseWatcher::mapped.erase(this);
   if (leased_) release(leased_);  // a child's mapping would keep it beyond the closing

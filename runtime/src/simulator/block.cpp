@@ -21,7 +21,7 @@ void Block::run(ThreadFunction function, const Address *buffers, uint32_t index,
                 uint32_t threads) {
   function_ = function, buffers_ = buffers;
   index_ = index, blocks_ = blocks, size_ = threads;
-  for (uint32_t i = 0; i < threads; ++i) threads_[i].fiber = nullptr;
+  for (uint32_t i = 0; i < threads; ++i) threads_[i].fiber = {};
   for (uint32_t i = threads; i % kLanes; ++i) threads_[i].place = kAbsent;
   std::fill_n(products_, (threads + kLanes - 1) / kLanes, Products());
   group_barriers_ = {}, has_progressed_ = false;
@@ -30,8 +30,9 @@ void Block::run(ThreadFunction function, const Address *buffers, uint32_t index,
   choose_thread();
 
   running_ = this;
-  unused_stacks_ = stacks_.as<uint8_t>() + (kMostThreads + 1) * kStackBytes;
-  sporec_switch_fiber(&caller_, new_fiber(unused_stacks_, run_threads));
+  uint8_t *const top = unused_stacks_ = stacks_.as<uint8_t>() + (kMostThreads + 1) * kStackBytes;
+  switch_fiber(caller_, new_fiber(top, kStackBytes, run_threads));
+  asan::allow({unused_stacks_, static_cast<size_t>(top - unused_stacks_)});  // no frame returned
   try {
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   } catch (const Fault &fault) {
@@ -53,14 +54,14 @@ void Block::run_threads() {
     if (!serve([](Block &block) { return block.choose_thread(); })) block.leave();
   } while (!block.thread().fiber);
   Fiber ended;
-  sporec_switch_fiber(&ended, block.thread().fiber);
+  switch_fiber(ended, block.thread().fiber);
   __builtin_unreachable();
 }
 
 // The fibers are dropped as they stand, so no frame that waits may own anything.
 void Block::leave() {
   Fiber dropped;
-  sporec_switch_fiber(&dropped, caller_);
+  switch_fiber(dropped, caller_);
   __builtin_unreachable();
 }
 
@@ -71,8 +72,8 @@ void Block::suspend() {
   choose_thread();
   Thread &next = thread();
   if (&next == &self) return;
-  if (!next.fiber) next.fiber = new_fiber(unused_stacks_, run_threads);
-  sporec_switch_fiber(&self.fiber, next.fiber);
+  if (!next.fiber) next.fiber = new_fiber(unused_stacks_, kStackBytes, run_threads);
+  switch_fiber(self.fiber, next.fiber);
 }
 
 void Block::wait_at_barrier(Site site) {

@@ -59,11 +59,11 @@ constexpr int kFrameWords = 8, kReturnAddress = 6;  // the last word aligns the 
 constexpr int kFrameWords = 20, kReturnAddress = 19;
 #endif
 
-Fiber new_fiber(uint8_t *top, void (*start)()) {
+Fiber new_fiber(uint8_t *top, size_t bytes, void (*start)()) {
   uintptr_t *frame = reinterpret_cast<uintptr_t *>(top) - kFrameWords;
   std::fill_n(frame, kFrameWords, 0);
   frame[kReturnAddress] = reinterpret_cast<uintptr_t>(start);
-  return frame;
+  return {frame, {top - bytes, bytes}};
 }
 
 }  // namespace sporec::simulator
