@@ -6,6 +6,7 @@ import sporec as ms
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="compile for a card, or the simulator")
     parser.addoption("--ascend", action="store_true", help="compile for the Ascend's simulator")
+    parser.addoption("--guard-pages", action="store_true", help="try CPU kernels between them")
 
 
 def pytest_configure(config):
@@ -26,6 +27,19 @@ def own_kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPOREC_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def guard_pages(pytestconfig, own_kernel_cache):
+    if not pytestconfig.getoption("guard_pages"):
+        yield
+        return
+    from sanitizers.guarding import guarding
+
+    with guarding() as tally:
+        yield
+    with pytestconfig.pluginmanager.get_plugin("capturemanager").global_and_fixture_disabled():
+        print(f"\n{tally}")
 
 
 @pytest.fixture(params=[ms.GRAPH_MODE, ms.PYNATIVE_MODE], ids=["graph", "pynative"])
