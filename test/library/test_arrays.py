@@ -99,3 +99,10 @@ def test_set_dtype_converts_a_parameter_that_a_graph_has_read():
     assert (doubled().dtype, doubled().tolist()) == (ms.float16, [3.0])
     with pytest.raises(NotImplementedError, match="view"):
         weight[:1].set_dtype(ms.int32)
+
+
+def test_a_graph_does_not_unravel_a_negative_index():
+    unravel = ms.jit(lambda index: ops.UnravelIndex()(index, Tensor([2, 3])))
+    assert unravel(Tensor([5])).tolist() == [[1], [2]]
+    with pytest.raises(IndexError, match=r"needs indices in \[0, 6\)"):
+        unravel(Tensor([-1])).asnumpy()

@@ -155,3 +155,8 @@ def test_distinct_candidates_appear_as_often_as_they_are_expected_to():
     seen = np.bincount(classes.ravel(), minlength=6) / len(samples)
     np.testing.assert_allclose(seen[1:], expected[1:], atol=0.15)
     assert seen[0] > seen[2] > seen[5]
+
+
+def test_a_tensor_of_probabilities_is_checked():
+    with pytest.raises(ValueError, match=r"probabilities in \[0, 1\]"):
+        ms.Tensor([0.5, 1.5]).bernoulli()

@@ -7,8 +7,9 @@ from typing import Literal
 from sporec._tape import known
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import integers, positive
+from sporec.ops._logic import where
 from sporec.ops._operands import convert, dtype_of
-from sporec.ops._regions import in_range, taken
+from sporec.ops._regions import in_range, integer_indices, taken
 from sporec.ops._shapes import stack
 from sporec.ops._spellings import primitive
 from sporec_dialects import ShapeError
@@ -30,9 +31,10 @@ def _unravel_index(indices: Tensor, dims: Tensor) -> Tensor:
     if dims.ndim != 1 or indices.ndim > 1:
         raise ShapeError(f"needs at most one dimension, got {indices._type} and {dims._type}")
     sizes = [positive(size, "dims") for size in integers(dims, "dims")]
-    if (values := known(indices)) is not None and (values // math.prod(sizes)).any():
-        raise ShapeError(f"needs indices in [0, {math.prod(sizes)})")
-    flat = in_range(indices, math.prod(sizes))
+    count, flat = math.prod(sizes), integer_indices(indices)
+    if (values := known(indices)) is not None and (values // count).any():
+        raise ShapeError(f"needs indices in [0, {count})")
+    flat = in_range(where(flat < 0, count, flat), count, f" needs indices in [0, {count})")
     rows = [flat // math.prod(sizes[axis + 1 :]) % size for axis, size in enumerate(sizes)]
     return convert(stack(rows), dtype_of(indices))
 

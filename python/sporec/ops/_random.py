@@ -8,7 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from sporec._tape import known, public
+from sporec._tape import public
 from sporec.common.dtype import Type, _to_numpy, float32, int32, int64
 from sporec.common.generator import Generator
 from sporec.common.tensor import Tensor
@@ -19,7 +19,7 @@ from sporec.ops._operands import Operand, common_shape, convert, dtype_of, fitte
 from sporec.ops._seeds import Seed, Seeded, fixed_key, next_key, seeded
 from sporec.ops._shapes import unpacked
 from sporec.ops._spellings import method, op, primitive
-from sporec.ops._value_checks import require_values
+from sporec.ops._value_checks import is_fraction, require_at_hand
 from sporec_dialects import DTypeError, ShapeError
 from sporec_dialects.tensors import (
     BOOL,
@@ -51,13 +51,6 @@ def _joint(shape: Shape, *parameters: Operand) -> Ints:
     return common_shape(integers(shape, "shape"), *map(shape_of, parameters))
 
 
-def _require(holds: Tensor | bool, message: str) -> None:
-    """Checks parameters whose values are at hand."""
-    value = known(holds) if isinstance(holds, Tensor) else holds
-    if value is not None and not np.all(value):
-        raise ShapeError(message)
-
-
 @op()
 def rand(*size: Any, dtype: Type | None = None, seed: Seed = None) -> Tensor:
     return sample.uniform(next_key(seed), _size(size), _dtype(dtype, F32, FLOATS))
@@ -69,7 +62,7 @@ def randn(*size: Any, dtype: Type | None = None, seed: Seed = None) -> Tensor:
 
 
 def _integers(shape: Ints, low: Any, high: Any, seed: Seed, dtype: DType) -> Tensor:
-    require_values(operator.lt, low, high, cause="needs a lower bound below the upper")
+    require_at_hand(operator.lt, low, high, cause="needs a lower bound below the upper")
     return convert(sample.between(next_key(seed), shape, low, high), dtype)
 
 
@@ -163,7 +156,7 @@ def random_poisson(shape: Tensor, rate: Tensor, seed: Seed = None, dtype: Type =
 
 
 def _coins(key: Tensor, like: Tensor, p: Tensor | float) -> Tensor:
-    _require(p * (1 - p) >= 0, "needs probabilities in [0, 1]")
+    require_at_hand(is_fraction, p, cause="needs probabilities in [0, 1]")
     return convert(sample.uniform(key, like.shape) < fitted(p, F32, like.shape), dtype_of(like))
 
 
@@ -253,7 +246,7 @@ class TruncatedNormal(Seeded):
 def _uniform_between(
     x: Tensor, *, minval: float = 0.0, maxval: float = 1.0, seed: int = 0, offset: int = 0
 ) -> Tensor:
-    _require(minval <= maxval, f"needs 'minval' of at most 'maxval', got {minval} and {maxval}")
+    require_at_hand(operator.le, minval, maxval, cause="needs 'minval' of at most 'maxval'")
     key = fixed_key(seed, offset) if seed or offset else next_key()
     return _within(key, x.shape, minval, maxval, _dtype(None, dtype_of(x), FLOATS))
 
@@ -266,7 +259,7 @@ def _uniform_between(
 def _uniform_like(
     x: Tensor, from_: float = 0.0, to: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
-    _require(from_ <= to, f"needs 'from_' of at most 'to', got {from_} and {to}")
+    require_at_hand(operator.le, from_, to, cause="needs 'from_' of at most 'to'")
     return _within(next_key(generator), x.shape, from_, to, _dtype(None, dtype_of(x), FLOATS))
 
 
@@ -330,6 +323,6 @@ def _fill_coins(
 @method("exponential_")
 @public("exponential_", assigns=True)
 def _fill_exponential(x: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
-    _require(lambd > 0, f"needs 'lambd' above 0, got {lambd}")
+    require_at_hand(operator.gt, lambd, 0, cause="needs 'lambd' above 0")
     wide = compute_dtype(_dtype(None, dtype_of(x), FLOATS))
     return _filled(x, sample.exponential(next_key(generator), x.shape, wide) / lambd)

@@ -1,5 +1,7 @@
 """Sorting, and the statistics that come from an order. It is stable, and NaN is largest."""
 
+import math
+
 from sporec._tape import apply, full
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import axis_of, integer
@@ -8,7 +10,7 @@ from sporec.ops._logic import where
 from sporec.ops._operands import convert, dtype_of, floating, shape_of, widened
 from sporec.ops._regions import along, integer_indices, moved
 from sporec.ops._spellings import method, op, primitive
-from sporec.ops._value_checks import require_values
+from sporec.ops._value_checks import is_fraction, require_at_hand
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import F64, I32, I64
@@ -170,7 +172,7 @@ def _quantile(
     """Interpolates linearly. The axis of `q`, if it has one, comes first."""
     if len(shape_of(q)) > 1:
         raise ShapeError(f"needs 'q' to be one number or a line of them, got {list(shape_of(q))}")
-    require_values(lambda q: (q >= 0) & (q <= 1), q, cause="needs 'q' in [0, 1]")
+    require_at_hand(is_fraction, q, cause="needs 'q' in [0, 1]")
     dtype = floating(dtype_of(input))
     x, axis = _nonempty_lines(input.reshape(input.size) if dim is None else input, dim or 0)
     last, q = x.ndim - 1, convert(q, F64)
@@ -181,7 +183,8 @@ def _quantile(
         rank = where(numbers < x.shape[last], convert(numbers, F64), rank)
     low, high = (picked(ordered, last, convert(at, I64)) for at in (rank.floor(), rank.ceil()))
     between = low + (high - low) * convert(rank - rank.floor(), dtype_of(x))
-    result = moved(where(rank == rank.floor(), low, between), last, 0)
+    found = where(rank == rank.floor(), low, between)
+    result = moved(where(is_fraction(q), found, math.nan), last, 0)
     is_lost = [dim is None or each == axis for each in range(input.ndim)]
     kept = [1 if lost else n for n, lost in zip(input.shape, is_lost, strict=True)]
     return convert(result, dtype).reshape((*q.shape, *(kept if keep_dims else x.shape[:last])))

@@ -13,6 +13,22 @@ from sporec.common.tensor import Tensor
 from sporec_dialects import ShapeError
 
 
+def require_at_hand(
+    holds: Callable[..., Any], *given: Any, cause: str, error: type[Exception] = ShapeError
+) -> bool:
+    """Says whether it could check. It leaves a graph fit for export, as one that raises is not."""
+    values = [known(x) if isinstance(x, Tensor) else x for x in given]
+    if any(x is None for x in values):
+        return False
+    if not np.all(holds(*values)):
+        raise error(cause)
+    return True
+
+
+def is_fraction(x: Any) -> Any:
+    return (x >= 0) & (x <= 1)
+
+
 def require_values(
     holds: Callable[..., Any], *given: Any, cause: str, error: type[Exception] = ShapeError
 ) -> None:
@@ -24,8 +40,5 @@ def require_values(
         else:
             _effects.perform("raise", [cause], error=error.__name__)
 
-    values = [known(x) if isinstance(x, Tensor) else x for x in given]
-    if any(x is None for x in values):
+    if not require_at_hand(holds, *given, cause=cause, error=error):
         choose(holds(*given).all(), lambda: None, fail, OPERATOR)
-    elif not np.all(holds(*values)):
-        raise error(cause)
