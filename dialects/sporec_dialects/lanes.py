@@ -10,9 +10,21 @@ import numpy as np
 
 from sporec_dialects import externals
 from sporec_dialects.mlir import arith, ir, llvm, math, scf, vector
-from sporec_dialects.tensors import BF16, BOOL, F16, F32, F64, FLOATS, I32, I64, DType, element_type
-
-U16, U32, U64 = np.dtype("uint16"), np.dtype("uint32"), np.dtype("uint64")
+from sporec_dialects.tensors import (
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    F64,
+    FLOATS,
+    I32,
+    I64,
+    U16,
+    U32,
+    U64,
+    DType,
+    element_type,
+)
 
 _FLOAT_PREDICATES = {"eq": "OEQ", "ne": "UNE", "lt": "OLT", "le": "OLE"}
 

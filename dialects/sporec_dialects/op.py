@@ -33,21 +33,24 @@ class Op:
     """Rules take the operands last. Subclasses name them, so their signatures are narrower."""
 
     name: ClassVar[str]
-    arity: ClassVar[int | None]  # None: any number of operands
+    arity: ClassVar[int | None] = None  # that of `evaluate`, if it has one; None for any number
     has_many_results: ClassVar[bool] = False
     pure: ClassVar[bool] = True  # equal uses may be merged
     takes_rows: ClassVar[bool] = False  # of the type `!ms.row_tensor`, in place of a tensor
     gives_rows: ClassVar[bool] = False
     narrows: ClassVar[bool] = False  # its result is worth storing in place of its operands
+    may_be_precomputed: ClassVar[bool] = True  # a constant may replace it, if its operands are
+    rereads: ClassVar[slice] = slice(0)  # the operands that are read too often to be inlined
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         dataclass(frozen=True)(cls)
         if name:
             cls.name = name if "." in name else f"ms.{name}"
+            REGISTRY[cls.name] = cls
+        if name and cls.evaluate is not Op.evaluate:
             operands = list(inspect.signature(cls.evaluate).parameters.values())[1:]
             is_variadic = any(p.kind is p.VAR_POSITIONAL for p in operands)
             cls.arity = None if is_variadic else len(operands)
-            REGISTRY[cls.name] = cls
 
     def infer(self, *operands: Any, **_: Any) -> TensorType:
         """The type rule, which is also the verifier. Raises `OpError`."""
@@ -189,6 +192,7 @@ class Elementwise(Inlinable):
     """Operands and result have one shape: broadcasting is explicit."""
 
     accepts: ClassVar[frozenset[DType]] = NUMBERS
+    is_serial: ClassVar[bool] = False  # each of its many instructions waits for the one before
     cost = 1
 
     def lower(self, *operands: Any, **_: Any) -> Lanes:

@@ -16,6 +16,7 @@ Ints = tuple[int, ...]
 
 BOOL, I32, I64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
 I8, U8, I16 = np.dtype("int8"), np.dtype("uint8"), np.dtype("int16")
+U16, U32, U64 = np.dtype("uint16"), np.dtype("uint32"), np.dtype("uint64")
 F16, BF16 = np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)
 F32, F64 = np.dtype("float32"), np.dtype("float64")
 

@@ -4,7 +4,7 @@ Each refers to earlier values of its own body. So in program order, with inner b
 transform meets only ordinary ops, and those that steer it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sporec_dialects import Function, IRError, Node, Value, ops
@@ -15,12 +15,13 @@ from sporec_dialects.regions import Caller
 from sporec_passes.derivatives import Sweeps
 from sporec_passes.merging import merge
 from sporec_passes.prune import prune
+from sporec_passes.rewriting import all_nodes
 from sporec_passes.vmap import expand_vmap
 
 
 def is_expanded(function: Function) -> bool:
     """Whether it has no transform, and none of the ops that steer them."""
-    kinds = {type(node.op): node for node in _all_nodes(function)}
+    kinds = {type(node.op): node for node in all_nodes(function)}
     if call := kinds.get(ops.Launch):
         raise IRError(call.location, "calls are not supported before kernels are formed")
     return not any(issubclass(kind, Transform | Steering) for kind in kinds)
@@ -30,7 +31,7 @@ def autodiff(function: Function) -> Function:
     if is_expanded(function):
         return function
     function = prune(_plain(_expanded(function)))
-    for node in _all_nodes(function):
+    for node in all_nodes(function):
         if isinstance(node.op, ops.Example):
             raise IRError(node.location, "an example is used outside its 'ms.vmap'")
     return function
@@ -58,13 +59,6 @@ def with_gradients(function: Function, positions: Sequence[int]) -> Function:
     operands = [*outputs, *(output.like(1) for output in outputs), *variables]
     grad = Node(ops.Grad(len(outputs)), operands, [variable.type for variable in variables])
     return replace(function, results=[*function.results, *grad.results])
-
-
-def _all_nodes(function: Function) -> Iterator[Node]:
-    for node in function.nodes():
-        yield node
-        for body in node.op.bodies if isinstance(node.op, Region) else ():
-            yield from _all_nodes(body)
 
 
 def _expanded(function: Function) -> Function:

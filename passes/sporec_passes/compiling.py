@@ -15,16 +15,7 @@ from sporec_dialects.mlir import ir
 from sporec_dialects.op import REGISTRY
 from sporec_dialects.tensors import Array
 from sporec_passes import cache, patterns
-from sporec_passes.backends import backend_of
-from sporec_passes.layout import all_nodes
-from sporec_passes.modules import functions, stage_of
-from sporec_passes.parallel.partition import partition
-from sporec_passes.parallel.report import Report
-from sporec_passes.parallel.search import search
-from sporec_passes.parallel.settings import settings_of
-from sporec_passes.parallel.transport import identity_of
-from sporec_passes.pipeline import (
-    STAGES,
+from sporec_passes.advancing import (
     advance,
     applied_rules,
     assembly,
@@ -33,9 +24,18 @@ from sporec_passes.pipeline import (
     rewritten_for,
     simplified,
 )
+from sporec_passes.backends import backend_of
+from sporec_passes.modules import functions, stage_of
+from sporec_passes.parallel.partition import partition
+from sporec_passes.parallel.report import Report
+from sporec_passes.parallel.search import search
+from sporec_passes.parallel.settings import settings_of
+from sporec_passes.parallel.transport import identity_of
+from sporec_passes.pipeline import STAGES
 from sporec_passes.quant.deploying import deployed
 from sporec_passes.quant.lower import has_only_float_products
 from sporec_passes.remarks import Remark
+from sporec_passes.rewriting import all_nodes
 from sporec_passes.sparse.reduce import reduce_sparse_gradients
 from sporec_passes.target import AnyTarget, set_target, target_of
 from sporec_passes.work import Work, work_of

@@ -1,55 +1,14 @@
-"""Breaks composites up, and keeps tensors in the layout that they were computed in."""
+"""Keeps tensors in the layout that they were computed in."""
 
 import functools
 import itertools
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from types import UnionType
 
-from sporec_dialects import Function, Node, Op, Value, ops
+from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.index import Index, Variable, flatten
-from sporec_dialects.op import Composite, Elementwise, Rearrangement, Region, View
+from sporec_dialects.op import Elementwise, Rearrangement, View
 from sporec_dialects.tensors import Ints, TensorType
-
-
-def all_bodies(function: Function) -> Iterator[Function]:
-    yield function
-    for node in function.nodes():
-        for body in node.op.bodies if isinstance(node.op, Region) else ():
-            yield from all_bodies(body)
-
-
-def all_nodes(function: Function) -> list[Node]:
-    return [node for body in all_bodies(function) for node in body.nodes()]
-
-
-def rewritten(
-    function: Function,
-    rule: Callable[[Node, list[Value]], Value],
-    only_with: type[Op] | UnionType = Op,
-) -> Function:
-    """Rebuilds the function and all bodies within. `rule` sees only ops with one result."""
-    if not any(isinstance(n.op, only_with) for n in all_nodes(function)):
-        return function
-
-    def visit(node: Node, operands: list[Value]) -> Value | Sequence[Value]:
-        op = node.op
-        if isinstance(op, Region):
-            op = op.with_bodies(*(body.rebuild(visit) for body in op.bodies))
-        return op.results(*operands) if op.has_many_results else rule(node, operands)
-
-    return function.rebuild(visit)
-
-
-def decompose(function: Function) -> Function:
-    def rule(node: Node, operands: list[Value]) -> Value:
-        if not node.result.type.size:
-            return node.result.like(0)
-        op = node.op
-        return op.decompose(*operands) if isinstance(op, Composite) else op(*operands)
-
-    return rewritten(function, rule)
+from sporec_passes.rewriting import all_bodies, rewritten, uses_in
 
 
 def unarranged(value: Value) -> Value:
@@ -74,9 +33,8 @@ def arrangements(function: Function) -> dict[Value, Value]:
     """For each value that is only rearranged, the form in which it is then used."""
     found: dict[Value, Value] = {}
     for body in all_bodies(function):
-        nodes = body.nodes()
-        uses = Counter([*body.results, *(x for node in nodes for x in node.operands)])
-        for node in reversed(nodes):
+        uses = uses_in(body)
+        for node in reversed(body.nodes()):
             if isinstance(node.op, Rearrangement) and uses[node.operands[0]] == 1:
                 found[node.operands[0]] = found.get(node.result, node.result)
     return found

@@ -8,7 +8,7 @@ from sporec_dialects.index import Variable
 from sporec_dialects.op import View
 from sporec_dialects.tensors import F32, F64
 from sporec_passes.kernel import indices_of
-from sporec_passes.layout import all_bodies, rewritten
+from sporec_passes.rewriting import all_bodies, rewritten, uses_in
 from sporec_passes.steadiness import steady_values
 
 
@@ -25,7 +25,7 @@ class _Affine(NamedTuple):
 def fold_scales(function: Function) -> Function:
     steady, uses = steady_values(function, in_loops=False), Counter[Value]()
     for body in all_bodies(function):
-        uses.update([*body.results, *(x for node in body.nodes() for x in node.operands)])
+        uses.update(uses_in(body))
     found: dict[Value, _Affine] = {}
 
     def rule(node: Node, operands: list[Value]) -> Value:

@@ -4,13 +4,13 @@ A backward scan computes each forward step again, and adds each step's part of a
 gradient. Both are matmuls, which can be recorded by the first scan, or done once after the second.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.op import Elementwise, Rearrangement
+from sporec_passes.rewriting import uses_in
 
 _Contraction = ops.MatMul | ops.Conv
 _MOST_RECORDED = 8  # times the size of what a scan carries
@@ -26,10 +26,6 @@ def economize_scans(function: Function) -> Function:
 
     has_scans = any(node.op.has_many_results for node in function.nodes())
     return economized(function.map_bodies(economized)) if has_scans else function
-
-
-def _uses(body: Function) -> Counter[Value]:
-    return Counter([*body.results, *(x for node in body.nodes() for x in node.operands)])
 
 
 def _with_a_record(function: Function) -> Function | None:
@@ -63,7 +59,7 @@ def _repeats(earlier: Node, later: Node) -> dict[Value, Value]:
         for node in first.body.nodes()
         if node.op.pure and not node.op.has_many_results
     }
-    uses, costly = _uses(second.body), dict[Value, None]()
+    uses, costly = uses_in(second.body), dict[Value, None]()
     for node in second.body.nodes():
         if twin := steps.get((node.op, *map(equal.get, node.operands))):
             equal[node.result] = twin
@@ -104,7 +100,7 @@ def _without_sums(node: Node, operands: list[Value]) -> Sequence[Value]:
     op = node.op
     if not isinstance(op, ops.Scan) or op.length < 2:
         return node.copy(operands)
-    body, uses = op.body, _uses(op.body)
+    body, uses = op.body, uses_in(op.body)
     sliced = slice(op.carried, op.first_captured)
     given = dict(zip(body.arguments[sliced], operands[1:][sliced], strict=True))
     made, sums = list(body.results[op.carried :]), {}

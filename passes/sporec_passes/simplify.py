@@ -73,11 +73,7 @@ def _is_splat(value: Value) -> bool:
 
 def _constant(op: Op, operands: Sequence[Value]) -> Value | None:
     literals = [operand.literal for operand in operands if operand.literal]
-    if not operands or len(literals) < len(operands) or op.gives_rows:
-        return None
-    if isinstance(op, ops.Materialize):  # kernels rely on its layout: a matmul reads the padding
-        return None
-    if isinstance(op, ops.Collective):  # other ranks have other operands
+    if not operands or len(literals) < len(operands) or not op.may_be_precomputed:
         return None
     result = op.infer(*(operand.type for operand in operands))
     if all(map(_is_splat, operands)) and isinstance(op, Elementwise | View):

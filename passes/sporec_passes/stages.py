@@ -56,15 +56,21 @@ def stages_of(function: Function) -> tuple[list[Variable], list[Stage]]:
     return grid, stages
 
 
+def inner_values(function: Function, stages: Sequence[Stage]) -> list[list[Value]]:
+    """For each stage, those of its buffers that only pass between stages."""
+    outer = {*function.arguments, *function.results}
+    return [[x for x in stage.values if x not in outer] for stage in stages]
+
+
 def tile_places(
-    stages: Sequence[Stage], outer: Sequence[Value], tiles: int
+    inner: Sequence[Sequence[Value]], tiles: int
 ) -> tuple[dict[Value, tuple[int, TensorType]], int]:
     """Where in scratch each inner value's tile starts, and the bytes that they take together."""
-    last = {value: at for at, stage in enumerate(stages) for value in stage.values}
+    last = {value: at for at, values in enumerate(inner) for value in values}
     arena, places = Arena(), dict[Value, tuple[int, TensorType]]()
-    for at, stage in enumerate(stages):
-        for value in stage.values:
-            if value not in outer and value not in places:
+    for at, values in enumerate(inner):
+        for value in values:
+            if value not in places:
                 tile = TensorType((value.type.size // tiles,), value.dtype)
                 places[value] = arena.allocate(tile.nbytes, at, last[value]), tile
     return places, aligned(max((at + tile.nbytes for at, tile in places.values()), default=0))

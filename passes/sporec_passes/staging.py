@@ -15,10 +15,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sporec_dialects import Function, Node, Value, ops
-from sporec_dialects.op import Region
 from sporec_dialects.ops.calls import Symbol
-from sporec_passes.arena import Arena
 from sporec_passes.cuts import Accesses, Place, can_be_staged
+from sporec_passes.rewriting import all_nodes
+from sporec_passes.stages import tile_places
 from sporec_passes.structure import Structure
 
 _FEWEST_ROWS = 32  # of a matmul's tile
@@ -57,13 +57,10 @@ class _Chain:
 
     def handed_on(self, tiles: int) -> int:
         """The bytes that one tile needs for the values which pass between its stages."""
-        last = {x: at for at, node in enumerate(self.launches) for x in node.operands}
-        arena, top = Arena(), 0
-        for at, node in enumerate(self.launches):
-            for value in filter(last.__contains__, node.results):
-                size = value.type.nbytes // tiles
-                top = max(top, arena.allocate(size, at, last[value]) + size)
-        return top
+        read = {x for node in self.launches for x in node.operands}
+        inner = read & {y for node in self.launches for y in node.results}
+        stages = [[x for x in node.operands + node.results if x in inner] for node in self.launches]
+        return tile_places(stages, tiles)[1]
 
 
 def staged(
@@ -72,16 +69,8 @@ def staged(
     """Takes and gives a function of launches, and its kernels."""
     stager = _Stager(function.name, kernels, limits)
     function = stager.body(function.map_bodies(stager.body))
-    launched = set(_callees(function))
+    launched = {node.op.callee for node in all_nodes(function) if isinstance(node.op, ops.Launch)}
     return function, [kernel for name, kernel in stager.kernels.items() if name in launched]
-
-
-def _callees(function: Function) -> Iterator[str]:
-    for node in function.nodes():
-        if isinstance(node.op, ops.Launch):
-            yield node.op.callee
-        for body in node.op.bodies if isinstance(node.op, Region) else ():
-            yield from _callees(body)
 
 
 def _primes(number: int) -> Iterator[int]:

@@ -181,20 +181,13 @@ def _required(function: Function, nodes: list[Node]) -> set[Value]:
     for node in nodes:
         if not isinstance(node.op, Inlinable) or is_buffer(node.result):
             stored.update(node.results)
-        stored.update(base for base in map(unviewed, _reread(node)) if base.operands)
+        reread = map(unviewed, node.operands[node.op.rereads])
+        stored.update(base for base in reread if base.operands)
         if isinstance(node.op, InPlace):
             stored.update(node.operands[: len(node.results)])
         elif is_task(node.op):
             stored.update(x for x in node.operands if not _is_small_constant(x))
     return stored | _narrowed(nodes)
-
-
-def _reread(node: Node) -> Sequence[Value]:
-    if isinstance(node.op, ops.Gather):
-        return node.operands[:1]
-    if isinstance(node.op, ops.Padding | ops.SoftmaxMatMul):
-        return node.operands[1:]
-    return node.operands if isinstance(node.op, ops.MatMul) else ()
 
 
 def _narrowed(nodes: list[Node]) -> set[Value]:

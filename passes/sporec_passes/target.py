@@ -18,23 +18,8 @@ GPU_ARCHITECTURES = ("sm_80", "sm_90", "sm_90a")
 _ATTRIBUTE = "ms.target"
 _SMALLEST_L1, _SMALLEST_L2 = 8 << 10, 64 << 10
 _FEATURES = {
-    "x86_64": [
-        "sse2",
-        "sse4.2",
-        "avx",
-        "avx2",
-        "fma",
-        "f16c",
-        "bmi",
-        "bmi2",
-        "avx512f",
-        "avx512vl",
-        "avx512bw",
-        "avx512dq",
-        "avx512bf16",
-        "avx512vnni",
-        "avxvnni",
-    ],
+    "x86_64": """sse2 sse4.2 avx avx2 fma f16c bmi bmi2 avx512f avx512vl avx512bw avx512dq
+        avx512bf16 avx512vnni avxvnni""".split(),
     "aarch64": ["neon", "bf16", "dotprod"],
 }
 _FOR_BFLOAT, _FOR_INTEGERS = {"avx512bf16", "bf16"}, {"avx512vnni", "avxvnni", "dotprod"}

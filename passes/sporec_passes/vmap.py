@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sporec_dialects import Function, IRError, Literal, Node, OpError, Value, ops
-from sporec_dialects.bodies import marked, picked, traced, types_of, with_watches
+from sporec_dialects.bodies import marked, picked, with_watches
 from sporec_dialects.examples import repeated
-from sporec_dialects.graph import nodes_behind
+from sporec_dialects.graph import closed, nodes_behind
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import Region
 from sporec_dialects.ops.scan import is_dynamic
@@ -80,15 +80,8 @@ class Batches(Flow):
         read = [*(x for node in nodes for x in node.operands), *outputs]
         free = [x for x in dict.fromkeys(read) if x.node not in inside]
         sliced, captured = [x for x in free if x in mapped], [x for x in free if x not in mapped]
-
-        def build(arguments: list[Value]) -> list[Value]:
-            own = dict(zip(sliced + captured, arguments, strict=True))
-            for node in nodes:
-                copies = node.copy([own[x] for x in node.operands])
-                own.update(zip(node.results, copies, strict=True))
-            return [own[y] for y in outputs]
-
-        scan = ops.Scan(traced(types_of(sliced + captured), build), 0, len(sliced), self.size)
+        body = closed("body", sliced + captured, nodes, outputs)
+        scan = ops.Scan(body, 0, len(sliced), self.size)
         count = ops.Constant(Literal.splat(self.size, I64))()
         return scan.results(count, *(new.get(x, x) for x in sliced + captured))
 

@@ -16,7 +16,7 @@ import numpy as np
 from sporec_dialects import Function, Literal, Node, Value, ops
 from sporec_dialects.ops.views import pad
 from sporec_dialects.tensors import F32, I8, I16, Array, Ints
-from sporec_passes.layout import rewritten
+from sporec_passes.rewriting import rewritten
 from sporec_passes.steadiness import steady_values
 
 
@@ -60,15 +60,13 @@ _EXACT = [(_TWO, _TWO), (_FOUR, _TWO), (_STRIDED, _STRIDED)]  # `_FOUR` twice wo
 # In multiply-adds, for one transformed element: of an image, of a new filter, of a prepared one.
 _IMAGE_COST, _FILTER_COST, _STEADY_COST = 20, 24, 8
 
-_Convolution = ops.Conv | ops.ConvInputGrad | ops.ConvFilterGrad
-
 
 def winograd(function: Function) -> Function:
     steady = steady_values(function)
 
     def rule(node: Node, operands: list[Value]) -> Value:
         op, shape = node.op, node.result.shape
-        if not isinstance(op, _Convolution) or node.result.dtype != F32:
+        if not isinstance(op, ops.Convolution) or node.result.dtype != F32:
             return op(*operands)
         x, other = operands
         if isinstance(op, ops.ConvFilterGrad):
@@ -81,7 +79,7 @@ def winograd(function: Function) -> Function:
                 return _outputs(_FLOAT, ops.MatMul(2, 1), image, found[1], shape)
         return op(*operands)
 
-    return rewritten(function, rule, only_with=_Convolution)
+    return rewritten(function, rule, only_with=ops.Convolution)
 
 
 def exact_winograd(op: ops.IntegerConv, x: Value, w: Value, fill: Value) -> Value | None:
@@ -116,7 +114,7 @@ def _covered(tile: _Tile, output: Ints) -> Ints:
     return tuple(len(rule.output) * n for rule, n in zip(tile, _counts(tile, output), strict=True))
 
 
-def _saving(op: _Convolution, tile: _Tile, output: Ints, filter_: Ints, is_steady: bool) -> int:
+def _saving(op: ops.Convolution, tile: _Tile, output: Ints, filter_: Ints, is_steady: bool) -> int:
     """In multiply-adds."""
     strides = tuple(rule.stride for rule in tile)
     if (filter_[:-2], op.strides, op.dilations, op.groups) != ((3, 3), strides, (1, 1), 1):
@@ -135,7 +133,7 @@ def _mixed(x: Value, matrices: Sequence[Array], axes: Ints = (0, 1)) -> Value:
 
 
 def _padded(
-    op: _Convolution, tile: _Tile, x: Value, output: Ints, fill: Value | float = 0
+    op: ops.Convolution, tile: _Tile, x: Value, output: Ints, fill: Value | float = 0
 ) -> Value:
     axes = zip(op.strides, _covered(tile, output), op.low, x.shape[1:-1], strict=True)
     high = (max((n - 1) * stride + 3 - low - size, 0) for stride, n, low, size in axes)

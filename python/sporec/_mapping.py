@@ -15,8 +15,7 @@ from sporec._terms import record
 from sporec.common.generator import Key
 from sporec.common.tensor import Tensor, is_tensor
 from sporec_dialects import ops
-from sporec_dialects.lanes import U64
-from sporec_dialects.tensors import Ints
+from sporec_dialects.tensors import U64, Ints
 
 
 def _axes(axes: Any, structure: _trees.Structure, what: str) -> list[int | None]:

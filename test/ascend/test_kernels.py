@@ -17,7 +17,7 @@ from sporec_dialects import ascend, ops
 from sporec_dialects.ascend.formats import ND, TransData
 from sporec_dialects.tensors import BF16, F16, F32, F64, FLOATS, I8
 from sporec_runtime.ascend import hardware, serial
-from sporec_runtime.ascend.model import Unit
+from sporec_runtime.ascend.model import GUARDS, Space, Unit
 
 PRODUCTS = ops.MatMul | ops.Conv | ops.ConvInputGrad | ops.ConvFilterGrad
 
@@ -206,3 +206,9 @@ def test_large_tensors_are_tiled_to_the_buffers_and_shared_among_the_cores(tmp_p
         assert 2 * m * k <= hardware.L0A_BYTES and 2 * k * n <= hardware.L0B_BYTES
         assert 4 * m * n <= hardware.L0C_BYTES
     assert 32 << 10 < max(map(live_bytes, texts)) <= hardware.UB_BYTES
+
+
+def test_the_dialect_and_the_runtime_agree_on_their_names_and_counts():
+    assert [*Space] == ascend.tasks.SPACES
+    assert [*ascend.tasks.UNITS] == [unit.name for unit in Unit]
+    assert ascend.tasks.GUARDS == GUARDS

@@ -8,8 +8,7 @@ import pytest
 
 from compiler.programs import HOST, assert_same, compile_function, gradients, run
 from sporec_dialects import ops
-from sporec_dialects.lanes import U32
-from sporec_dialects.tensors import BF16, F32
+from sporec_dialects.tensors import BF16, F32, U32
 from sporec_passes import Target
 from sporec_passes.targets.cpu import dots
 

@@ -25,10 +25,7 @@ class Cube(Op):
 
     formats: ClassVar[tuple[str, str, str]]  # of the operands and the result
     title: ClassVar[str]  # MindSpore's name for it
-
-    def __init_subclass__(cls, name: str | None = None) -> None:
-        super().__init_subclass__(name)
-        cls.arity = 2
+    arity = 2
 
     def result_shape(self, a: Ints, b: Ints) -> Ints:
         raise NotImplementedError
@@ -54,6 +51,8 @@ class Atomic(Op):
 
 
 class AtomicSum(Atomic, Reduce, name="ascend.atomic_sum"):
+    """A sum of f32 whose parts several cores add to the result."""
+
     def infer(self, x: TensorType) -> TensorType:
         check_dtypes(frozenset({F32}), x)
         require(self.kind == "sum", f"knows only sum, got {self.kind!r}")
@@ -144,6 +143,8 @@ def _or_zero(read: Read, x: Value, index: Indices, conditions: Sequence[Within])
 
 
 class FractalConv(_Convolution, name="ascend.conv"):
+    """`ms.conv` of an image in NC1HWC0 and a filter in FRACTAL_Z."""
+
     formats = NC1HWC0, FRACTAL_Z, NC1HWC0
     title = "Conv2D"
 
@@ -162,6 +163,8 @@ class FractalConv(_Convolution, name="ascend.conv"):
 
 
 class FractalConvInputGrad(_Convolution, name="ascend.conv_input_grad"):
+    """`ms.conv_input_grad` of a gradient in NC1HWC0 and a filter in FRACTAL_Z."""
+
     shape: Ints
     formats = NC1HWC0, FRACTAL_Z, NC1HWC0
     title = "Conv2DBackpropInput"
@@ -187,6 +190,8 @@ class FractalConvInputGrad(_Convolution, name="ascend.conv_input_grad"):
 
 
 class FractalConvFilterGrad(Atomic, _Convolution, name="ascend.conv_filter_grad"):
+    """`ms.conv_filter_grad` of two tensors in NC1HWC0. Several cores add to its result."""
+
     formats = NC1HWC0, NC1HWC0, FRACTAL_Z
     title = "Conv2DBackpropFilter"
 

@@ -18,7 +18,7 @@ AI_CORE, AI_CPU, HOST = "AICore", "AICPU", "Host"
 UNITS = AI_CORE, AI_CPU, HOST
 SPACES = "input weight constant prepared stale count iterations batch result arena".split()
 STATUS, INDEX = TensorType((8,), F32), TensorType((), I32)
-GUARDS = 4
+GUARDS = 4  # the runtime, which imports no MLIR, has its own of these; a test compares them
 
 TASKS: dict[str, type[TaskOp]] = {}
 
@@ -82,6 +82,8 @@ def _check_specs(specs: Specs, buffers: Buffers) -> None:
 
 
 class Kernel(TaskOp, name="kernel"):
+    """Runs a function of the module on an AI Core, the AI CPU or the host."""
+
     callee: Symbol
     unit: str
     title: str
@@ -102,6 +104,8 @@ class Kernel(TaskOp, name="kernel"):
 
 
 class HostCall(TaskOp, name="host_call"):
+    """Calls a Python function that the runtime knows by name."""
+
     function: str
     payload: str
     specs: Specs
@@ -132,6 +136,8 @@ class Hccl(TaskOp, name="hccl"):
 
 
 class Memcpy(TaskOp, name="memcpy_async"):
+    """Copies a buffer, within the device or the host, or between them."""
+
     counts = 1, 1
 
     def check(self, inputs: Buffers, outputs: Buffers) -> None:
@@ -147,6 +153,8 @@ class AtomicClean(TaskOp, name="atomic_addr_clean"):
 
 
 class GetNext(TaskOp, name="get_next"):
+    """Fetches the next batch of a sunk loop."""
+
     counts = 0, None
 
     def check(self, inputs: Buffers, outputs: Buffers) -> None:
@@ -168,10 +176,14 @@ class _Status(TaskOp):
 
 
 class AllocStatus(_Status, name="npu_alloc_float_status"):
+    """Gives the buffer through which the device's overflow flag is cleared and read."""
+
     counts = 0, 1
 
 
 class ClearStatus(_Status, name="npu_clear_float_status"):
+    """Lowers the device's overflow flag."""
+
     counts = 1, 0
 
 
@@ -195,6 +207,8 @@ class _Structured(TaskOp):
 
 
 class If(_Structured, name="if"):
+    """Runs its first body if its input is not zero, and else its second."""
+
     regions = 2
 
 
@@ -215,14 +229,16 @@ class Numbered(TaskOp):
 
 
 class LabelSet(Numbered, name="label_set"):
-    pass
+    """Marks the place that jumps to its `id` go to."""
 
 
 class LabelGoto(Numbered, name="label_goto"):
-    pass
+    """Jumps to the label `id`."""
 
 
 class LabelSwitch(TaskOp, name="label_switch"):
+    """Jumps to the one of its `labels` that its input numbers."""
+
     labels: Ints
     counts = 1, 0
 
@@ -232,15 +248,15 @@ class LabelSwitch(TaskOp, name="label_switch"):
 
 
 class Send(Numbered, name="send"):
-    pass
+    """Records the event `id`."""
 
 
 class Recv(Numbered, name="recv"):
-    pass
+    """Waits for the event `id`."""
 
 
 class StreamActive(Numbered, name="stream_active"):
-    pass
+    """Starts the stream `id`."""
 
 
 class StreamSwitch(Numbered, name="stream_switch"):

@@ -82,6 +82,8 @@ class Mul(Monoid, name="mul"):
 
 
 class Div(Elementwise, name="div"):
+    """Of floats only."""
+
     accepts = FLOATS
     cost = 6
 
@@ -121,6 +123,8 @@ def _divmod(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
 
 
 class FloorDiv(Elementwise, name="floor_div"):
+    """Rounds the quotient down, as Python does. An integer divided by zero gives 0."""
+
     cost = 40
 
     def evaluate(self, a: Array, b: Array) -> Array:
@@ -134,6 +138,8 @@ class FloorDiv(Elementwise, name="floor_div"):
 
 
 class Mod(Elementwise, name="mod"):
+    """The remainder has the divisor's sign, as in Python. That of an integer by zero is 0."""
+
     cost = 40
 
     def evaluate(self, a: Array, b: Array) -> Array:
@@ -182,8 +188,6 @@ class Pow(Elementwise, name="pow"):
 
 
 class _Extremum(Monoid):
-    """NaN wins. Equal operands share the gradient."""
-
     accepts = DTYPES
     cost = 2
     selects = True
@@ -210,10 +214,14 @@ class _Extremum(Monoid):
 
 
 class Maximum(_Extremum, name="maximum"):
+    """NaN wins. Equal operands share the gradient."""
+
     is_maximum = True
 
 
 class Minimum(_Extremum, name="minimum"):
+    """NaN wins. Equal operands share the gradient."""
+
     is_maximum = False
 
 

@@ -59,6 +59,8 @@ class InlineMatMul(_OneDepth, Inlinable, name="inline_matmul"):
 class SoftmaxMatMul(_OneDepth, name="softmax_matmul"):
     """The softmax of each row of `scores`, times `values`. The scores have the dtype of sums."""
 
+    rereads = slice(1, None)
+
     def infer(self, scores: TensorType, values: TensorType) -> TensorType:
         check_dtypes(frozenset({compute_dtype(values.dtype)}), scores)
         return super().infer(scores._replace(dtype=values.dtype), values)

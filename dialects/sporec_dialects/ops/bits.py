@@ -32,6 +32,8 @@ class _Shift(Elementwise):
 
 
 class ShiftLeft(_Shift, name="shift_left"):
+    """A count that is negative, or not below the width, gives 0."""
+
     def evaluate(self, x: Array, count: Array) -> Array:
         return x << count
 

@@ -20,7 +20,6 @@ class If(Caller):
     then: Function
     otherwise: Function
     name = "scf.if"
-    arity = None
     controls = 1
 
     def result_types(self, *operands: TensorType) -> Sequence[TensorType]:

@@ -67,11 +67,9 @@ class Copy(Op, name="copy"):
     """Its operand, in another buffer. Only the memory plan makes these."""
 
     buffers: Places = ()
+    arity = 1
     pure = False
 
     def infer(self, x: TensorType) -> TensorType:
         require(len(self.buffers) <= 1, "needs one buffer")
         return x
-
-
-Copy.arity = 1  # it has no `evaluate` to count the operands of

@@ -41,6 +41,7 @@ class Collective(Op):
     bucket: int = 0
     """Those of one number above 0 travel as one message, while other work goes on."""
     pure = False
+    may_be_precomputed = False  # other ranks have other operands
 
     @property
     def size(self) -> int:
@@ -104,6 +105,8 @@ class _Reducing(Collective):
 
 
 class AllReduce(_Reducing, name="all_reduce"):
+    """Each rank gets its group's operands, combined by `kind`."""
+
     def _summed(self, x: Value) -> Value:
         return AllReduce("sum", **self._group)(x)
 
@@ -130,6 +133,8 @@ class ReduceScatter(_Reducing, name="reduce_scatter"):
 
 
 class AllGather(Collective, name="all_gather"):
+    """Each rank gets its group's operands, joined along `axis`."""
+
     axis: int
 
     def infer(self, x: TensorType) -> TensorType:

@@ -106,6 +106,8 @@ class _Convolution(Padded):
 
 
 class Conv(_Convolution, name="conv"):
+    """Of an image [N, *space, C] with a filter [*taps, C / groups, output channels]."""
+
     def infer(self, x: TensorType, w: TensorType) -> TensorType:
         return self._output_type(x, w)
 
@@ -196,6 +198,8 @@ class ConvInputGrad(_Convolution, name="conv_input_grad"):
 
 
 class ConvFilterGrad(_Convolution, name="conv_filter_grad"):
+    """The gradient of a convolution's filter, from its image and its result's gradient."""
+
     shape: Ints
 
     def infer(self, x: TensorType, dy: TensorType) -> TensorType:
@@ -230,3 +234,6 @@ class ConvFilterGrad(_Convolution, name="conv_filter_grad"):
         rows_first = seen.transpose(0, channel, *taps, *range(1, rank + 2))
         dw = self._product(rows_first, self._split(dy), rank + 1)
         return dw.transpose(*range(1, rank + 1), 0, rank + 1)
+
+
+Convolution = Conv | ConvInputGrad | ConvFilterGrad

@@ -13,18 +13,18 @@ from sporec_dialects.errors import BoundsError, DTypeError, require
 from sporec_dialects.examples import all_mapped, with_axis_moved
 from sporec_dialects.graph import Function, Value
 from sporec_dialects.index import Index, Indices, Variable
-from sporec_dialects.lanes import U64
 from sporec_dialects.notation import Factor, Kind, Notation, dimensions
 from sporec_dialects.op import Composite, Inlinable, InPlace, Monoid, check_dtypes
 from sporec_dialects.ops.branch import If
 from sporec_dialects.ops.host import HostCall
-from sporec_dialects.ops.reductions import Reduce
+from sporec_dialects.ops.reductions import UFUNCS, Reduce
 from sporec_dialects.ops.sources import Constant, Iota
 from sporec_dialects.tensors import (
     BOOL,
     DTYPES,
     F32,
     I64,
+    U64,
     Array,
     DType,
     Literal,
@@ -32,7 +32,6 @@ from sporec_dialects.tensors import (
     compute_dtype,
 )
 
-_COMBINING = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 _OF_BOOLS = {"sum": "max", "prod": "min"}
 
 
@@ -72,6 +71,7 @@ class Gather(Inlinable, name="gather"):
 
     batch: int = 0
     cost = 4
+    rereads = slice(1)
 
     def infer(self, x: TensorType, indices: TensorType) -> TensorType:
         return _selected(self.batch, x, indices)
@@ -136,7 +136,7 @@ class Scatter(InPlace, name="scatter"):
         return None if kind == "set" else Reduce(kind, ()).combiner
 
     def infer(self, x: TensorType, indices: TensorType, updates: TensorType) -> TensorType:
-        known = ("set", *_COMBINING)
+        known = ("set", *UFUNCS)
         require(self.kind in known, f"knows {', '.join(known)}, got {self.kind!r}")
         check_dtypes(DTYPES, x, updates)
         expected = _selected(self.batch, x, indices)
@@ -150,7 +150,7 @@ class Scatter(InPlace, name="scatter"):
             rows, last = np.unique(rows[::-1], return_index=True)
             table[rows] = updates[::-1][last]
         else:
-            _COMBINING[self.kind].at(table, rows, updates)
+            UFUNCS[self.kind].at(table, rows, updates)
         return table.reshape(x.shape)
 
     def working_dtype(self, dtype: DType) -> DType:

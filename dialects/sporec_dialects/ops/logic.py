@@ -32,6 +32,8 @@ class Compare(Elementwise, name="compare"):
 
 
 class Select(Elementwise, name="select"):
+    """The second operand where the first is true, and the third elsewhere."""
+
     accepts = DTYPES
 
     def infer(self, *operands: TensorType) -> TensorType:
@@ -68,6 +70,8 @@ class _Bitwise(Elementwise):
 
 
 class And(_Bitwise, name="and"):
+    """Of the bits of integers, or of bools."""
+
     def evaluate(self, a: Array, b: Array) -> Array:
         return a & b
 
@@ -76,6 +80,8 @@ class And(_Bitwise, name="and"):
 
 
 class Or(_Bitwise, name="or"):
+    """Of the bits of integers, or of bools."""
+
     def evaluate(self, a: Array, b: Array) -> Array:
         return a | b
 
@@ -87,6 +93,8 @@ class Or(_Bitwise, name="or"):
 
 
 class Xor(_Bitwise, name="xor"):
+    """Of the bits of integers, or of bools."""
+
     def evaluate(self, a: Array, b: Array) -> Array:
         return a ^ b
 

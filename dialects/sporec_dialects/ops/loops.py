@@ -1,13 +1,14 @@
 """The loop whose number of steps is known only once it has run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from sporec_dialects.bodies import marked, placed, split
+from sporec_dialects.bodies import marked, placed, split, traced, types_of
 from sporec_dialects.carrying import Loop
 from sporec_dialects.errors import require
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.ops.arithmetic import Add
+from sporec_dialects.ops.indexing import Gather, Scatter
 from sporec_dialects.ops.scan import DYNAMIC, Scan
 from sporec_dialects.ops.sources import Constant
 from sporec_dialects.regions import tangent_body
@@ -27,7 +28,6 @@ class While(Loop):
     """
 
     name = "scf.while"
-    arity = None
 
     def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
         carried = self.body.result_types
@@ -117,3 +117,31 @@ class While(Loop):
             return None
         operands, mapped = self._mapped_start(rules.size, operands, mapped, gives)
         return While(rules.body(self.body, mapped, gives)).with_trail(*operands)
+
+
+def scan_as_while(
+    op: Scan,
+    operands: Sequence[Value],
+    length: int,
+    step: Callable[[list[Value]], list[Value]],
+    position: Callable[[Value], Value] = lambda at: at,
+) -> Sequence[Value]:
+    """A loop on a counter, which carries each new sequence whole, with room for `length` elements.
+
+    `step` builds the scan's body on the arguments given, and `position` may restate an index.
+    """
+    (count,), carried, read = split(operands, 1, op.carried)
+    elements = op.body.results[op.carried :]
+    made = [Constant(Literal.splat(0, x.dtype, (length, *x.shape)))() for x in elements]
+
+    def build(arguments: list[Value]) -> list[Value]:
+        groups = split(arguments, 2, op.carried, len(made), 1, op.sliced)
+        (_, done), state, stacks, (total,), sequences, captured = groups
+        at = position(total - 1 - done if op.backward else done)
+        given = [Gather()(sequence, at) for sequence in sequences]
+        state, rows = split(step([*state, *given, *captured]), op.carried)
+        stacks = [Scatter("set")(x, at, row) for x, row in zip(stacks, rows, strict=True)]
+        return [done + 1 < total, done + 1, *state, *stacks]
+
+    initial = [count > 0, count.like(0), *carried, *made, count, *read]
+    return While(traced(types_of(initial), build)).results(*initial)[2:]

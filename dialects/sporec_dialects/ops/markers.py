@@ -27,6 +27,8 @@ class _Identity(Op):
 
 
 class StopGradient(_Identity, Composite, name="stop_gradient"):
+    """Its operand, through which no derivative passes."""
+
     def varies_with(self, position: int) -> bool:
         return False
 
@@ -89,6 +91,8 @@ class Afresh(_Identity, View, name="afresh"):
 
 class Materialize(_Identity, name="materialize"):
     """Makes a view real: the result is stored, row-major."""
+
+    may_be_precomputed = False  # kernels rely on its layout: a matmul reads the padding
 
 
 class Stage(_Identity, name="stage"):

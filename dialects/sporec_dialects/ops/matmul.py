@@ -31,6 +31,8 @@ class MatMul(Op, name="matmul"):
     is_partial: bool = False  # its sums are parts of longer ones, and are not rounded to half
     tf32: bool = False  # factors in f32 may first be rounded to 11 significant bits
 
+    rereads = slice(None)
+
     def shapes(self, lhs: Ints, rhs: Ints) -> MatMulShapes:
         shared = self.batch + self.depth
         rows = lhs[self.batch : len(lhs) - self.depth]
@@ -72,13 +74,14 @@ class MatMul(Op, name="matmul"):
         product = self(lhs, with_axis_moved(rhs, 0, self.batch + self.depth))
         return [with_axis_moved(product, lhs.type.rank - self.depth, 0)]
 
-    def _swapped(self, x: Value, first: int) -> Value:
-        """Moves the `first` axes behind the batch to the end."""
-        axes, cut = range(x.type.rank), self.batch + first
-        return x.transpose(*axes[: self.batch], *axes[cut:], *axes[self.batch : cut])
-
     def adjoint(self, position: int, cotangent: Value, lhs: Value, rhs: Value) -> Value:
         _, rows, _, columns = map(len, self.shapes(lhs.shape, rhs.shape))
         if position:
-            return MatMul(self.batch, rows)(self._swapped(lhs, rows), cotangent)
-        return MatMul(self.batch, columns)(cotangent, self._swapped(rhs, self.depth))
+            return MatMul(self.batch, rows)(swapped(lhs, self.batch, rows), cotangent)
+        return MatMul(self.batch, columns)(cotangent, swapped(rhs, self.batch, self.depth))
+
+
+def swapped(x: Value, batch: int, first: int) -> Value:
+    """Moves the `first` axes behind the batch to the end."""
+    axes = range(x.type.rank)
+    return x.transpose(*axes[:batch], *axes[batch + first :], *axes[batch : batch + first])

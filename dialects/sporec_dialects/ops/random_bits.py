@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from sporec_dialects.lanes import U32, U64, Lanes
+from sporec_dialects.lanes import Lanes
 from sporec_dialects.op import Elementwise
-from sporec_dialects.tensors import Array, DType
+from sporec_dialects.tensors import U32, U64, Array, DType
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
@@ -16,6 +16,7 @@ class RandomBits(Elementwise, name="random_bits"):
 
     accepts = frozenset({U64})
     cost = 100
+    is_serial = True
 
     def evaluate(self, key: Array, counter: Array) -> Array:
         bits: Array = _threefry(key, counter, lambda x, dtype: x.astype(dtype))

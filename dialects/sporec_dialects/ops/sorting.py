@@ -5,11 +5,11 @@ import numpy as np
 from sporec_dialects.errors import require
 from sporec_dialects.examples import with_axis_moved
 from sporec_dialects.graph import Value
-from sporec_dialects.lanes import U64, Lanes
+from sporec_dialects.lanes import Lanes
 from sporec_dialects.op import AlongAxis, Composite, check_axes
 from sporec_dialects.ops.arithmetic import FloorDiv
 from sporec_dialects.ops.indexing import Gather
-from sporec_dialects.tensors import I64, Array, TensorType
+from sporec_dialects.tensors import I64, U64, Array, TensorType
 
 
 class ArgSort(AlongAxis, name="arg_sort"):

@@ -15,7 +15,6 @@ from sporec_dialects.errors import DTypeError, require
 from sporec_dialects.examples import all_mapped
 from sporec_dialects.graph import Value
 from sporec_dialects.index import Index, Indices, Variable
-from sporec_dialects.lanes import U64
 from sporec_dialects.notation import Kind, Notation, dimensions
 from sporec_dialects.op import Composite, Inlinable, InPlace, Op, check_dtypes
 from sporec_dialects.ops.arithmetic import FloorDiv, Minimum
@@ -27,7 +26,7 @@ from sporec_dialects.ops.sorting import ArgSort
 from sporec_dialects.ops.sources import Iota
 from sporec_dialects.ops.views import Slice, pad
 from sporec_dialects.rows import RowTensorType
-from sporec_dialects.tensors import I64, NUMBERS, Array, Literal, TensorType, compute_dtype
+from sporec_dialects.tensors import I64, NUMBERS, U64, Array, Literal, TensorType, compute_dtype
 
 # Slots. No one sum takes more, so an index that fills most of a batch is still shared by threads.
 _CHUNK = 256
@@ -42,7 +41,9 @@ class Rows(Op, name="rows"):
     """Zeros of `height` rows, with `values[i]` added to the row `indices[i]` if there is one."""
 
     height: int
+    arity = 2
     gives_rows = True
+    may_be_precomputed = False
 
     def infer(self, indices: TensorType, values: TensorType) -> Any:
         _check_line(indices)
@@ -73,6 +74,7 @@ class _Slots(NamedTuple):
 
 
 class _Merging(Composite):
+    arity = 1
     takes_rows = True
 
 
@@ -111,10 +113,6 @@ class MergedValues(_Merging, name="merged_values"):
             after, end = (FloorDiv()(x, own.like(_CHUNK)) + 1 for x in (own, ends - 1))
             total += RangeSum()(parts, after, slots.is_taken.where(end, 0))
         return total.cast(rows.dtype)
-
-
-# They have no `evaluate` to count the operands of.
-Rows.arity, MergedIndices.arity, MergedValues.arity = 2, 1, 1
 
 
 class RangeSum(Inlinable, name="range_sum"):

@@ -40,6 +40,8 @@ class Exp(_Function, name="exp"):
 
 
 class Expm1(_Function, name="expm1"):
+    """exp(x) - 1, accurate near zero."""
+
     def evaluate(self, x: Array) -> Array:
         return np.expm1(x)
 
@@ -51,6 +53,8 @@ class Expm1(_Function, name="expm1"):
 
 
 class Log(_Function, name="log"):
+    """The natural logarithm."""
+
     def evaluate(self, x: Array) -> Array:
         return np.log(x)
 
@@ -62,6 +66,8 @@ class Log(_Function, name="log"):
 
 
 class Log1p(_Function, name="log1p"):
+    """log(1 + x), accurate near zero."""
+
     def evaluate(self, x: Array) -> Array:
         return np.log1p(x)
 
@@ -76,6 +82,8 @@ class Log1p(_Function, name="log1p"):
 
 
 class Sigmoid(_Function, name="sigmoid"):
+    """1 / (1 + exp(-x)), without overflow."""
+
     def evaluate(self, x: Array) -> Array:
         small = np.exp(-abs(x))
         return np.where(x < 0, small, 1) / (1 + small)
@@ -101,6 +109,8 @@ class Tanh(_Function, name="tanh"):
 
 
 class Erf(_Function, name="erf"):
+    """The error function."""
+
     def evaluate(self, x: Array) -> Array:
         return np.vectorize(pymath.erf, otypes=[float])(x)
 
@@ -113,6 +123,8 @@ class Erf(_Function, name="erf"):
 
 
 class Erfc(_Function, name="erfc"):
+    """1 - erf(x), accurate where it is small."""
+
     def evaluate(self, x: Array) -> Array:
         return np.vectorize(pymath.erfc, otypes=[float])(x)
 

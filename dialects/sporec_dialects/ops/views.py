@@ -28,6 +28,8 @@ from sporec_dialects.tensors import DTYPES, INTEGERS, Array, Ints, Literal, Tens
 
 
 class Reshape(Rearrangement, name="reshape"):
+    """The same elements, in row-major order."""
+
     shape: Ints
 
     def infer(self, x: TensorType) -> TensorType:
@@ -243,6 +245,7 @@ class Padding(Inlinable):
     high: Ints
     gaps: Ints
     cost = 1
+    rereads = slice(1, None)  # a fill
 
     def filler(self, read: Read, result: Value) -> Element:
         raise NotImplementedError
@@ -281,6 +284,8 @@ class Padding(Inlinable):
 
 
 class Pad(Padding, name="pad"):
+    """Puts `low` fills before each axis, `high` after it, and `gaps` between its elements."""
+
     fill: Literal
 
     def infer(self, x: TensorType) -> TensorType:
@@ -337,6 +342,8 @@ def pad(x: Value, low: Ints, high: Ints, fill: Value | float = 0) -> Value:
 
 
 class Concat(Inlinable, name="concat"):
+    """Joins any number of operands along `axis`."""
+
     axis: int
     cost = 1
     selects = True

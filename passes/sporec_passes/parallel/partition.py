@@ -8,11 +8,11 @@ from sporec_dialects.graph import closed, nodes_behind
 from sporec_dialects.mesh import Layout, parts, slice_shape
 from sporec_dialects.op import Rearrangement, Region
 from sporec_passes.autodiff import autodiff
-from sporec_passes.layout import rewritten
 from sporec_passes.parallel.forms import RESULT, Form, Side, Strategy
 from sporec_passes.parallel.routes import Redistribute, coordinate
 from sporec_passes.parallel.settings import Settings, bucket_numbers
 from sporec_passes.parallel.sites import Sites, Use
+from sporec_passes.rewriting import rewritten
 from sporec_passes.simplify import simplify
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sporec_dialects import Node, ops, source_of
+from sporec_dialects.errors import line_of
 from sporec_dialects.mesh import Layout, slices_of
 from sporec_dialects.tensors import Ints
 from sporec_passes.parallel import given, picture
@@ -69,10 +70,6 @@ def product_names(graph: Sites) -> dict[str, Site]:
     return names
 
 
-def _source(node: Node) -> str:
-    return ":".join(map(str, (source_of(node.location) or ())[:2]))
-
-
 def _calls(graph: Sites) -> Iterator[list[Site]]:
     """The sites of each argument, and of each call of a public op."""
     run: list[Site] = []
@@ -95,7 +92,7 @@ def _row(mesh: Ints, graph: Sites, sites: list[Site]) -> Row:
     marks = [s.node.op for s in sites if s.node and isinstance(s.node.op, ops.Shard)]
     strategy = tuple(op.slices for op in marks if not op.is_result)
     strategy = strategy or given.strategy_of(mesh, graph, main.node)
-    return Row(given.name_of(main.node), _source(main.node), strategy)
+    return Row(given.name_of(main.node), line_of(main.node.location), strategy)
 
 
 def _conflicts(mesh: Ints, graph: Sites) -> Iterator[tuple[str, int, str]]:
@@ -114,9 +111,9 @@ def _conflicts(mesh: Ints, graph: Sites) -> Iterator[tuple[str, int, str]]:
             file, line, _ = source_of(node.location) or ("", 0, 0)
             message = (
                 f"{given.name_of(node)} wants the parameter {graph.function.parameters[weight]} "
-                f"in slices of {list(op.slices)}, but {given.name_of(other)} at {_source(other)} "
-                f"in {list(other.op.slices)}: its redistribution moves {moved} to each device in "
-                "each step"
+                f"in slices of {list(op.slices)}, but {given.name_of(other)} at "
+                f"{line_of(other.location)} in {list(other.op.slices)}: its redistribution moves "
+                f"{moved} to each device in each step"
             )
             yield file, line, message
 

@@ -9,12 +9,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sporec_dialects import Function, Literal, Node, Value, ops, source_of
+from sporec_dialects import Function, Literal, Node, Value, ops
 from sporec_dialects.bodies import types_of
+from sporec_dialects.errors import line_of
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.op import Inlinable, Region
 from sporec_dialects.tensors import I32
-from sporec_passes.layout import all_bodies
+from sporec_passes.rewriting import all_bodies
 from sporec_runtime.plan import TRANSPORT
 
 
@@ -111,7 +112,7 @@ class _Calls:
             "op": first.op.name.removeprefix("ms."),
             "tensors": [str(node.operands[0].type) for node in nodes],
             **vars(first.op),
-            "where": ":".join(map(str, (source_of(first.location) or ())[:2])),
+            "where": line_of(first.location),
         }
         if "axis" in fields:
             fields["axis"] = [vars(node.op)["axis"] for node in nodes]

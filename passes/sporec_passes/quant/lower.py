@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from sporec_dialects import Function, IRError, Node, Value, ops
 from sporec_dialects.op import Region, View
 from sporec_dialects.tensors import F32, FLOATS
-from sporec_passes.layout import all_nodes, rewritten
 from sporec_passes.quant.deploying import weight_names
 from sporec_passes.quant.forms import Codes, Form, Grid, as_affine
 from sporec_passes.quant.products import StaysFloat
 from sporec_passes.quant.rules import NO_RANGE, integer_form
 from sporec_passes.remarks import Spelled, names_in, place_of
+from sporec_passes.rewriting import all_nodes, rewritten
 from sporec_passes.simplify import simplify
 from sporec_passes.steadiness import steady_values
 

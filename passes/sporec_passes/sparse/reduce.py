@@ -13,8 +13,9 @@ from sporec_dialects.graph import nodes_behind
 from sporec_dialects.mlir import ir
 from sporec_dialects.regions import Caller
 from sporec_dialects.tensors import BF16, BOOL, F16
-from sporec_passes.layout import all_bodies, rewritten, unarranged
+from sporec_passes.layout import unarranged
 from sporec_passes.merging import merge
+from sporec_passes.rewriting import all_nodes, rewritten
 from sporec_passes.simplify import simplify
 from sporec_passes.sparse import remarks
 from sporec_passes.sparse.patches import Listed, Patched, Patches, Sparse, keeps_rows
@@ -54,7 +55,7 @@ def reduce_sparse_gradients(
     """Takes a simplified function, and gives that very one if it has no rows to keep."""
     updated = (function.arguments[at] for at in function.updates.values())
     program = _Program({x.shape[0] for x in updated if x.shape}, is_partitioned)
-    if not any(program.lists_rows(node) for body in all_bodies(function) for node in body.nodes()):
+    if not any(map(program.lists_rows, all_nodes(function))):
         return function, []
     given = (
         simplify(_gathered_once(function.map_bodies(_gathered_once)))
@@ -63,8 +64,8 @@ def reduce_sparse_gradients(
     )
     body = _Body(program, given, given.updates, remarks.RETURNED)
     reduced = replace(given, results=body.built(given.arguments))
-    nodes = (node for body in all_bodies(reduced) for node in body.nodes())
-    return simplify(reduced) if any(n.op.gives_rows for n in nodes) else function, program.findings
+    has_rows = any(node.op.gives_rows for node in all_nodes(reduced))
+    return simplify(reduced) if has_rows else function, program.findings
 
 
 def _gathered_once(body: Function) -> Function:

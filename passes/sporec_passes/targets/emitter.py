@@ -19,10 +19,10 @@ from sporec_dialects.elements import (
     Summed,
     Within,
 )
-from sporec_dialects.index import Atom, Index, Quotient, Variable
-from sporec_dialects.lanes import U64, Lanes, scalar_type, vector_type
+from sporec_dialects.index import Atom, Index, Quotient, Variable, unflatten
+from sporec_dialects.lanes import Lanes, scalar_type, vector_type
 from sporec_dialects.mlir import arith, ir, memref, scf, vector
-from sporec_dialects.tensors import BOOL, I64, DType, compute_dtype
+from sporec_dialects.tensors import BOOL, I64, U64, DType, TensorType, compute_dtype
 from sporec_passes.kernel import indices_in, operands_within
 
 Bindings = Mapping[Variable, Index]
@@ -32,6 +32,10 @@ _BYTE, _LINE = np.dtype("uint8"), 64
 
 def stored_dtype(dtype: DType) -> DType:
     return _BYTE if dtype == BOOL else dtype
+
+
+def buffer_type(type_: TensorType, space: ir.Attribute | None = None) -> ir.Type:
+    return ir.MemRefType.get([type_.size], scalar_type(stored_dtype(type_.dtype)), None, space)
 
 
 class Emitter:
@@ -54,6 +58,11 @@ class Emitter:
         variable = Variable(extent)
         self.known[variable] = value
         return Index.of(variable)
+
+    def bind_digits(self, digits: Sequence[Variable], number: Index) -> None:
+        """Gives the variables their values at that row-major position."""
+        for digit, index in zip(digits, unflatten(number, [x.extent for x in digits]), strict=True):
+            self.known[digit] = self.index(index)
 
     def index(self, index: Index | int) -> ir.Value:
         if isinstance(index, Index) and not index.terms:
@@ -92,8 +101,7 @@ class Emitter:
 
     def bind_lane(self, lanes: Lanes, lane: int, extent: int) -> Index:
         """An index for one of some integers in [0, extent)."""
-        scalar = vector.extract(lanes.value, [], [lane])
-        return self.bind(arith.index_cast(self._index_type, scalar), extent)
+        return self.bind(arith.index_cast(self._index_type, lanes.scalar(lane)), extent)
 
     def lanes_of(self, index: Index, width: int) -> Lanes:
         return Lanes.splat(arith.index_cast(scalar_type(I64), self.index(index)), I64, width)
@@ -243,15 +251,18 @@ class Vectors:
     def _where(self, flags: Lanes, lanes: Lanes) -> Lanes:
         """Zero in the other lanes."""
         if flags.width != self._width:
-            flags = Lanes.splat(vector.extract(flags.value, [], [0]), BOOL, self._width)
+            flags = Lanes.splat(flags.scalar(), BOOL, self._width)
         return flags.where(lanes, 0)
 
-    def _look_up(self, lookup: Lookup) -> Lanes:
-        """Reads at 0 in place of a position that is out of range, and discards what it finds."""
+    def _found(self, lookup: Lookup) -> tuple["Vectors", Lanes]:
+        """At its positions, or at 0 in place of one that is out of range; and which are in it."""
         (position,), variable = self._positions(lookup.position), lookup.variable
         is_valid = position.cast(U64) < variable.extent
-        found = self._at(variable, is_valid.where(position, 0)).value(lookup.inside)
-        return self._where(is_valid, found)
+        return self._at(variable, is_valid.where(position, 0)), is_valid
+
+    def _look_up(self, lookup: Lookup) -> Lanes:
+        found, is_valid = self._found(lookup)
+        return self._where(is_valid, found.value(lookup.inside))
 
     def _sum(self, summed: Summed) -> Lanes:
         """Lanes with ranges of their own take as many steps as the longest."""
@@ -278,9 +289,7 @@ class Vectors:
         """Asks for the rows that the elements look up, which no hardware prefetcher foresees."""
         for element in operands_within(elements):
             if isinstance(element, Lookup) and self._is_shared(element.position):
-                (position,), variable = self._positions(element.position), element.variable
-                position = (position.cast(U64) < variable.extent).where(position, 0)
-                self._at(variable, position).prefetch(element.inside, is_looked_up=True)
+                self._found(element)[0].prefetch(element.inside, is_looked_up=True)
             elif isinstance(element, Load) and is_looked_up and not self._looked_up:
                 offset, per_line = self._bound(element.offset), _LINE // element.dtype.itemsize
                 for lane in dict.fromkeys([*range(0, self._width, per_line), self._width - 1]):
@@ -365,10 +374,10 @@ class Vectors:
 
     def store(self, buffer: int, offset: Index, lanes: Lanes, dtype: DType) -> None:
         target, offset = self._emitter.buffers[buffer], self._bound(offset)
-        value = lanes.cast(stored_dtype(dtype)).value
+        lanes = lanes.cast(stored_dtype(dtype))
         if offset.stride(self._lane) == 1 or self._width == 1:
             alignment = self._emitter.alignment(offset, self._lane, stored_dtype(dtype))
-            vector.store(value, target, [next(self._offsets(offset))], alignment=alignment)
+            vector.store(lanes.value, target, [next(self._offsets(offset))], alignment=alignment)
         else:
             for lane, at in enumerate(self._offsets(offset)):
-                memref.store(vector.extract(value, [], [lane]), target, [at])
+                memref.store(lanes.scalar(lane), target, [at])

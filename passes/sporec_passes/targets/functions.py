@@ -9,7 +9,7 @@ from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import Elementwise
 from sporec_dialects.tensors import DType
-from sporec_passes.layout import all_nodes
+from sporec_passes.rewriting import all_nodes
 
 
 def check_functions(function: Function, known: Collection[str], target: str) -> None:

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.examples import with_axis_moved
+from sporec_dialects.ops.matmul import swapped
 from sporec_dialects.tensors import compute_dtype
-from sporec_passes.layout import all_bodies, rewritten, viewed_axis
+from sporec_passes.layout import viewed_axis
+from sporec_passes.rewriting import all_nodes, rewritten
 from sporec_passes.storing import tangles
 
 _FEW_ROWS, _MANY_SUMS = 4, 32
@@ -38,7 +40,7 @@ def _regrouped(function: Function) -> set[Value]:
     Its kernel can store them so at no cost, and the next then needs no division to read them.
     """
     found = set()
-    for node in (node for body in all_bodies(function) for node in body.nodes()):
+    for node in all_nodes(function):
         for x in node.operands if isinstance(node.op, ops.MatMul) else ():
             x = x.operands[0] if isinstance(x.op, ops.Transpose) else x
             if x.node and isinstance(x.op, ops.Reshape) and tangles(x.node):
@@ -55,12 +57,6 @@ def _stored_with_border(x: Value) -> Value:
     if isinstance(x.op, ops.Afresh):
         return x.op(_stored_with_border(*x.operands))
     return ops.Materialize()(x) if isinstance(x.op, ops.Padding) else x
-
-
-def swapped(x: Value, batch: int, first: int) -> Value:
-    """Moves the `first` axes behind the batch to the end."""
-    axes = range(x.type.rank)
-    return x.transpose(*axes[:batch], *axes[batch + first :], *axes[batch : batch + first])
 
 
 def by_parts(op: ops.MatMul, lhs: Value, rhs: Value, fewest: int, most: int) -> Value | None:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from sporec._exporting.layouts import Laid
 from sporec._exporting.lowering import Lowering, Rules
 from sporec._exporting.vocabulary import Body, InexpressibleError, Var
-from sporec_dialects import Literal, TensorType, Value, ops
-from sporec_dialects.bodies import split, traced, types_of
+from sporec_dialects import TensorType, Value, ops
+from sporec_dialects.bodies import split, types_of
 from sporec_dialects.ops.fake_quant import clamped
-from sporec_dialects.tensors import I64
+from sporec_dialects.ops.loops import scan_as_while
 
 
 def _body(
@@ -55,26 +55,12 @@ def _scan(lowering: Lowering, op: ops.Scan, count: Value, *operands: Value) -> l
     return [*map(Laid.of, last + made)]
 
 
-def _as_loop(lowering: Lowering, op: ops.Scan, count: Value, *operands: Value) -> Sequence[Value]:
-    """Carries each new sequence whole, and so must know its length."""
-    carried, others = split(operands, op.carried)
-    made = op.result_types(count.type, *types_of(operands))[op.carried :]
-    if op.length == ops.DYNAMIC and (made or op.sliced):
+def _as_loop(lowering: Lowering, op: ops.Scan, *operands: Value) -> Sequence[Value]:
+    """It must know the sequences' length. A clamped index needs no guard in a lookup."""
+    if op.length == ops.DYNAMIC and (op.sliced or op.body.results[op.carried :]):
         raise InexpressibleError
-
-    def step(arguments: list[Value]) -> list[Value]:
-        groups = split(arguments, 2, op.carried, len(made), 1, op.sliced)
-        (_, turn), old, stacks, (total,), sequences, captured = groups
-        at = clamped(total - 1 - turn if op.backward else turn, 0, op.length - 1)
-        elements = [ops.Gather()(x, at) for x in sequences]
-        new, rows = split(op.body.inline(old + elements + captured), op.carried)
-        stacks = [ops.Scatter("set")(x, at, row) for x, row in zip(stacks, rows, strict=True)]
-        return [turn + 1 < total, turn + 1, *new, *stacks]
-
-    zero = ops.Constant(Literal.splat(0, I64))()
-    empty = [ops.Constant(Literal.splat(0, x.dtype, x.shape))() for x in made]
-    given = [count > 0, zero, *carried, *empty, count, *others]
-    return ops.While(traced(types_of(given), step)).results(*given)[2:]
+    last = op.length - 1
+    return scan_as_while(op, operands, op.length, op.body.inline, lambda at: clamped(at, 0, last))
 
 
 RULES: Rules = {ops.If: [_branch], ops.While: [_loop], ops.Scan: [_scan, _as_loop]}

@@ -16,6 +16,7 @@ from sporec_dialects.interpreter import interpret
 from sporec_dialects.op import Composite, Elementwise
 from sporec_dialects.tensors import Array
 from sporec_passes.remarks import names_in
+from sporec_passes.rewriting import uses_in
 
 Rule = Callable[..., Any]
 """Takes the lowering, the op and its operands. Gives each result laid out, or as other core ops."""
@@ -39,10 +40,10 @@ class Lowering:
         return self._laid[value]
 
     def call(self, function: Function, arguments: Sequence[Laid]) -> list[Laid]:
-        inner, nodes = Lowering(self.builder, self._rules), function.nodes()
+        inner = Lowering(self.builder, self._rules)
         inner._laid.update(zip(function.arguments, arguments, strict=True))
-        inner._readers.update([*function.results, *(x for node in nodes for x in node.operands)])
-        for node in nodes:
+        inner._readers = uses_in(function)
+        for node in function.nodes():
             inner._lower(node)
         return [inner[result] for result in function.results]
 

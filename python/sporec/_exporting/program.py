@@ -19,8 +19,8 @@ from sporec.nn import Cell
 from sporec_dialects import Function, IRError, Op, new_context
 from sporec_dialects.graph import nodes_behind
 from sporec_dialects.mlir import ir
+from sporec_passes.advancing import simplified
 from sporec_passes.patterns import apply_patterns
-from sporec_passes.pipeline import simplified
 from sporec_runtime._outputs import Outputs, positions
 
 _MOST_LISTED = 20  # problems in one error

@@ -8,11 +8,11 @@ import numpy as np
 from sporec._exporting.layouts import Laid
 from sporec._exporting.lowering import Lowering, Rules
 from sporec._exporting.moving import along
-from sporec._exporting.vocabulary import U64, InexpressibleError, Var
+from sporec._exporting.vocabulary import InexpressibleError, Var
 from sporec_dialects import Literal, TensorType, Value, ops
 from sporec_dialects.bodies import picked, traced
 from sporec_dialects.examples import with_axis_moved
-from sporec_dialects.tensors import FLOATS, I64, Ints, compute_dtype
+from sporec_dialects.tensors import FLOATS, I64, U64, Ints, compute_dtype
 
 _MOST_PAIRS = 2**24
 

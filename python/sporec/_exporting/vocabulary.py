@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sporec_dialects import TensorType
-from sporec_dialects.tensors import BOOL, FLOATS, I64, Array, DType, Ints
+from sporec_dialects.tensors import BOOL, FLOATS, I64, U64, Array, DType, Ints
 
-U64 = np.dtype("uint64")
 _BY_WIDTH = [*map(np.dtype, ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"))]
 # These give the same bits for signed integers as for unsigned ones.
 _SIGNLESS = {"Add", "Sub", "Mul", "Neg", "Equal", "Where", "BitwiseAnd", "BitwiseOr", "BitwiseXor"}

@@ -23,8 +23,8 @@ from sporec_dialects import (
 )
 from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import Array
-from sporec_passes.layout import all_nodes
 from sporec_passes.modules import functions
+from sporec_passes.rewriting import all_nodes
 from sporec_runtime import _outputs, host
 
 # The module's attributes, which every pass keeps.

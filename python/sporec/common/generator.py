@@ -15,8 +15,7 @@ from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec_dialects import ShapeError, ops
 from sporec_dialects.exclusion import lock_awaited_by_fork
-from sporec_dialects.lanes import U64
-from sporec_dialects.tensors import Array
+from sporec_dialects.tensors import U64, Array
 
 __all__ = [
     "Generator",

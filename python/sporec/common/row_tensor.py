@@ -89,7 +89,7 @@ class RowTensor:
         return tuple(self)[position]
 
     def to_dense(self) -> Tensor:
-        dense: Tensor = sporec.ops._rows.added_up(self)
+        dense: Tensor = sporec.ops._rows.as_table(self)
         return dense
 
     def asnumpy(self) -> Any:

@@ -42,7 +42,7 @@ def _embedding_lookup(input_params: Tensor, input_indices: Tensor, offset: int) 
 
 
 @public("RowTensor", takes_rows=True)
-def added_up(rows: RowTensor) -> Tensor:
+def as_table(rows: RowTensor) -> Tensor:
     values = widened(rows.values)
     zeros = full(0, dtype_of(values), rows.dense_shape)
     total = apply(core.Scatter("sum"), zeros, integer_indices(rows.indices), values)

@@ -12,8 +12,7 @@ from sporec.ops._operands import convert, dtype_of, elementwise
 from sporec.ops._sorting import order_of, picked
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.lanes import U64
-from sporec_dialects.tensors import F32, F64, I32, I64, DType, Ints, compute_dtype
+from sporec_dialects.tensors import F32, F64, I32, I64, U64, DType, Ints, compute_dtype
 
 # A graph has no time to try until it succeeds. All of these fail less than once in 10**7 samples.
 _ATTEMPTS = 12

@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -88,9 +88,10 @@ class Executor:
         group: Any
         for kind, group in itertools.groupby(tasks, type):
             if kind is not p.Launch:
+                method, fields = _METHODS[kind]
                 for task in group:
-                    bodies = [self._steps(vars(task)[x], numbers) for x in _BODIES.get(kind, ())]
-                    steps.append((_METHODS[kind], (task, *bodies)))
+                    bodies = [self._steps(vars(task)[x], numbers) for x in fields]
+                    steps.append((method, (task, *bodies)))
                 continue
             numbered = [(next(numbers), launch) for launch in group]
             if numbered := [(at, x) for at, x in numbered if kernels[x.kernel].items]:
@@ -175,9 +176,14 @@ class Executor:
             self._device.write(address, result)
 
 
-_BODIES: dict[type, tuple[str, ...]] = {
-    p.Branch: ("then", "otherwise"),
-    p.Loop: ("body",),
-    p.Repeat: ("body",),
+# What does each kind of task, and its fields that are bodies.
+_METHODS: dict[type, tuple[Callable[..., None], tuple[str, ...]]] = {
+    p.Copy: (Executor._copy, ()),
+    p.Branch: (Executor._branch, ("then", "otherwise")),
+    p.Loop: (Executor._loop, ("body",)),
+    p.Repeat: (Executor._repeat, ("body",)),
+    p.Reserve: (Executor._reserve, ()),
+    p.Read: (Executor._read, ()),
+    p.Write: (Executor._write, ()),
+    p.Call: (Executor._call, ()),
 }
-_METHODS = {kind: getattr(Executor, f"_{kind.__name__.lower()}") for kind in get_args(p.Task)}

@@ -15,7 +15,7 @@ from sporec_dialects.ascend.formats import TransData
 from sporec_dialects.ascend.tile import Tile, tile_type
 from sporec_dialects.dialect import to_attribute
 from sporec_dialects.elements import Apply, Element, Guarded, Load
-from sporec_dialects.index import Index, Variable, unflatten
+from sporec_dialects.index import Index, Variable
 from sporec_dialects.lanes import Lanes, scalar_type
 from sporec_dialects.mlir import arith, func, ir, linalg, scf, tensor
 from sporec_dialects.op import Monoid, Reduction
@@ -24,7 +24,7 @@ from sporec_passes.kernel import Kernel, indices_in, walk
 from sporec_passes.targets.ascend.tiles import Tiles, filled, scalar, shape_of
 from sporec_passes.targets.ascend.tiling import Box, Tiling, Work, chunks, refined, stepped, tilings
 from sporec_passes.targets.ascend.units import REDUCERS, is_atomic
-from sporec_passes.targets.emitter import Bindings, Emitter, stored_dtype
+from sporec_passes.targets.emitter import Bindings, Emitter, buffer_type
 from sporec_passes.targets.loops import Axis, merged, resolved
 from sporec_runtime.ascend import hardware
 
@@ -40,10 +40,7 @@ def lower_kernel(function: Function, target: object) -> None:
     """Builds it at the current insertion point."""
     nests = _nests(Kernel(function.rebuild(_as_views))) if function.results[0].type.size else []
     blocks = min(max((nest.items for nest in nests), default=1), hardware.CORES)
-    types = [
-        ir.MemRefType.get([x.size], scalar_type(stored_dtype(x.dtype)))
-        for x in (*function.argument_types, *function.result_types)
-    ]
+    types = [*map(buffer_type, function.argument_types + function.result_types)]
     signature = ir.FunctionType.get(types + [scalar_type(I32)] * GRID_ARGUMENTS, [])
     lowered = func.FuncOp(function.name + SUFFIX, signature, visibility="private")
     lowered.attributes[BLOCKS] = to_attribute(blocks, int)
@@ -298,7 +295,7 @@ class _Nest:
     def emit(self, emitter: Emitter, item: Index) -> None:
         plan, outer = self._plan, self._outer
         tile, part = divmod(item, self._parts)
-        _bind(emitter, outer.loops, tile)
+        emitter.bind_digits(outer.loops, tile)
         totals = plan.initial(outer)
         for inner in self._inner:
             bindings = resolved(plan.merging, outer.bindings | inner.bindings)
@@ -329,11 +326,6 @@ class _Nest:
         ends = emitter.index(part), emitter.index(count), emitter.index(self._parts)
         loop = scf.ForOp(*ends, [x.value for x in totals])
         with emitter.inside(loop.body):
-            _bind(emitter, loops, emitter.bind(loop.induction_variable, count))
+            emitter.bind_digits(loops, emitter.bind(loop.induction_variable, count))
             scf.YieldOp([x.value for x in step(holding(loop.inner_iter_args))])
         return holding(loop.results)
-
-
-def _bind(emitter: Emitter, loops: list[Variable], number: Index) -> None:
-    for variable, index in zip(loops, unflatten(number, shape_of(loops)), strict=True):
-        emitter.known[variable] = emitter.index(index)

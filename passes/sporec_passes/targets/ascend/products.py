@@ -17,12 +17,11 @@ from sporec_dialects.ascend.formats import (
     to_format,
 )
 from sporec_dialects.examples import with_axis_moved
+from sporec_dialects.ops.matmul import swapped
 from sporec_dialects.tensors import F16, I8, I32, U8, Ints, TensorType
 from sporec_passes.layout import viewed_axis
-from sporec_passes.targets.products import swapped
 
-Convolution = ops.Conv | ops.ConvInputGrad | ops.ConvFilterGrad
-Product = ops.MatMul | Convolution
+Product = ops.MatMul | ops.Convolution
 
 
 def in_half(op: Product, result: TensorType, a: Value, b: Value, minor: int) -> Value:
@@ -126,7 +125,7 @@ class _Groups:
         return self._masked(dw.reshape(*self._spread)).sum([dw.type.rank - 2])
 
 
-def _conv(op: Convolution, shape: Ints, a: Value, b: Value) -> Value:
+def _conv(op: ops.Convolution, shape: Ints, a: Value, b: Value) -> Value:
     last = len(shape) - 1
     w = TensorType(shape, a.dtype) if isinstance(op, ops.ConvFilterGrad) else b.type
     groups, order = _Groups(op.groups, w), (last, last - 1, *range(last - 1))

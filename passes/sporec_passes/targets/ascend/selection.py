@@ -12,7 +12,8 @@ from sporec_dialects.errors import NoKernelError, is_on_host
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import Composite, Elementwise, Reduction
 from sporec_dialects.tensors import BF16, BOOL, F16, F32, FLOATS
-from sporec_passes.layout import all_nodes, arrangements, minor_axis, rewritten
+from sporec_passes.layout import arrangements, minor_axis
+from sporec_passes.rewriting import all_nodes, rewritten
 from sporec_passes.simplify import simplify
 from sporec_passes.target import AscendTarget
 from sporec_passes.targets import cpu
@@ -67,7 +68,7 @@ def _product(
             return products.in_half(op, node.result.type, a, b, minor_axis(use, node.result))
         if products.takes_integers(op, a, b):
             return products.in_integers(op, node.result.type, *operands)
-        if isinstance(op, products.Convolution) and a.dtype in FLOATS:
+        if isinstance(op, ops.Convolution) and a.dtype in FLOATS:
             cause = "the cube takes float16, and the AI CPU has no convolution of floats"
             raise _no_kernel(node, cause + ". Reducing precision is off" * (a.dtype == F32))
     body = traced(types_of(operands), lambda given: [op(*given)])

@@ -3,13 +3,13 @@
 Upstream bufferizes it and makes loops of its ops. Only the cube's product is done here, on vectors.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from sporec_dialects import TensorType
 from sporec_dialects.index import Index
-from sporec_dialects.mlir import PassManager, arith, func, ir, linalg, memref, scf, vector
+from sporec_dialects.mlir import arith, func, ir, linalg, memref, scf, vector
 from sporec_dialects.tensors import U8
 from sporec_passes.arena import aligned
 from sporec_passes.target import AscendTarget
@@ -17,6 +17,7 @@ from sporec_passes.targets import cpu
 from sporec_passes.targets.ascend.kernels import BLOCKS, GRID_ARGUMENTS, IS_ATOMIC, SUFFIX
 from sporec_passes.targets.cpu.lower import write_items
 from sporec_passes.targets.emitter import Emitter
+from sporec_passes.targets.upstream import ops_within, run_passes
 from sporec_runtime import plan
 
 _TO_BUFFERS = (
@@ -38,9 +39,9 @@ def assembler(module: ir.Module, target: AscendTarget) -> Callable[[], list[plan
     bare = plan.AscendKernel(symbol, b"", 0, 0, target.host, sizes, blocks=blocks, text=text)
     if not target.host:
         return lambda: [bare]
-    _run(_TO_BUFFERS, module)
+    run_passes(_TO_BUFFERS, module)
     _for_host(module, kernel, symbol, types)
-    _run(_TO_LOOPS, module)
+    run_passes(_TO_LOOPS, module)
     assemble = cpu.assembler(module, target.cpu)
     return lambda: [replace(bare, **vars(each)) for each in assemble()]
 
@@ -49,27 +50,9 @@ def _as_tensor(type_: ir.Type) -> ir.Type:
     return ir.RankedTensorType.get(type_.shape, type_.element_type)
 
 
-def _run(pipeline: str, module: ir.Module) -> None:
-    manager = PassManager.parse(pipeline)
-    manager.enable_verifier(False)
-    manager.run(module.operation)
-
-
-def _within(operation: ir.Operation, *names: str) -> Iterator[ir.Operation]:
-    found = []
-
-    def note(each: ir.Operation) -> ir.WalkResult:
-        if each.name in names:
-            found.append(each)
-        return ir.WalkResult.ADVANCE
-
-    operation.walk(note)
-    return iter(found)
-
-
 def _for_host(module: ir.Module, kernel: func.FuncOp, symbol: str, types: list[TensorType]) -> None:
     """An item stands for a core, and its scratch for the core's buffers. Atomic adds take one."""
-    blocks, tiles = kernel.attributes[BLOCKS].value, [*_within(kernel.operation, "memref.alloc")]
+    blocks, tiles = kernel.attributes[BLOCKS].value, ops_within(kernel.operation, [memref.AllocOp])
     sizes = [aligned(TensorType.from_mlir(_as_tensor(x.result.type)).nbytes) for x in tiles]
     is_serial = IS_ATOMIC in kernel.attributes
 
@@ -97,10 +80,10 @@ def _for_host(module: ir.Module, kernel: func.FuncOp, symbol: str, types: list[T
             symbol, [*types, TensorType((sum(sizes),), U8)], 1 if is_serial else blocks, emit
         )
     kernel.erase()
-    for operation in _within(module.operation, "memref.copy", "linalg.matmul"):
-        with ir.InsertionPoint(operation):
-            (_copy if operation.name == "memref.copy" else _multiply)(*operation.operands)
-        operation.erase()
+    for op in ops_within(module.operation, ["memref.copy", "linalg.matmul"]):
+        with ir.InsertionPoint(op):
+            (_copy if isinstance(op, memref.CopyOp) else _multiply)(*op.operands)
+        op.erase()
 
 
 def _copy(source: ir.Value, target: ir.Value) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 
 from sporec_dialects.elements import Apply, Element, Load
 from sporec_dialects.index import Index, Variable
-from sporec_dialects.lanes import U32, Lanes, scalar_type
+from sporec_dialects.lanes import Lanes, scalar_type
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import Elementwise
-from sporec_dialects.tensors import DType
+from sporec_dialects.tensors import U32, DType
 from sporec_passes.kernel import Kernel, indices_in
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu import dots

@@ -7,7 +7,8 @@ from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.op import Rearrangement
 from sporec_dialects.ops.views import pad
 from sporec_dialects.tensors import I16, I32, U8, DType
-from sporec_passes.layout import all_nodes, rewritten, unarranged
+from sporec_passes.layout import unarranged
+from sporec_passes.rewriting import all_nodes, rewritten
 from sporec_passes.steadiness import steady_values
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.dots import Dot, dots_of

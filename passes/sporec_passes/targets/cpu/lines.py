@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from sporec_dialects import externals, ops
 from sporec_dialects.elements import Load
 from sporec_dialects.index import Index, Variable
-from sporec_dialects.lanes import U64, Lanes
-from sporec_dialects.op import AlongAxis
-from sporec_dialects.tensors import I64, compute_dtype
-from sporec_passes.kernel import Kernel, indices_of, offsets_in
+from sporec_dialects.lanes import Lanes
+from sporec_dialects.tensors import I64, U64, compute_dtype
+from sporec_passes.kernel import Kernel, offsets_in
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.pointwise import ITEM_ELEMENTS
 from sporec_passes.targets.emitter import Bindings, Emitter, Vectors
+from sporec_passes.targets.lines import Lines
 from sporec_passes.targets.loops import Axis, Blocking, nest, strips, vector_cost
 
 _SORT_WORDS = 5  # of scratch for each element, as runtime/src/sorting.h lays it out
@@ -19,20 +19,13 @@ _SORT_COST = 8  # of an element, in elementwise steps
 _FEWEST_SORTED = 4096  # keys of a line that are worth a thread
 
 
-class _Lines:
+class _Lines(Lines):
     scratch_elements = 0
     scratch_dtype = U64
 
     def __init__(self, kernel: Kernel, target: Target) -> None:
-        (result,) = kernel.function.results
-        assert isinstance(result.op, AlongAxis)
-        axis, first = result.op.axis, result.operands[0]
-        (self._store,) = kernel.stores
-        self._written, self._read = kernel.axes[axis], Variable(first.shape[axis])
-        self._others = [variable for variable in kernel.axes if variable is not self._written]
-        index = indices_of([*self._others[:axis], self._read, *self._others[axis:]])
-        self._elements = [kernel.read(operand, index) for operand in result.operands]
-        self._width = target.lanes(first.dtype)
+        super().__init__(kernel)
+        self._width = target.lanes(self._elements[0].dtype)
 
 
 class RunningSchedule(_Lines):

@@ -9,11 +9,10 @@ import numpy as np
 
 from sporec_dialects import Function, TensorType, ops
 from sporec_dialects.dialect import to_attribute
-from sporec_dialects.index import Index, unflatten
-from sporec_dialects.lanes import scalar_type
+from sporec_dialects.index import Index
 from sporec_dialects.mlir import func, ir, memref, scf
 from sporec_passes.kernel import Kernel
-from sporec_passes.stages import is_staged, stages_of, tile_places
+from sporec_passes.stages import inner_values, is_staged, stages_of, tile_places
 from sporec_passes.target import Target
 from sporec_passes.targets.borders import slabs_of
 from sporec_passes.targets.cpu.lines import RunningSchedule, SortSchedule
@@ -22,7 +21,7 @@ from sporec_passes.targets.cpu.pointwise import PointwiseSchedule
 from sporec_passes.targets.cpu.rows import RowsSchedule
 from sporec_passes.targets.cpu.scatter import ScatterSchedule
 from sporec_passes.targets.cpu.stores import emit_block
-from sporec_passes.targets.emitter import Emitter, stored_dtype
+from sporec_passes.targets.emitter import Emitter, buffer_type
 from sporec_passes.targets.loops import Axis
 
 SUFFIX, ITEMS, SCRATCH_BYTES = "_cpu", "ms.items", "ms.scratch_bytes"
@@ -95,14 +94,13 @@ def _lower_stages(function: Function, buffers: list[TensorType], target: Target)
     grid, stages = stages_of(function)
     items, outer = math.prod(x.extent for x in grid), [*function.arguments, *function.results]
     schedules = [_schedule(stage.kernel, replace(target, threads=1)) for stage in stages]
-    places, shared = tile_places(stages, outer, items)
+    places, shared = tile_places(inner_values(function, stages), items)
 
     def emit(emitter: Emitter, item: Index) -> None:
         def view(start: int, type_: TensorType) -> ir.Value:
-            return memref.view(_memory(type_), emitter.buffers[-1], emitter.index(start), [])
+            return memref.view(buffer_type(type_), emitter.buffers[-1], emitter.index(start), [])
 
-        for digit, index in zip(grid, unflatten(item, [x.extent for x in grid]), strict=True):
-            emitter.known[digit] = emitter.index(index)
+        emitter.bind_digits(grid, item)
         memory = dict(zip(outer, emitter.buffers, strict=False))
         memory |= {value: view(*place) for value, place in places.items()}
         for (kernel, values), schedule in zip(stages, schedules, strict=True):
@@ -114,15 +112,11 @@ def _lower_stages(function: Function, buffers: list[TensorType], target: Target)
     write_items(function.name, [*buffers, TensorType((size,), np.dtype("uint8"))], items, emit)
 
 
-def _memory(type_: TensorType) -> ir.Type:
-    return ir.MemRefType.get([type_.size], scalar_type(stored_dtype(type_.dtype)))
-
-
 def write_items(
     name: str, buffers: Sequence[TensorType], count: int, emit: Callable[[Emitter, Index], None]
 ) -> None:
     """A function that does a range of `count` items. The last buffer is its scratch."""
-    types = list(map(_memory, buffers))
+    types = list(map(buffer_type, buffers))
     signature = ir.FunctionType.get([*types, ir.IndexType.get(), ir.IndexType.get()], [])
     lowered = func.FuncOp(name + SUFFIX, signature, visibility="private")
     lowered.attributes[ITEMS] = to_attribute(count, int)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 
 from sporec_dialects.externals import PROVIDED
-from sporec_dialects.mlir import PassManager, func, ir, llvm
+from sporec_dialects.mlir import func, ir, llvm
 from sporec_passes.target import Target
 from sporec_passes.targets.codegen import assembly_code, host_machine, object_code
 from sporec_passes.targets.cpu.lower import ITEMS, SCRATCH_BYTES, SUFFIX
 from sporec_passes.targets.llvm import llvm_ir
+from sporec_passes.targets.upstream import run_passes
 from sporec_runtime import plan
 
 _MATH = """absf absi copysign fma sqrt rsqrt floor ceil trunc round roundeven isnan isfinite
@@ -56,9 +57,7 @@ def _llvm_ir(kernel: func.FuncOp) -> str:
         for other in kernel.parent.regions[0].blocks[0].operations:
             if PROVIDED in other.attributes:
                 other.clone(ir.InsertionPoint(module.body))
-        manager = PassManager.parse(_TO_LLVM)
-        manager.enable_verifier(False)
-        manager.run(module.operation)
+        run_passes(_TO_LLVM, module)
         _add_entry(module, _symbol(kernel), len(kernel.arguments) - 3)
         return llvm_ir(module.operation)
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from sporec_dialects import ops
 from sporec_dialects.elements import Apply, Element
 from sporec_dialects.index import Index, Variable
 from sporec_dialects.lanes import Lanes
@@ -60,8 +59,7 @@ class PointwiseSchedule:
         if self._terms:
             merging = {**self._outer_merging, **self._inner_merging}
             self._step = self._reduction_step([o.substitute(merging) for o in read], width)
-        elif any(isinstance(x, Apply) and x.op == ops.RandomBits() for x in walk(elements)):
-            # Each of its instructions waits for the one before.
+        elif any(isinstance(x, Apply) and x.op.is_serial for x in walk(elements)):
             self._step = Step(
                 step_for(self._stores, self._outer, self._outer_merging, width).along, 4 * width
             )

@@ -3,17 +3,17 @@
 import math
 
 from sporec_dialects import Function, Node, Value, ops
+from sporec_dialects.ops.matmul import swapped
 from sporec_dialects.ops.views import pad
 from sporec_dialects.tensors import compute_dtype
 from sporec_passes.layout import (
     arrangements,
-    decompose,
     is_one_run,
     minor_axis,
-    rewritten,
     sink_rearrangements,
     viewed_axis,
 )
+from sporec_passes.rewriting import decompose, rewritten
 from sporec_passes.scaling import fold_scales
 from sporec_passes.simplify import simplify
 from sporec_passes.staging import Limits
@@ -23,7 +23,7 @@ from sporec_passes.targets.chunks import in_chunks
 from sporec_passes.targets.cpu.dots import dot_for
 from sporec_passes.targets.cpu.integers import with_native_integers
 from sporec_passes.targets.cpu.tiling import COPY, TRANSPOSE, panel_width, step_cycles, tile_rows
-from sporec_passes.targets.products import as_reduction, by_parts, swapped, with_products
+from sporec_passes.targets.products import as_reduction, by_parts, with_products
 from sporec_passes.winograd import winograd
 
 _NARROW = 4  # rows or columns, below which a register tile would be mostly empty

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from sporec_dialects import ops
 from sporec_dialects.elements import Apply, Element, Load
 from sporec_dialects.index import Index, Variable, flatten
-from sporec_dialects.lanes import U64, Lanes
-from sporec_dialects.mlir import scf, vector
-from sporec_dialects.tensors import F32
+from sporec_dialects.lanes import Lanes
+from sporec_dialects.mlir import scf
+from sporec_dialects.tensors import F32, U64
 from sporec_passes.kernel import Kernel, Store, indices_of
 from sporec_passes.target import Target
 from sporec_passes.targets.cpu.pointwise import ITEM_ELEMENTS
@@ -30,7 +30,7 @@ _NARROWEST_BYTES = 4096
 def at_row(emitter: Emitter, index: Element, row: Variable, values: Bindings) -> Iterator[Bindings]:
     """What is emitted within runs if the index is in range, with `row` bound to it."""
     position = Vectors(emitter, values, Variable(1)).value(index)
-    branch = scf.IfOp(vector.extract((position.cast(U64) < row.extent).value, [], [0]))
+    branch = scf.IfOp((position.cast(U64) < row.extent).scalar())
     with emitter.inside(branch.then_block):
         yield {**values, row: emitter.bind_lane(position, 0, row.extent)}
         scf.YieldOp([])

@@ -11,7 +11,7 @@ from sporec_dialects.lanes import Lanes, scalar_type
 from sporec_dialects.mlir import arith, gpu, ir, memref, scf
 from sporec_dialects.tensors import BOOL, I32, I64, DType, TensorType, compute_dtype
 from sporec_passes.target import GpuTarget
-from sporec_passes.targets.emitter import Emitter, Vectors, stored_dtype
+from sporec_passes.targets.emitter import Emitter, Vectors, buffer_type
 
 WARP, THREADS = 32, 256
 CHUNK = 16  # bytes of the widest access
@@ -68,8 +68,7 @@ class Block(Emitter):
 
     def view(self, start: Index | int, type_: TensorType) -> ir.Value:
         """Shared memory, from that byte on."""
-        element = scalar_type(stored_dtype(type_.dtype))
-        memory = ir.MemRefType.get([type_.size], element, None, self._space)
+        memory = buffer_type(type_, self._space)
         return memref.view(memory, self._shared, self.address(Index() + start), [])
 
     def scratch(self, start: Index | int, size: int, dtype: DType) -> int:

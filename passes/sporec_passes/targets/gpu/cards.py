@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+SHARED_SPACE = 3  # the number of that address space
+SHARED_ALIGNMENT = 1024  # of its start: after so many bytes a swizzle repeats
+
 
 class Card(NamedTuple):
     processors: int

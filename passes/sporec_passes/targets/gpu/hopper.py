@@ -9,6 +9,7 @@ from sporec_dialects.mlir import arith, ir, llvm, memref, nvvm, scf
 from sporec_dialects.tensors import BF16, F16, F32, FLOATS, I8, I32, I64, U8, TensorType
 from sporec_passes.targets.emitter import Bindings
 from sporec_passes.targets.gpu.block import CHUNK, WARP, Block
+from sporec_passes.targets.gpu.cards import SHARED_SPACE
 from sporec_passes.targets.gpu.cores import Placed
 from sporec_passes.targets.gpu.operands import Factor
 from sporec_passes.targets.gpu.sweeps import bound
@@ -17,7 +18,7 @@ from sporec_runtime.plan import TensorMap
 GROUP, GROUP_ROWS = 4 * WARP, 64  # the threads of a warpgroup, and the rows that they multiply
 LINE = 128  # bytes, whose chunks are permuted by the line's number
 _STEP_BYTES = 32  # of the depth, in one `wgmma`
-_SHARED, _CLUSTER = 3, 7  # address spaces
+_CLUSTER = 7  # an address space
 _MOST_AXES, _PATIENCE = 5, 10_000_000  # of a tensor map; nanoseconds before a wait tries again
 _TYPES = {F16: "f16", BF16: "bf16", I8: "s8", U8: "u8"}
 
@@ -33,7 +34,7 @@ def _address(block: Block, offset: Index) -> ir.Value:
 
 
 def _pointer(block: Block, offset: Index) -> ir.Value:
-    return llvm.inttoptr(llvm.PointerType.get(_SHARED), _address(block, offset))
+    return llvm.inttoptr(llvm.PointerType.get(SHARED_SPACE), _address(block, offset))
 
 
 class Barriers:

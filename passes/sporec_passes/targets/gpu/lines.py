@@ -5,32 +5,26 @@ from collections.abc import Sequence
 from sporec_dialects import ops
 from sporec_dialects.elements import Guarded, Load, Scalar, Within
 from sporec_dialects.index import Index, Variable
-from sporec_dialects.lanes import U64, Lanes
-from sporec_dialects.op import AlongAxis
-from sporec_dialects.tensors import I32, I64, Literal, compute_dtype
-from sporec_passes.kernel import Kernel, indices_in, indices_of
+from sporec_dialects.lanes import Lanes
+from sporec_dialects.tensors import I32, I64, U64, Literal, compute_dtype
+from sporec_passes.kernel import Kernel, indices_in
 from sporec_passes.targets.emitter import Bindings
 from sporec_passes.targets.gpu.block import THREADS, Block, Room, Thread, power_above
 from sporec_passes.targets.gpu.sweeps import Box
+from sporec_passes.targets.lines import Lines
 
 LONGEST_SORT = 2048  # of a line that one block sorts
 _IN_FLIGHT = 8  # elements of a line that are loaded before the first is used
 _ONE = Variable(1)
 
 
-class _Lines:
+class _Lines(Lines):
     scratch_bytes = 0
 
     def __init__(self, kernel: Kernel) -> None:
-        (result,) = kernel.function.results
-        assert isinstance(result.op, AlongAxis)
-        axis, (self._store,) = result.op.axis, kernel.stores
-        self._written, self._read = kernel.axes[axis], Variable(result.operands[0].shape[axis])
-        others = [variable for variable in kernel.axes if variable is not self._written]
-        index = indices_of([*others[:axis], self._read, *others[axis:]])
-        self._elements = [kernel.read(operand, index) for operand in result.operands]
+        super().__init__(kernel)
         offset, self._length = self._store.offset, self._read.extent
-        self._lines = Box(others, [offset, *indices_in(self._elements)], [offset])
+        self._lines = Box(self._others, [offset, *indices_in(self._elements)], [offset])
 
     def _at(self, block: Block, line: Bindings, place: Index) -> Thread:
         return Thread(block, {**line, self._read: place, self._written: place}, _ONE)

@@ -7,15 +7,14 @@ from typing import Protocol
 
 from sporec_dialects import Function, IRError, TensorType, ops
 from sporec_dialects.dialect import to_attribute
-from sporec_dialects.index import Index, unflatten
-from sporec_dialects.lanes import scalar_type
+from sporec_dialects.index import Index
 from sporec_dialects.mlir import gpu, ir, llvm
 from sporec_dialects.tensors import I32, I64, DType, Ints
 from sporec_passes.kernel import Kernel
-from sporec_passes.stages import is_staged, stages_of, tile_places
+from sporec_passes.stages import inner_values, is_staged, stages_of, tile_places
 from sporec_passes.target import GpuTarget
 from sporec_passes.targets.borders import slabs_of
-from sporec_passes.targets.emitter import stored_dtype
+from sporec_passes.targets.emitter import buffer_type
 from sporec_passes.targets.gpu.attention import AttentionSchedule
 from sporec_passes.targets.gpu.block import THREADS, WARP, Block, Room, TooNarrow
 from sporec_passes.targets.gpu.cards import CARDS
@@ -98,7 +97,7 @@ def _lower_stages(function: Function, room: Room) -> None:
     """An item is a tile. What passes between its stages stays in shared memory."""
     grid, stages = stages_of(function)
     items, outer = math.prod(x.extent for x in grid), [*function.arguments, *function.results]
-    places, taken = tile_places(stages, outer, items)
+    places, taken = tile_places(inner_values(function, stages), items)
     room = Room(room.target, room.shared_bytes - taken, THREADS)
     schedules = [_schedule(stage.kernel, room) for stage in stages]
 
@@ -108,8 +107,7 @@ def _lower_stages(function: Function, room: Room) -> None:
             inner.barrier()
 
     def emit(block: Block, item: Index) -> None:
-        for digit, index in zip(grid, unflatten(item, [x.extent for x in grid]), strict=True):
-            block.known[digit] = block.index(index)
+        block.bind_digits(grid, item)
         memory = dict(zip(outer, block.buffers, strict=True))
         memory |= {value: block.view(*place) for value, place in places.items()}
         block.scratch_start = taken
@@ -135,7 +133,7 @@ def _write(
     dtype: DType = I32,
 ) -> None:
     buffers: Sequence[TensorType] = [*function.argument_types, *function.result_types]
-    types = [ir.MemRefType.get([x.size], scalar_type(stored_dtype(x.dtype))) for x in buffers]
+    types = [*map(buffer_type, buffers)]
     if len(buffers) > _MOST_BUFFERS:
         message = f"one expression reads {len(buffers)} tensors, but a GPU takes {_MOST_BUFFERS}"
         raise IRError(ir.Location.current, message)

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from sporec_dialects.dialect import from_attribute, to_attribute
-from sporec_dialects.mlir import PassManager, gpu, ir, llvm, math, rewrite
+from sporec_dialects.mlir import gpu, ir, llvm, math, rewrite
 from sporec_passes.target import GpuTarget
 from sporec_passes.targets.codegen import assembly_code
 from sporec_passes.targets.gpu import simulation
+from sporec_passes.targets.gpu.cards import SHARED_ALIGNMENT, SHARED_SPACE
 from sporec_passes.targets.gpu.libm import ROUTINES, expand_math
 from sporec_passes.targets.gpu.lower import (
     BUFFER_BYTES,
@@ -18,6 +19,7 @@ from sporec_passes.targets.gpu.lower import (
     TensorMaps,
 )
 from sporec_passes.targets.llvm import llvm_ir
+from sporec_passes.targets.upstream import run_passes
 from sporec_runtime import plan
 
 _TO_NVVM = (
@@ -26,7 +28,6 @@ _TO_NVVM = (
     "reconcile-unrealized-casts,canonicalize)"
 )
 _TO_LLVM = "builtin.module(strip-debuginfo,convert-nvvm-to-llvm)"
-_SHARED_SPACE, _SHARED_ALIGNMENT = 3, 1024  # after which a swizzle repeats
 _BY_VALUE = "{llvm.byval = !llvm.array<128 x i8>, llvm.align = 64 : i64, nvvm.grid_constant}"
 _PTX = "ptx81"  # of CUDA 12.1, the first to give a kernel more than 4 KiB of parameters
 # Upstream's conversion would call NVIDIA's libdevice even for these, which are instructions.
@@ -56,12 +57,6 @@ def _tensor_maps(kernel: gpu.GPUModuleOp) -> TensorMaps:
     return from_attribute(found[TENSOR_MAPS], TensorMaps) if TENSOR_MAPS in found else ()
 
 
-def _run(pipeline: str, module: ir.Module) -> None:
-    manager = PassManager.parse(pipeline)
-    manager.enable_verifier(False)
-    manager.run(module.operation)
-
-
 def _in_nvvm(kernel: gpu.GPUModuleOp) -> ir.Module:
     """A module of just `llvm` and `nvvm` ops, from which both PTX and the simulator's code come."""
     module = ir.Module.create(kernel.location)
@@ -70,13 +65,13 @@ def _in_nvvm(kernel: gpu.GPUModuleOp) -> ir.Module:
     for kind in _NATIVE:
         patterns.add(kind, _as_intrinsic)
     rewrite.walk_and_apply_patterns(module.operation, patterns.freeze())
-    _run(_TO_NVVM, module)
+    run_passes(_TO_NVVM, module)
     for op in list(copy.regions[0].blocks[0].operations):
         op.move_before(copy)
-        if isinstance(op, llvm.GlobalOp) and op.addr_space.value == _SHARED_SPACE:
+        if isinstance(op, llvm.GlobalOp) and op.addr_space.value == SHARED_SPACE:
             # Upstream leaves it internal, of which PTX makes one static byte.
             op.linkage = ir.Attribute.parse("#llvm.linkage<external>")
-            op.alignment = to_attribute(_SHARED_ALIGNMENT, int)
+            op.alignment = to_attribute(SHARED_ALIGNMENT, int)
         elif "nvvm.kernel" in op.attributes and (maps := len(_tensor_maps(kernel))):
             # A `gpu.func` may not have these.
             plain = [ir.DictAttr.get({})] * (len(op.body.blocks[0].arguments) - maps)
@@ -86,7 +81,7 @@ def _in_nvvm(kernel: gpu.GPUModuleOp) -> ir.Module:
 
 
 def _llvm_ir(module: ir.Module) -> str:
-    _run(_TO_LLVM, module)
+    run_passes(_TO_LLVM, module)
     return llvm_ir(module.operation)
 
 

@@ -6,17 +6,17 @@ from functools import partial
 
 from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.bodies import traced, types_of
+from sporec_dialects.ops.matmul import swapped
 from sporec_dialects.ops.views import pad
 from sporec_dialects.tensors import F32
 from sporec_passes.layout import (
     arrangements,
-    decompose,
     is_one_run,
     minor_axis,
-    rewritten,
     sink_rearrangements,
     viewed_axis,
 )
+from sporec_passes.rewriting import decompose, rewritten
 from sporec_passes.scaling import fold_scales
 from sporec_passes.simplify import simplify
 from sporec_passes.staging import Limits
@@ -27,9 +27,8 @@ from sporec_passes.targets.chunks import in_chunks
 from sporec_passes.targets.gpu.cards import CARDS
 from sporec_passes.targets.gpu.ordering import grouped_scatter, running_total, sorted_order
 from sporec_passes.targets.gpu.streaming import with_streamed_attention
-from sporec_passes.targets.products import as_reduction, by_parts, swapped, with_products
+from sporec_passes.targets.products import as_reduction, by_parts, with_products
 
-_Convolution = ops.Conv | ops.ConvInputGrad | ops.ConvFilterGrad
 _SCHEDULE_BYTES = 32 << 10  # of shared memory, which a chain leaves to its stages' schedules
 _NARROW, _TINY = 4, 64  # rows or columns, and their product, below which a tile is mostly empty
 _TILE, _SHORTEST_PART = 64, 256  # by which a matmul's blocks are counted, and its depth is cut
@@ -41,7 +40,7 @@ _MOST_PARTS = 64  # of a concatenation, since a kernel takes a limited number of
 def prepared(function: Function, target: GpuTarget) -> Function:
     if target.matmul_tf32:  # before convolutions are matmuls too
         function = rewritten(function, _with_tf32, only_with=ops.MatMul)
-    function = rewritten(function, partial(_convolution, target), only_with=_Convolution)
+    function = rewritten(function, partial(_convolution, target), only_with=ops.Convolution)
     function = fold_scales(sink_rearrangements(simplify(decompose(function))))
     function = _shaped_products(with_streamed_attention(function), target)
     function = rewritten(function, _shared_out)
@@ -66,7 +65,7 @@ def _convolution(target: GpuTarget, node: Node, operands: list[Value]) -> Value:
     if isinstance(op, ops.Conv) and op.groups == 1 and operands[0].shape[-1] == 3:
         (x, w), none = operands[:2], (0,) * node.result.type.rank
         operands[:2] = pad(x, none, (*none[1:], 1)), pad(w, none, (*none[2:], 1, 0))
-    if target.conv_tf32 and isinstance(op, _Convolution):
+    if target.conv_tf32 and isinstance(op, ops.Convolution):
         body = decompose(traced(types_of(operands), lambda given: [op(*given)]))
         return rewritten(body, _with_tf32).inline(operands)[0]
     return op(*operands)

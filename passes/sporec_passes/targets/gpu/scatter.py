@@ -11,13 +11,13 @@ from sporec_dialects import ops
 from sporec_dialects.bodies import split
 from sporec_dialects.elements import Element, Load, Within
 from sporec_dialects.index import Index, Variable, flatten
-from sporec_dialects.lanes import U64, Lanes
+from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import scf
+from sporec_dialects.tensors import U64
 from sporec_passes.kernel import Kernel, Store, indices_in, indices_of
 from sporec_passes.targets.emitter import Bindings
 from sporec_passes.targets.gpu.block import Block, Room, Thread
-from sporec_passes.targets.gpu.operands import bound
-from sporec_passes.targets.gpu.sweeps import Box, store_points, widest
+from sporec_passes.targets.gpu.sweeps import Box, bound, store_points, widest
 
 
 class _Slots:

@@ -7,14 +7,15 @@ import re
 from collections.abc import Callable, Sequence
 
 from sporec_dialects import IRError
-from sporec_dialects.mlir import ir, llvm, nvvm, rewrite
+from sporec_dialects.mlir import ir, llvm, nvvm
 from sporec_passes.target import GpuTarget
 from sporec_passes.targets.codegen import host_machine, object_code
+from sporec_passes.targets.gpu.cards import SHARED_ALIGNMENT, SHARED_SPACE
 from sporec_passes.targets.gpu.simulated_ops import HOOKS, Hook
 from sporec_passes.targets.llvm import llvm_ir
+from sporec_passes.targets.upstream import ops_within
 
 _PREFIX = "simulated."
-_SHARED_SPACE, _SHARED_START = 3, 1024
 _DYNAMIC_INDEX = -(1 << 31)
 _MAIN_LOOP = re.compile(r'"main loop"(?!:)')
 # What would reach memory unchecked, or end the process, or needs a GPU.
@@ -60,23 +61,14 @@ class _Instrumenter:
             "llvm.mlir.addressof": self._global,
             "llvm.alloca": lambda op: self._array(op, "local", op.elem_type.value, op.arraySize),
         }
-        found: list[ir.OpView] = []
-
-        def note(op: ir.OpView, rewriter: object) -> bool:
-            found.append(op)
-            return True
-
-        patterns = rewrite.RewritePatternSet()  # so that Python never sees the other ops
-        for name in (*rules, "llvm.extractvalue"):
-            patterns.add(name, note)
-        rewrite.walk_and_apply_patterns(self._module.operation, patterns.freeze())
+        found = ops_within(self._module.operation, [*rules, "llvm.extractvalue"])
         sums = {op.result.type for op in found if isinstance(op, nvvm.WgmmaMmaAsyncOp)}
         rules["llvm.extractvalue"] = functools.partial(self._read_sum, sums)
         for op in found:
             with ir.InsertionPoint(op):
                 rules[op.operation.name](op)
 
-        shared = [op for op in self._globals.values() if op.addr_space.value == _SHARED_SPACE]
+        shared = [op for op in self._globals.values() if op.addr_space.value == SHARED_SPACE]
         if len(shared) > 1:
             raise IRError(self._kernel.location, "the simulator has one array of shared memory")
         for op in shared:
@@ -119,11 +111,11 @@ class _Instrumenter:
         declared = op.alignment
         alignment = 1 << (size - 1).bit_length() if declared is None else declared.value
         space = address.type.address_space
-        if is_store and space != _SHARED_SPACE:
+        if is_store and space != SHARED_SPACE:
             self._written |= self._buffers_under(address)
-        if space not in (0, _SHARED_SPACE):
+        if space not in (0, SHARED_SPACE):
             address = llvm.AddrSpaceCastOp(self._pointer, address).result
-        name = ("st" if is_store else "ld") + ".shared" * (space == _SHARED_SPACE)
+        name = ("st" if is_store else "ld") + ".shared" * (space == SHARED_SPACE)
         callee = self._declared(name, self._pointer, address.type, self._i64)
         site = self._site(op, Hook(name, size, alignment))
         op.operands[int(is_store)] = _call(self._pointer, callee, [address, site]).result
@@ -150,8 +142,8 @@ class _Instrumenter:
 
     def _global(self, op: llvm.AddressOfOp) -> None:
         variable = self._globals[op.global_name.value]
-        if variable.addr_space.value == _SHARED_SPACE:
-            start = llvm.IntToPtrOp(op.result.type, _constant(64, _SHARED_START))
+        if variable.addr_space.value == SHARED_SPACE:
+            start = llvm.IntToPtrOp(op.result.type, _constant(64, SHARED_ALIGNMENT))
             op.result.replace_all_uses_with(start.result)
             op.erase()
         else:

@@ -7,8 +7,8 @@ from sporec_dialects.graph import nodes_behind
 from sporec_dialects.op import Elementwise
 from sporec_dialects.ops.attention import softmax
 from sporec_dialects.tensors import BF16, F16
-from sporec_passes.layout import all_bodies, rewritten
 from sporec_passes.matching import Pattern
+from sporec_passes.rewriting import all_bodies, rewritten
 
 _WIDEST_HEAD, _FEWEST = 128, 16  # of its queries and keys
 _SOFTMAX = Pattern(softmax, None)

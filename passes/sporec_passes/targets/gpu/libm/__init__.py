@@ -1,12 +1,12 @@
 """The functions that a CPU kernel takes from libm, as code: a device has no library to call."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from sporec_dialects.lanes import Lanes, scalar_type
-from sporec_dialects.mlir import arith, func, ir, math, rewrite, vector
+from sporec_dialects.mlir import arith, func, ir, math
 from sporec_dialects.tensors import F32, F64, DType
 from sporec_passes.targets.gpu.libm import angles, powers, special
+from sporec_passes.targets.upstream import ops_within
 
 _Routine = Callable[..., Lanes]
 
@@ -26,20 +26,6 @@ ROUTINES = {*_FOR_CALLS, *(kind.OPERATION_NAME for kind in _FOR_OPS)}
 _TAKE_F32 = {powers.power, powers.remainder, angles.atan2}  # the others take only f64
 
 
-def _ops_of(module: ir.Operation, classes: Sequence[type[ir.OpView]]) -> list[ir.OpView]:
-    """Patterns are matched in C++, where `walk` would make a Python object of every op."""
-    found, patterns = [], rewrite.RewritePatternSet()
-
-    def note(op: ir.OpView, _: Any) -> bool:
-        found.append(op)
-        return True  # which says that nothing changed
-
-    for class_ in classes:
-        patterns.add(class_, note)
-    rewrite.walk_and_apply_patterns(module, patterns.freeze())
-    return found
-
-
 def _defined(module: ir.Operation, routine: _Routine, dtype: DType, arity: int) -> func.FuncOp:
     """The routine as a function of scalars, which the module gets when it first needs it."""
     type_, symbols = scalar_type(dtype), ir.SymbolTable(module)
@@ -52,7 +38,7 @@ def _defined(module: ir.Operation, routine: _Routine, dtype: DType, arity: int) 
     function.attributes["llvm.no_inline"] = ir.UnitAttr.get()  # or each lane would get a copy
     with ir.InsertionPoint(function.add_entry_block()):
         result = routine(*(Lanes.splat(x, dtype, 1) for x in function.arguments))
-        func.ReturnOp([vector.extract(result.value, [], [0])])
+        func.ReturnOp([result.scalar()])
     return function
 
 
@@ -60,19 +46,16 @@ def _called_by_lane(module: ir.Operation, op: ir.OpView) -> ir.Value:
     routine, (width,) = _FOR_OPS[type(op)], op.result.type.shape
     given = F64 if isinstance(op.result.type.element_type, ir.F64Type) else F32
     dtype = given if routine in _TAKE_F32 else F64
-    operands = [Lanes(x, given, width).cast(dtype).value for x in op.operands]
+    operands = [Lanes(x, given, width).cast(dtype) for x in op.operands]
     function = _defined(module, routine, dtype, len(operands))
-    results = [
-        func.CallOp(function, [vector.extract(x, [], [lane]) for x in operands]).result
-        for lane in range(width)
-    ]
-    return Lanes(vector.from_elements(operands[0].type, results), dtype, width).cast(given).value
+    calls = [func.CallOp(function, [x.scalar(lane) for x in operands]) for lane in range(width)]
+    return Lanes.of([call.result for call in calls], dtype).cast(given).value
 
 
 def expand_math(module: ir.Operation) -> None:
     """Replaces each use of libm in a `gpu.module` or `builtin.module` by code in that module."""
     with module.context:
-        for op in _ops_of(module, [*_FOR_OPS, func.CallOp]):
+        for op in ops_within(module, [*_FOR_OPS, func.CallOp]):
             with ir.InsertionPoint(op), op.location:
                 if not isinstance(op, func.CallOp):
                     op.result.replace_all_uses_with(_called_by_lane(module, op))

@@ -3,9 +3,9 @@
 from fractions import Fraction
 from math import factorial, inf
 
-from sporec_dialects.lanes import U64, Lanes
+from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import arith, math
-from sporec_dialects.tensors import F32, F64, I64
+from sporec_dialects.tensors import F32, F64, I64, U64
 from sporec_passes.targets.gpu.libm.floats import Pair, fma, horner, nearest
 
 

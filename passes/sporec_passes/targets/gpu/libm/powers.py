@@ -7,7 +7,7 @@ from math import factorial, inf, nan
 import numpy as np
 
 from sporec_dialects.lanes import Lanes
-from sporec_dialects.mlir import arith, ir, math, scf, vector
+from sporec_dialects.mlir import arith, ir, math, scf
 from sporec_dialects.tensors import F32, F64, I32
 from sporec_passes.targets.gpu.libm.floats import Pair, fma, horner, nearest, scaled, split
 
@@ -90,7 +90,7 @@ def remainder(x: Lanes, y: Lanes) -> Lanes:
     loop = scf.WhileOp([start.type], [start])
     with ir.InsertionPoint(block := loop.before.blocks.append(start.type)):
         goes_on = divisor.compare("le", Lanes(block.arguments[0], x.dtype, 1))
-        scf.ConditionOp(vector.extract(goes_on.value, [], [0]), block.arguments)
+        scf.ConditionOp(goes_on.scalar(), block.arguments)
     with ir.InsertionPoint(block := loop.after.blocks.append(start.type)):
         left = Lanes(block.arguments[0], x.dtype, 1)
         multiple = scaled(mantissa, exponent.apply(arith.maxsi, split(left)[1] - step))
