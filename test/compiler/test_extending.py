@@ -15,9 +15,11 @@ from compiler.transforming import in_context
 from gpu import test_kernels as on_gpu
 from gpu.conftest import gpu  # noqa: F401
 from interchange.exporting.suites import op_case
-from interchange.test_export import evaluated
+from interchange.test_export import assert_close, evaluated
 from parallel import test_partition
 from sporec._devices import ascend_target
+from sporec._exporting import lowering
+from sporec._tape import apply
 from sporec_dialects import Function, TensorType, Value, ops
 from sporec_dialects.errors import NoKernelError
 from sporec_dialects.mlir import math
@@ -117,3 +119,19 @@ def test_the_runtime_has_every_function_that_the_cpu_claims():
     )
     np.testing.assert_allclose(floats, doubles, rtol=1e-6)
     assert integers == 1 + 1 + 31 + 0 + 1
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+def test_the_lower_of_any_function_can_be_exported(dtype, monkeypatch, tmp_path):
+    monkeypatch.setattr(lowering, "_by_formula", lowering._by_lower)
+    rows = [x for x in test_ops.ROWS if isinstance(x.op, Elementwise) and x.ulps and not x.floats]
+    cases = [row.inputs(dtype) for row in rows]
+
+    def net(*inputs):
+        rest = iter(inputs)
+        return [apply(row.op, *(next(rest) for _ in row.shapes)) for row in rows]
+
+    inputs = [x for case in cases for x in case]
+    ms.export(net, *map(ms.Tensor, inputs), file_name=tmp_path / "net", file_format="ONNX")
+    expected = [row.op.run(*case) for row, case in zip(rows, cases, strict=True)]
+    assert_close(evaluated(tmp_path / "net.onnx", *inputs), expected)
