@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sporec_dialects.dialect import from_attribute, to_attribute
+from sporec_dialects.attributes import from_attribute, to_attribute
 from sporec_dialects.errors import IRError, OpError, require
 from sporec_dialects.graph import Function, Value
 from sporec_dialects.mesh import Layout

@@ -11,15 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sporec_dialects import ops
-from sporec_dialects.dialect import (
-    MESH_AXES,
-    STRATEGY,
-    YIELD,
-    body_names,
-    decode,
-    from_lists,
-    unpacked,
-)
+from sporec_dialects.attributes import body_names, decode, from_lists
+from sporec_dialects.dialect import MESH_AXES, STRATEGY, YIELD, unpacked
 from sporec_dialects.errors import IRError, OpError, require
 from sporec_dialects.graph import Function, Node, Sharding, Value
 from sporec_dialects.mlir import ir

@@ -9,8 +9,9 @@ import operator
 from collections.abc import Sequence
 
 from sporec_dialects import ops
+from sporec_dialects.attributes import encode, to_lists
 from sporec_dialects.bodies import with_watches
-from sporec_dialects.dialect import MESH_AXES, STRATEGY, YIELD, encode, to_lists
+from sporec_dialects.dialect import MESH_AXES, STRATEGY, YIELD
 from sporec_dialects.graph import Function, Node, Value
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import Region

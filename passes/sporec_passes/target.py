@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import llvmlite.binding as llvm
 
 from sporec_dialects import IRError, Node, OpError, ops
-from sporec_dialects.dialect import decode, encode
+from sporec_dialects.attributes import decode, encode
 from sporec_dialects.errors import require
 from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import BF16, DType, compute_dtype

@@ -9,7 +9,8 @@ from typing import Any
 from sporec_dialects.ascend import tasks as t
 from sporec_dialects.ascend.formats import FRACTAL_NZ, FRACTAL_Z, NC1HWC0, ND
 from sporec_dialects.ascend.tasks import TASKS, Buffer, Task, TaskList
-from sporec_dialects.dialect import check_attributes, decode, define, encode
+from sporec_dialects.attributes import check_attributes, decode, encode
+from sporec_dialects.dialect import define
 from sporec_dialects.errors import OpError, require
 from sporec_dialects.mlir import ext, func, ir
 from sporec_dialects.tensors import Literal, TensorType

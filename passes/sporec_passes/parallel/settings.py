@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sporec_dialects import IRError, OpError
-from sporec_dialects.dialect import decode, encode
+from sporec_dialects.attributes import decode, encode
 from sporec_dialects.errors import require
 from sporec_dialects.mesh import MAX_DEVICES, Layout, mesh_of
 from sporec_dialects.mlir import ir

@@ -11,7 +11,7 @@ from sporec._importing import mlir_file
 from sporec.common.parameter import Parameter
 from sporec.train import _safetensors
 from sporec_dialects import new_context, write_function
-from sporec_dialects.dialect import to_attribute
+from sporec_dialects.attributes import to_attribute
 from sporec_dialects.mlir import ir
 from sporec_passes import set_integer
 from sporec_runtime import _outputs

@@ -12,8 +12,8 @@ from sporec._sites import Site
 from sporec._terms import Recordable, Term, record
 from sporec.common.tensor import Tensor
 from sporec_dialects import Function, Node, Value, source_of
+from sporec_dialects.attributes import from_attribute
 from sporec_dialects.bodies import with_watches
-from sporec_dialects.dialect import from_attribute
 from sporec_dialects.errors import is_on_host
 from sporec_dialects.mlir import ir
 from sporec_dialects.op import Region

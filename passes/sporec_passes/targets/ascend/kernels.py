@@ -13,7 +13,7 @@ from sporec_dialects import Function, Node, Value, ops
 from sporec_dialects.ascend.cube import Cube
 from sporec_dialects.ascend.formats import TransData
 from sporec_dialects.ascend.tile import Tile, tile_type
-from sporec_dialects.dialect import to_attribute
+from sporec_dialects.attributes import to_attribute
 from sporec_dialects.elements import Apply, Element, Guarded, Load
 from sporec_dialects.index import Index, Variable
 from sporec_dialects.lanes import Lanes, scalar_type

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from sporec_dialects import Function, TensorType, ops
-from sporec_dialects.dialect import to_attribute
+from sporec_dialects.attributes import to_attribute
 from sporec_dialects.index import Index
 from sporec_dialects.mlir import func, ir, memref, scf
 from sporec_passes.kernel import Kernel

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Protocol
 
 from sporec_dialects import Function, IRError, TensorType, ops
-from sporec_dialects.dialect import to_attribute
+from sporec_dialects.attributes import to_attribute
 from sporec_dialects.index import Index
 from sporec_dialects.mlir import gpu, ir, llvm
 from sporec_dialects.tensors import I32, I64, DType, Ints

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from sporec_dialects.dialect import from_attribute, to_attribute
+from sporec_dialects.attributes import from_attribute, to_attribute
 from sporec_dialects.mlir import gpu, ir, llvm, math, rewrite
 from sporec_passes.target import GpuTarget
 from sporec_passes.targets.codegen import assembly_code
