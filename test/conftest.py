@@ -40,6 +40,7 @@ def guard_pages(pytestconfig, own_kernel_cache):
         yield
     with pytestconfig.pluginmanager.get_plugin("capturemanager").global_and_fixture_disabled():
         print(f"\n{tally}")
+    assert tally.launches, "these tests ran no kernel that they compiled in this process"
 
 
 @pytest.fixture(params=[ms.GRAPH_MODE, ms.PYNATIVE_MODE], ids=["graph", "pynative"])

@@ -63,15 +63,22 @@ class Case:
         self._convolve(*self._geometry(self._pick(1, 2, 2, 3)), self._pick(*test_ops.FLOATS))
 
     def winograd(self):
-        self._convolve(*self._three_by_three(1), test_ops.F32, self._as_if_large())
+        self._convolve(
+            *self._three_by_three(1, (1, 3, 8, 17, 33)), test_ops.F32, self._as_if_large()
+        )
 
     def integer_convolution(self):
-        if self._pick(False, True):
-            geometry, image, filter_ = self._geometry(2)
-            self._multiply_integers(ops.IntegerConv(*geometry), image, filter_)
-        else:  # with channels enough for Winograd's algorithm
-            geometry, image, filter_ = self._three_by_three(self._pick(1, 1, 2), (97, 128, 130))
-            self._multiply_integers(ops.IntegerConv(*geometry), image, filter_)
+        geometry, *shapes = self._geometry(2)
+        self._multiply_integers(ops.IntegerConv(*geometry), *shapes)
+
+    def integer_winograd(self):
+        """It serves weights with whole words of channels, where the host widens bytes."""
+        geometry, *shapes = self._three_by_three(self._pick(1, 1, 2), (2, 6, 18, 34))
+        op, integers = ops.IntegerConv(*geometry), test_integer_products
+        arrays = next(integers.operands(op, shapes, (integers.U8, integers.I8)))
+        features = tuple(x for x in HOST.features if "vnni" not in x)
+        target = dataclasses.replace(self._as_if_large(), features=features)
+        self._run(lambda *xs: [op(*xs)], arrays, target, {1: "w"})
 
     def integer_matmul(self):
         batch, (m, k, n) = self._shape(self._pick(0, 0, 1), 7), self._shape(3)
@@ -140,9 +147,11 @@ class Case:
         target = self._pick(*SCHEDULES.values(), *SCHEDULES.values(), OLDEST)
         return dataclasses.replace(target, threads=self._pick(1, 3, 16))
 
-    def _run(self, build, arrays, target=None):
+    def _run(self, build, arrays, target=None, weights=None):
         """Some arguments are weights, which a kernel reads packed."""
-        weights = {at: f"w{at}" for at in range(1, len(arrays)) if self._pick(False, True)}
+        weights = weights or {
+            at: f"w{at}" for at in range(1, len(arrays)) if self._pick(False, True)
+        }
         compiled = compile_function(build, arrays, target or self._target(), parameters=weights)
         Program(compiled.plan).run([np.array(x, order="C") for x in arrays])
 
@@ -159,7 +168,7 @@ class Case:
         image = (*self._shape(1, 3), *space, groups * inputs)
         return (strides, dilations, low, high, groups), image, (*taps, inputs, groups * outputs)
 
-    def _three_by_three(self, stride, channels=(1, 3, 8, 17, 33)):
+    def _three_by_three(self, stride, channels):
         low, high = ((self._pick(0, 1, 1, 2), self._pick(0, 1, 1, 2)) for _ in range(2))
         inputs, outputs = self._pick(*channels), self._pick(*channels)
         image = (self._pick(1, 2, 5), *self._shape(2, 17, least=3), inputs)
