@@ -4,9 +4,11 @@ They come from the torch-mlir wheel, the one build of upstream's bindings that p
 Nothing of its Torch dialect is used.
 """
 
+import ctypes
 import importlib
 import sys
 import types
+from pathlib import Path
 from typing import Any
 
 from torch_mlir import ir, rewrite
@@ -24,12 +26,34 @@ __all__ = [
     "func",
     "ir",
     "llvm",
+    "llvm_text",
     "math",
     "memref",
     "rewrite",
     "scf",
     "vector",
 ]
+
+
+def _c_function(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, _library))
+
+
+_library = ctypes.PyDLL(str(Path(ir.__file__).parent / "_mlir_libs/libTorchMLIRAggregateCAPI.so"))
+_translated = _c_function("mlirTranslateModuleToLLVMIRToString", ctypes.c_void_p, ctypes.c_void_p)
+_free_text = _c_function("LLVMDisposeMessage", None, ctypes.c_void_p)
+_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def llvm_text(module: ir.Operation) -> str:
+    """LLVM IR, through the C API: the bindings' own function never frees its text."""
+    text = _translated(_pointer_in(module._CAPIPtr, b"torch_mlir.ir.Operation._CAPIPtr"))
+    try:
+        return ctypes.string_at(text).decode()
+    finally:
+        _free_text(text)
 
 
 def __getattr__(name: str) -> Any:

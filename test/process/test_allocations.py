@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from process.children import in_child
 
 import sporec as ms
+from process.children import in_child
 from sporec import nn, ops
 from sporec.common.initializer import initializer
 from sporec_runtime._native import memory_quota

@@ -7,8 +7,8 @@ import warnings
 from pathlib import Path
 
 import pytest
-from process.children import in_child
 
+from process.children import in_child
 from sporec_passes import cache
 
 NOBODY = 65534

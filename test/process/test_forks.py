@@ -5,9 +5,9 @@ import threading
 
 import numpy as np
 import pytest
-from process.children import in_child
 
 import sporec as ms
+from process.children import in_child
 from sporec import nn, ops
 from sporec_passes.targets import codegen
 

@@ -5,10 +5,10 @@ import threading
 
 import numpy as np
 import pytest
-from process import interrupting
 
 import sporec as ms
 import sporec_runtime
+from process import interrupting
 from sporec import ops
 from sporec_dialects import dialect
 

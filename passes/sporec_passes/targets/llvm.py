@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sporec_dialects.mlir import ir, llvm, rewrite
+from sporec_dialects.mlir import ir, llvm, llvm_text, rewrite
 from sporec_dialects.tensors import TensorType
 
 
@@ -38,4 +38,4 @@ def llvm_ir(module: ir.Operation) -> str:
     patterns = rewrite.RewritePatternSet()
     patterns.add(llvm.ConstantOp, _constant_as_bits)
     rewrite.walk_and_apply_patterns(module, patterns.freeze())
-    return str(llvm.translate_module_to_llvmir(module))
+    return llvm_text(module)
