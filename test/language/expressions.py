@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from language import grammar
 
-_HOLE = re.compile(r"\$([a-z]*)([A-Z])")
+HOLE = re.compile(r"\$([a-z]*)([A-Z])")
 _FLOATS = (-0.93, -0.57, -0.21, 0.13, 0.37, 0.71, 1.19)
 _BLAND = {"S": "$V.sum()", "V": "$V * $F", "M": "ops.stack([$V, $V])", "I": "$I + 1"}
 _ABSENT = {**_BLAND, "S": "$V[$E]", "K": "$D", "T": "$F", "A": "$F", "C": "$S > $F"}
@@ -26,6 +26,7 @@ class Variable:
     kind: str
     can_rebind: bool = False
     can_write: bool = False
+    type: tuple | None = None  # of a general tensor
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Expressions:
         return self.attempt(table, lambda template: self.fill(template, scope, depth))
 
     def fill(self, template, scope, depth=1):
-        return _HOLE.sub(lambda hole: f"({self._hole(*hole.groups(), scope, depth)})", template)
+        return HOLE.sub(lambda hole: f"({self._hole(*hole.groups(), scope, depth)})", template)
 
     def _hole(self, role, kind, scope, depth):
         variables = [v for v in scope.variables if v.kind == kind]
@@ -97,6 +98,8 @@ class Expressions:
                 return self.random.randrange(4)
             case "", "E":
                 return self.random.randrange(-3, 3)
+            case "", "R":
+                return self.one_of(self.lookups, scope, 0)
             case "var", _:
                 return self.pick([v for v in variables if v.can_rebind]).text
             case "place", _:

@@ -4,8 +4,10 @@ import ast
 import textwrap
 from dataclasses import dataclass, replace
 
-from language import grammar
-from language.expressions import Expressions, Function, Scope, Unavailable, Variable
+from language import general_grammar, grammar
+from language.expressions import Function, Scope, Unavailable, Variable
+from language.general import Expression, Input
+from language.general_statements import STRUCTURE, GeneralStatements
 
 COUNTER = "steps"  # the stem of the variables that make a `while` end
 _DEEPEST = 3
@@ -39,14 +41,19 @@ _COMPREHENSIONS = {
 _STRUCTURE = (
     *("if", "elif", "else", "break", "continue", "early return", "loop else", "named view"),
     *("write through a view", "set in both arms", "lambda", "helper", "closure", "nonlocal"),
-    *("alias", "float32", "float64", "jit", "Cell in GRAPH_MODE"),
+    *("alias", "real is float32", "real is float64", "jit", "Cell in GRAPH_MODE"),
+    *("sparse step", "lookup", *grammar.OPTIMIZERS, *grammar.DTYPES, *STRUCTURE),
 )
 FEATURES = frozenset(_STRUCTURE).union(
     *(_LOOPS, _WHILES, _CONTAINERS, _COMPREHENSIONS),
     *(grammar.REBINDINGS, grammar.WRITES, grammar.EFFECTS, grammar.ENTRIES),
+    general_grammar.VIEWS,
     *(
         table
-        for tables in (grammar.NEW, grammar.SHARED, grammar.CALLS, grammar.DERIVATIVES)
+        for tables in (
+            *(grammar.NEW, grammar.SHARED, grammar.CALLS, grammar.DERIVATIVES),
+            *(general_grammar.KEEPING, general_grammar.CHANGING, general_grammar.WRITES),
+        )
         for table in tables.values()
     ),
 )
@@ -59,6 +66,7 @@ class Program:
     features: frozenset[str]
     dtype: str
     is_cell: bool
+    inputs: tuple[Input, ...] = ()  # beside those that every program has
 
 
 def generate(seed):
@@ -73,35 +81,62 @@ def _read_only(variables):
     return [replace(v, can_rebind=False, can_write=False) for v in variables]
 
 
-class _Generator(Expressions):
+class _Generator(GeneralStatements):
     def program(self, seed):
-        self.budget = self.random.randint(5, 12)  # of statements
-        self.helpers = []
-        entry = self.pick([*grammar.ENTRIES, "plain entry", "grad of arguments", "grad of weights"])
+        # Short programs find most faults, and take the least time to compile.
+        self.budget = self.pick([1, 1, 1, 2, 2, 2, 3, 3, 4, 5, self.random.randint(6, 12)])
+        self.helpers, self.generality = [], self.pick([0, 5, 15, 15, 50])
+        entry = self.pick([*grammar.ENTRIES, *["plain entry"] * 6, "grad of arguments"])
         order, has_effects, bodies = grammar.ENTRIES[entry]
+        body = self.pick(bodies)
+        self._choose_optimizer(entry == "training step")
         self.parameters = [Variable("net.w", "V"), Variable("net.p", "M")]
         arguments = [Variable("x", "V", can_write=True), Variable("m", "M", can_write=True)]
         variables = [*self.parameters, *arguments, Variable("n", "I"), Variable("idx", "J")]
         scope = Scope(variables, [], 2 - order, has_effects, "$newS, $newV")
-        main = self._function_text("def main(x, m, n, idx):", scope, 3, 99)
-        entry_text = _suite("def entry(x, m, n, idx):", [self.pick(bodies)])
-        source = ast.unparse(ast.parse("\n".join([*self.helpers, main, entry_text]))) + "\n"
-        dtype = "float32" if self.chance(0.12) else "float64"
+        # An entry that passes the other results on can take general tensors as they are.
+        shows_general = not order or "True" in body
+        header, declarations = "def main(x, m, n, idx, data):", min(self.budget, 3)
+        main = self._function_text(header, scope, declarations, 99, shows_general)
+        parts = [*self.helpers, main, _suite("def entry(x, m, n, idx, *data):", [body])]
+        if self.features & {"sparse step", "lookup"} or self.is_trained:
+            settings = grammar.OPTIMIZERS[self.optimizer]
+            parts += [
+                f"net.optimizer = nn.{self.optimizer}([net.table], learning_rate=0.25, {settings})"
+            ]
+            self.features.add(self.optimizer)
+        source = ast.unparse(ast.parse("\n".join(parts))) + "\n"
+        dtype = "float32" if self.chance(0.3) else "float64"
         is_cell = self.chance(0.3)
-        self.features |= {entry, dtype, "Cell in GRAPH_MODE" if is_cell else "jit"}
-        return Program(seed, source, frozenset(self.features), dtype, is_cell)
+        self.features |= {entry, f"real is {dtype}", "Cell in GRAPH_MODE" if is_cell else "jit"}
+        return Program(seed, source, frozenset(self.features), dtype, is_cell, tuple(self.inputs))
 
-    def _function_text(self, header, scope, declarations, length):
+    def _choose_optimizer(self, is_trained):
+        self.optimizer, self.lookups = self.pick(list(grammar.OPTIMIZERS)), grammar.NEW["R"]
+        if self.optimizer == "LazyAdam":  # which is lazy only where a gradient is rows
+            self.lookups = {"sparse lookup": self.lookups["sparse lookup"]}
+        self.sparsity = 20 if is_trained else self.pick([0, 0, 0, 8])
+        self.is_trained = is_trained
+
+    def _function_text(self, header, scope, declarations, length, shows_general=False):
         inherited = len(scope.variables)
         kinds = ["V", *self.random.sample("SMIKKTA", declarations - 1)] if declarations else []
         lines = [self._declaration(scope, kind) for kind in kinds]
         lines += self._block(scope, length)
         # Whatever the function computed reaches its result.
-        summands = [_SUMMANDS.get(v.kind, "{}").format(v.text) for v in scope.variables[inherited:]]
+        own = scope.variables[inherited:]
+        has_one_return = "early return" not in self.features
+        shown = [v for v in own if v.type and shows_general and has_one_return]
+        summands = [self._summand(v) for v in own if v not in shown]
         result = " + ".join([scope.returns.replace("new", "", 1).split(",")[0], *summands])
         result += "" if summands else " * $F"
-        rest = scope.returns.partition(",")
-        return _suite(header, [*lines, self.fill(f"return {result}{rest[1]}{rest[2]}", scope, 0)])
+        results = [result, *scope.returns.split(",")[1:], *(v.text for v in shown)]
+        return _suite(header, [*lines, self.fill(f"return {', '.join(results)}", scope, 0)])
+
+    def _summand(self, variable):
+        if variable.type:
+            return self.digest(Expression(variable.text, variable.type))
+        return _SUMMANDS.get(variable.kind, "{}").format(variable.text)
 
     def _declaration(self, scope, kind):
         name = self.name(_STEMS[kind])
@@ -135,6 +170,11 @@ class _Generator(Expressions):
             self._comprehension: 0.4,
             self._set_in_both_arms: 0.4,
             self._alias: 0.1,
+            self.general_declaration: self.generality * (1 if scope.depth else 1.5),
+            self.general_change: self.generality * (2 if scope.depth else 0.7),
+            self.general_transform: self.generality * 0.3,
+            self._lookup: self.sparsity * (1 if self.is_trained else 0.2),
+            self._sparse_step: self.sparsity * (scope.has_effects and scope.order > 0),
         }
         while True:
             (make,) = self.random.choices(list(weights), list(weights.values()))
@@ -143,6 +183,17 @@ class _Generator(Expressions):
                 return make(scope)
             except Unavailable:
                 self.features = before
+
+    def _lookup(self, scope):
+        self.features.add("lookup")
+        return self.fill("$varV += ops.sin($R @ $V)", scope, 0)
+
+    def _sparse_step(self, scope):
+        weights = self.name("weights")
+        loss = self.pick(grammar.LOSSES).format(weights)
+        step = f"net.optimizer(grad(lambda: {loss}, None, (net.table,))())"
+        self.features.add("sparse step")
+        return self.fill(f"{weights} = $V + $F\n{step}", scope, 0)
 
     def _jump(self, scope):
         jump = self.pick(["break", "continue"] * 2 * scope.in_loop + ["early return"])
@@ -234,8 +285,8 @@ class _Generator(Expressions):
         parameters, extra = argument, ""
         if style == "helper":
             outer = [*self.parameters, Variable("n", "I"), Variable("idx", "J")]
-            parameters = f"n, idx, {argument}"
-            extra = f"{name} = lambda u: {name}_of(n, idx, u)"
+            parameters = f"n, idx, data, {argument}"
+            extra = f"{name} = lambda u: {name}_of(n, idx, data, u)"
         variables = [*outer, Variable(argument, "V", can_write=True)]
         inner = Scope(variables, [], order, has_effects, f"$new{kind}", depth=scope.depth + 1)
         if style == "lambda":

@@ -9,7 +9,15 @@ to that kind. `$F` is a float literal, and `$D` a digit, `$E` an index of 3. The
     K, T      a Python int and float, which a condition on a tensor can turn into run-time numbers
     A         a Python float that becomes a scalar tensor once something is added to it
     C         a condition
+    R         three rows of `net.table`, which has 25, from a lookup that is sparse or plain
+    G         a general tensor, whose templates are in `general_grammar`
 """
+
+DTYPES = (
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "bfloat16", "float32", "float64"),
+)
+TABLE = (25, 3)
 
 NEW = {
     "S": {
@@ -28,12 +36,20 @@ NEW = {
         "mixed index": ["$M[$K % 2, $J]", "$M[None, ..., [2, 0, 0]][0, 1]", "$M.T[$J, -1]"],
         "conditional expression": ["($V if $C else $V) * $F"],
         "concat": ["ops.concat([$V[1:], $V[:1]])"],
+        "fake-quant": ["ops.FakeQuantPerLayer(4)($V, Tensor([-1.0]), Tensor([0.875]))"],
         "stop_gradient": ["ops.stop_gradient($V) * $V"],
     },
     "M": {
         "arithmetic": ["$M * $F", "$M + $V", "ops.tanh($M * $V)", "ops.stack([$V, $V])"],
         "matmul": ["ops.tanh($M @ $M.T) @ $M"],
         "mixed index": ["$M[:, $J]", "$M[[1, 1], ::-1]"],
+    },
+    "R": {
+        "sparse lookup": [
+            "ops.SparseGatherV2()(net.table, $J * 7 % 25, 0)",
+            "ops.EmbeddingLookup()(net.table, ($J + $I) % 25, 0)",
+        ],
+        "plain lookup": ["ops.gather(net.table, $J * 7 % 25, 0)", "net.table[$J + $I]"],
     },
     "I": {"int32": ["$I + 1", "($I + $K) % 4", "$I // 2", "$J[$K % 3] % 3"]},
     "J": {"int32": ["($J + $K) % 3", "$J[$J]"]},
@@ -148,35 +164,59 @@ EFFECTS = {
     "print": ["print('at', $D, $V)", "print($K, $I)", 'print(f"got {$S:.8f} and {$K}")'],
 }
 
+# Each of a step's rows has a gradient, so that the oracle can tell from it which are listed.
+LOSSES = [
+    "ops.sin($R @ ops.sin({0})).sum()",
+    "ops.sin($R + {0}).sum() * $F + ops.tanh($R * 0.3 + {0}).mean()",
+]
+OPTIMIZERS = {
+    "SGD": "",
+    "Momentum": "momentum=0.5",
+    "Adagrad": "accum=0.125",
+    "ProximalAdagrad": "accum=0.125",
+    "Adam": "beta1=0.5, beta2=0.75, eps=0.125",
+    "LazyAdam": "beta1=0.5, beta2=0.75, eps=0.125",
+}
+
 # The derivatives that each takes, whether `main` may have effects, and the body of `entry`.
 ENTRIES = {
-    "plain entry": (0, True, ["return main(x, m, n, idx)"]),
+    "plain entry": (0, True, ["return main(x, m, n, idx, data)"]),
     "grad of arguments": (
         1,
         True,
         [
-            "return value_and_grad(main, (0, 1), has_aux=True)(x, m, n, idx)",
-            "return value_and_grad(main)(x, m, n, idx)",
+            "return value_and_grad(main, (0, 1), has_aux=True)(x, m, n, idx, data)",
+            "return value_and_grad(main)(x, m, n, idx, data)",
         ],
     ),
     "grad of weights": (
         1,
         True,
         [
-            "return value_and_grad(main, 0, net.w)(x, m, n, idx)",
-            "return value_and_grad(main, None, (net.w, net.p), True)(x, m, n, idx)",
+            "return value_and_grad(main, 0, net.w)(x, m, n, idx, data)",
+            "return value_and_grad(main, None, (net.w, net.p), True)(x, m, n, idx, data)",
+        ],
+    ),
+    "training step": (
+        1,
+        False,
+        [
+            "out, slopes = value_and_grad(main, None, (net.table,), True)(x, m, n, idx, data)\n"
+            "net.optimizer(slopes)\n"
+            "return out",
+            "return value_and_grad(main, 0, (net.table,), True)(x, m, n, idx, data)",
         ],
     ),
     "jvp of entry": (
         1,
         True,
-        ["return jvp(lambda u, v: main(u, v, n, idx), (x, m), (ops.sin(x), m * m))"],
+        ["return jvp(lambda u, v: main(u, v, n, idx, data), (x, m), (ops.sin(x), m * m))"],
     ),
     "vjp of entry": (
         1,
         True,
         [
-            "out, back = vjp(lambda u: main(u, m * 1, n, idx), x)\n"
+            "out, back = vjp(lambda u: main(u, m * 1, n, idx, data), x)\n"
             "return out, back(ops.sin(out[0]), ops.tanh(out[1]))"
         ],
     ),
@@ -184,22 +224,22 @@ ENTRIES = {
         2,
         True,
         [
-            "slope = grad(lambda u: main(u, m * 1, n, idx))\n"
+            "slope = grad(lambda u: main(u, m * 1, n, idx, data))\n"
             "return value_and_grad(lambda u: ops.tanh(slope(u * 1)).sum())(x)",
-            "return jvp(grad(lambda u: main(u, m * 1, n, idx)), x, ops.sin(x))",
+            "return jvp(grad(lambda u: main(u, m * 1, n, idx, data)), x, ops.sin(x))",
         ],
     ),
     "vmap of entry": (
         0,
         False,
         [
-            "return vmap(lambda u, k: main(u, m * 1, k, idx))(m + x, idx[:2] % 4)",
-            "return vmap(lambda u: main(u, m * 1, n, idx), 1, 0)((m + x).T)",
+            "return vmap(lambda u, k: main(u, m * 1, k, idx, data))(m + x, idx[:2] % 4)",
+            "return vmap(lambda u: main(u, m * 1, n, idx, data), 1, 0)((m + x).T)",
         ],
     ),
     "grad of vmap": (
         1,
         False,
-        ["return value_and_grad(vmap(lambda u: main(u, m * 1, n, idx)))(m + x)"],
+        ["return value_and_grad(vmap(lambda u: main(u, m * 1, n, idx, data)))(m + x)"],
     ),
 }

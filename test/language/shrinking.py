@@ -53,7 +53,7 @@ def _edits(tree):
 
 def _fails(program, kind):
     try:
-        differences = check(program, modes=[kind.partition(":")[0]]).differences
+        differences = check(program, [kind.partition(":")[0]]).differences
     except Exception:  # the edit broke the program, also for numpy
         return False
     return any(difference.kind == kind for difference in differences)
