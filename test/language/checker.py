@@ -26,7 +26,17 @@ _DERIVATIVE = re.compile(r"grad\(|jvp\(|vjp\(|jac(rev|fwd)\(")
 _FALLBACK = re.compile(r"(?:runs eagerly, not as one graph|once for each example): (.*)", re.DOTALL)
 _NO_KERNEL = re.compile(r"has no Ascend kernel for .*: (.*)")
 _SHARED_NAMES = ("ops", "nn", "Tensor", *grammar.DTYPES)
-_SHARED_NAMES += ("jit", "grad", "value_and_grad", "jvp", "vjp", "jacrev", "jacfwd", "vmap")
+_SHARED_NAMES += (
+    "jit",
+    "recompute",
+    "grad",
+    "value_and_grad",
+    "jvp",
+    "vjp",
+    "jacrev",
+    "jacfwd",
+    "vmap",
+)
 _file_numbers = itertools.count()
 
 
@@ -161,10 +171,13 @@ def _mismatch(found, expected, tolerance, dtype):
     for part in ("result", "arguments", "parameters"):
         ours, theirs = _leaves(getattr(found, part)), _leaves(getattr(expected, part))
         if len(ours) != len(theirs):
-            return part, f"{len(ours)} tensors, not {len(theirs)}"
+            return f"count of {part}", f"{len(ours)} tensors, not {len(theirs)}"
         for at, (a, b) in enumerate(zip(ours, theirs, strict=True)):
             if (a.dtype, a.shape) != (dtype if b.dtype == REAL else b.dtype, b.shape):
-                return part, f"tensor {at} is of {a.dtype}{a.shape}, not {b.dtype}{b.shape}"
+                return (
+                    f"type of {part}",
+                    f"tensor {at} is of {a.dtype}{a.shape}, not {b.dtype}{b.shape}",
+                )
             if not _are_close(a, b, tolerance):
                 return part, f"tensor {at} is\n{_shown(a)}, not\n{_shown(b)}"
     texts = found.printed, expected.printed

@@ -59,8 +59,9 @@ _HOLES = {
 class Fields:
     """Each field of a template, chosen to suit its tensor."""
 
-    def __init__(self, maker, scope, x):
+    def __init__(self, maker, scope, x, name=""):
         self._maker, self._scope, self._pick = maker, scope, maker.pick
+        self.name, self.prints = name, scope.has_effects
         self.x, (self.own, self.shape) = f"({x.text})", x.type
         self._rank = len(self.shape)
 
@@ -88,6 +89,8 @@ class Fields:
     same = cached_property(lambda self: self._like(self.shape))
     mask = cached_property(lambda self: self._like(self._narrower(), "bool"))
     whole_mask = cached_property(lambda self: self._like(self.shape, "bool"))
+    element = cached_property(lambda self: self._like((), "bool" if self.own == "real" else None))
+    few_rows = property(lambda self: self._pick([self.x] * (self.length < 5)))
     vector = property(lambda self: self._like(self.last))
     matrix = property(lambda self: self._like((*self.last, self._pick(_SIZES))))
     part = property(lambda self: self._like(np.empty(self.shape)[self._key].shape))
@@ -252,8 +255,11 @@ class GeneralExpressions(Expressions):
             raise Unavailable
         return Expression(text, type_)
 
-    def filled(self, table, x, scope, finish):
-        return self.attempt(table, lambda text: finish(text.format_map(Fields(self, scope, x))))
+    def filled(self, table, x, scope, finish, name=""):
+        def make(template):
+            return finish(template.format_map(Fields(self, scope, x, name)))
+
+        return self.attempt(table, make)
 
     def applied(self, x, scope, keeps_type=False):
         """One more op on an expression."""

@@ -32,7 +32,7 @@ _KEEPING_EXACT = {
     "extremes": ["ops.maximum({x}, {y})", "ops.minimum({x}, {y})", "ops.clamp({x}, 1, 2)"],
     "signs": ["ops.abs({x})", "ops.sign({x})", "ops.relu({x})"],
 }
-_BITS = {"bitwise": ["{x} & {y}", "{x} | {y}", "{x} ^ {y}", "~{x}"]}
+_BITS = {"bitwise": ["{x} & {y}", "{x} | {y}", "{x} ^ {y}", "ops.logical_not({x}).astype({own})"]}
 _QUANTIZED = {
     "fake-quant": [
         "ops.FakeQuantPerLayer(4)({x}, Tensor([-1.0]), Tensor([0.875]))",
@@ -45,6 +45,7 @@ KEEPING = {
     "integer": {
         **(_KEEPING | _KEEPING_NUMBERS | _KEEPING_EXACT | _BITS),
         "integer division": ["{x} // {y}", "{x} % {y}", "{x} // {count}"],
+        "rounded integers": ["ops.round({x})", "ops.floor({x})"],
         "shift": ["ops.bitwise_left_shift({x}, {y})", "ops.bitwise_right_shift({x}, {y})"],
     },
     "float": {
@@ -137,5 +138,39 @@ _WRITES = {
 _UPDATES = {
     "general update": ["{x}.add_({y})", "{x}.mul_({y})", "{x}[{key}] += {part}"],
     "general row update": ["{x}[{rows}] += {updates}"],
+}
+# Statements in which control flow meets a dtype. `{name}` is a new variable of the type of `{x}`,
+# and `{element}` a scalar of its dtype.
+_CONTROL = {
+    "general condition": ["{name} = ops.flip({x}, ())\nif {element}:\n    {name}[...] = {y}"],
+    "general in both arms": [
+        "if $C:\n    {name} = ops.flip({x}, ())\nelse:\n    {name} = ops.flip({same}, ())"
+    ],
+    "general rows": [
+        "{name} = ops.flip({few_rows}, ())\nfor row in {name}:\n    row[...] = ops.flip(row, ())"
+    ],
+}
+_COUNTING = {
+    "general loop": [
+        "{name} = {x} * 1\nfor _ in range($I % 4):\n    {name} = {y} - {name}",
+        "{name} = 0\nfor _ in range($I % 3 + 1):\n    {name} += {x}",
+    ],
+    "general counter": [
+        "{name}, count = {x} * 1, ($I % 3).astype({own})\n"
+        "while count < 2.5:\n    {name}, count = {name} + count, count + 1"
+    ],
+    "number in one arm": ["{name} = ({x} if $C else 0) + {same}"],
+}
+_READING = {
+    "general item": ["{name} = {x} * int({element} > 0) + ({element}.item() == 1)"],
+    "general print": [
+        "{name} = {x} * 1\nprint({element} == 0, {element}.astype(int8)) if {prints} else None"
+    ],
+}
+CONTROL = {
+    "bool": _CONTROL,
+    "integer": _CONTROL | _COUNTING | _READING,
+    "float": _CONTROL | _COUNTING | _READING,
+    "real": _CONTROL | _COUNTING,
 }
 WRITES = {kind: _WRITES if kind == "bool" else _WRITES | _UPDATES for kind in KEEPING}

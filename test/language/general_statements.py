@@ -26,7 +26,10 @@ class GeneralStatements(GeneralExpressions):
 
     def _named(self, x, scope, can_rebind=True, can_write=True):
         name = self.name("g")
-        line = self.fill(f"{name} = {x.text}", scope, 0)
+        return self._declared(name, f"{name} = {x.text}", x, scope, can_rebind, can_write)
+
+    def _declared(self, name, statement, x, scope, can_rebind=True, can_write=True):
+        line = self.fill(statement, scope, 0)
         self.declare(name, x.type)
         if scope.depth:  # the variable ends with its block, and so leaves a trace now
             line += self.fill(f"\n$varV += {self.digest(x._replace(text=name))}", scope, 0)
@@ -44,6 +47,11 @@ class GeneralStatements(GeneralExpressions):
             raise Unavailable
         self.features.add("general view")
         return self._named(result, scope, False, any(base.can_write for base in bases))
+
+    def general_control(self, scope):
+        x, name = self._subject(scope), self.name("g")
+        table = general_grammar.CONTROL[x.type.family]
+        return self._declared(name, self.filled(table, x, scope, self.checked, name), x, scope)
 
     def general_change(self, scope):
         if scope.has_effects and self.chance(0.12):

@@ -52,7 +52,8 @@ FEATURES = frozenset(_STRUCTURE).union(
         table
         for tables in (
             *(grammar.NEW, grammar.SHARED, grammar.CALLS, grammar.DERIVATIVES),
-            *(general_grammar.KEEPING, general_grammar.CHANGING, general_grammar.WRITES),
+            *(general_grammar.KEEPING, general_grammar.CHANGING),
+            *(general_grammar.WRITES, general_grammar.CONTROL),
         )
         for table in tables.values()
     ),
@@ -172,6 +173,7 @@ class _Generator(GeneralStatements):
             self._alias: 0.1,
             self.general_declaration: self.generality * (1 if scope.depth else 1.5),
             self.general_change: self.generality * (2 if scope.depth else 0.7),
+            self.general_control: self.generality * 0.4,
             self.general_transform: self.generality * 0.3,
             self._lookup: self.sparsity * (1 if self.is_trained else 0.2),
             self._sparse_step: self.sparsity * (scope.has_effects and scope.order > 0),

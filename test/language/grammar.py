@@ -90,7 +90,11 @@ SHARED = {
 # Their arguments are new, as a function that gets one tensor by two names is not compiled.
 CALLS = {
     "S": {"call": ["$funS($newV)"], "nested jit": ["jit($funS)($newV)"]},
-    "V": {"call": ["$funV($newV)"], "vmap": ["vmap($pureS, 1)($newM[[0, 1, 1]])"]},
+    "V": {
+        "call": ["$funV($newV)"],
+        "recompute": ["recompute($funV, $newV)"],
+        "vmap": ["vmap($pureS, 1)($newM[[0, 1, 1]])"],
+    },
     "M": {
         "vmap": ["vmap($pureV)($newM)", "vmap($pureV, 0, 1)($newM).T * $F"],
     },

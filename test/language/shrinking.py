@@ -18,7 +18,8 @@ def _ends_a_loop(node):
 def _statement_edits(node):
     for block in (getattr(node, name, None) for name in ("body", "orelse")):
         for at, statement in enumerate(block if isinstance(block, list) else ()):
-            if _ends_a_loop(statement):
+            is_last = isinstance(node, ast.FunctionDef) and statement is block[-1]
+            if _ends_a_loop(statement) or (is_last and isinstance(statement, ast.Return)):
                 continue
             yield (
                 block,
@@ -29,19 +30,31 @@ def _statement_edits(node):
                 yield block, slice(at, at + 1), statement.body
 
 
+def _operands(expression):
+    match expression:
+        case ast.BinOp(left=a, right=b) | ast.IfExp(body=a, orelse=b) | ast.BoolOp(values=[a, b]):
+            return a, b
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="ops")), args=arguments):
+            return arguments[:1]
+        case (
+            ast.Call(func=ast.Attribute(value=a)) | ast.Subscript(value=a) | ast.UnaryOp(operand=a)
+        ):
+            return (a,)
+    return ()
+
+
 def _expression_edits(node):
     """Puts an operand in the place of its operation."""
     if isinstance(node, ast.While):
         return  # its test holds the bound
-    for name in ("value", "left", "right", "test"):
-        match getattr(node, name, None):
-            case (
-                ast.BinOp(left=a, right=b) | ast.IfExp(body=a, orelse=b) | ast.BoolOp(values=[a, b])
-            ):
-                yield vars(node), name, a
-                yield vars(node), name, b
-            case ast.Call(func=ast.Attribute(attr="sin" | "tanh"), args=[a]):
-                yield vars(node), name, a
+    places = [(vars(node), name) for name in ("value", "left", "right", "test", "body")]
+    places += [(node.args, 0)] if isinstance(node, ast.Call) and node.args else []
+    for container, key in places:
+        for operand in _operands(container.get(key) if key else container[0]):
+            yield container, key, operand
+    if isinstance(node, ast.Return) and isinstance(node.value, ast.Tuple):
+        for at in range(1, len(node.value.elts)):
+            yield node.value.elts, slice(at, at + 1), []
 
 
 def _edits(tree):

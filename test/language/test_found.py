@@ -40,3 +40,15 @@ def test_a_grad_gets_the_older_values_behind_one_that_python_has_read():
     expected = np.cos(X * X) - X * X * np.sin(X * X)
     expected *= np.sign((X * np.cos(X * X)).sum())
     np.testing.assert_allclose(ms.grad(outer, None, w)(ms.Tensor(X)).asnumpy(), expected)
+
+
+def test_one_arm_alone_may_set_a_bfloat16_variable():
+    @ms.jit
+    def halved(x):
+        if x.sum() > 0:
+            short = x.astype(ms.bfloat16)
+            x = short.astype(x.dtype) / 2
+        return x
+
+    np.testing.assert_array_equal(halved(ms.Tensor(X)).asnumpy(), X / 2)
+    assert ms.dtype_to_pytype(ms.bfloat16) is float

@@ -10,11 +10,26 @@ from language import check_programs, workers
 from language.checker import check
 from language.generator import FEATURES, Program, generate
 from language.shrinking import shrunk
+from language.ways import WAYS, ways_for
 from sporec import ops
 from sporec._state import state
+from sporec_dialects import ops as core
 
-SEEDS = range(44)
 
+def covering(seeds):
+    """Few of those seeds that together have every feature, and take every way."""
+    features = {seed: {*generate(seed).features, *ways_for(seed)} for seed in seeds}
+    lacking, chosen = FEATURES | WAYS.keys(), []
+    while lacking:
+        chosen.append(max(features, key=lambda seed: len(features[seed] & lacking)))
+        assert features[chosen[-1]] & lacking, f"no program has {lacking}"
+        lacking -= features[chosen[-1]]
+    return sorted(chosen)
+
+
+SEEDS = covering(range(300))
+
+MODES = ("PyNative", "compiled")
 PLAIN = """\
 def entry(x, m, n, idx):
     unrelated = m * 2
@@ -37,17 +52,14 @@ def program_of(source):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_program_means_the_same_in_numpy_and_both_modes(seed):
+def test_a_program_means_what_it_does_in_numpy(seed):
     assert report_of(seed).differences == [], generate(seed).source
-
-
-def test_the_slice_has_every_feature():
-    checked = [seed for seed in SEEDS if report_of(seed).inputs and not report_of(seed).fallbacks]
-    assert set().union(*(generate(seed).features for seed in checked)) == FEATURES
 
 
 def test_the_slice_is_compiled_and_takes_several_paths():
     reports = list(map(report_of, SEEDS))
+    assert all(report.inputs for report in reports)
+    assert {way for report in reports for way in report.ways} == WAYS.keys()
     assert sum(bool(report.fallbacks) for report in reports) <= 0.05 * len(SEEDS)
     assert sum(len(report.discards) for report in reports) <= 0.1 * sum(r.inputs for r in reports)
     assert sum(report.paths > 1 for report in reports) >= 0.5 * len(SEEDS)
@@ -79,9 +91,21 @@ def slightly_off(right, x):
     ],
 )
 def test_the_checker_notices_a_planted_fault(monkeypatch, name, wrong, part):
-    assert check(program_of(PLAIN)).differences == []
+    assert check(program_of(PLAIN), MODES).differences == []
     plant(monkeypatch, name, wrong)
-    assert [kind for kind, _ in check(program_of(PLAIN)).differences] == [f"compiled: {part}"]
+    assert [kind for kind, _ in check(program_of(PLAIN), MODES).differences] == [
+        f"compiled: {part}"
+    ]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_each_way_notices_a_wrong_kernel_unless_it_has_none(monkeypatch, tmp_path, way):
+    monkeypatch.setenv("SPOREC_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(core.Floor, "lower", lambda self, x: x)
+    # The number keeps this graph apart from those that other tests have compiled.
+    source = f"def entry(x, m, n, idx):\n    return ops.floor(m * 1.{len(way)}{ord(way[0])})\n"
+    kinds = [kind for kind, _ in check(program_of(source), [way]).differences]
+    assert kinds == ([] if way == "PyNative" else [f"{way}: result"])
 
 
 def test_a_failing_program_shrinks_to_its_cause(monkeypatch):
@@ -99,7 +123,7 @@ def test_the_checker_notices_a_fallback():
         "        rows.append(x * 2)\n"
         "    return sum(rows)\n"
     )
-    report = check(program_of(source))
+    report = check(program_of(source), MODES)
     assert report.fallbacks
     assert report.differences == []
 

@@ -24,10 +24,12 @@ from sporec_dialects.op import Elementwise, Rearrangement
 from sporec_passes import cache, compiling, fuse, grouping
 from sporec_passes.parallel.partition import partition
 from sporec_passes.parallel.search import search
-from sporec_passes.parallel.settings import SEARCHES, Settings
+from sporec_passes.parallel.settings import Settings
 from sporec_passes.quant.lower import in_floats
 from sporec_runtime._collectives import box_of
 from sporec_runtime._transport import Channel, Transport
+
+_SEARCHES = ("recursive_programming", "dynamic_programming", "data_parallel")
 
 
 @contextlib.contextmanager
@@ -115,7 +117,7 @@ class _Ranks:
     on_gpu = False
 
     def __init__(self, graph, random):
-        self._settings = Settings(random.choice([2, 3, 4, 6]), random.choice(SEARCHES))
+        self._settings = Settings(random.choice([2, 3, 4, 6]), random.choice(_SEARCHES))
         with new_context(), ir.Location.unknown():
             function = _backends.function_of(graph)
             if random.random() < 0.7:

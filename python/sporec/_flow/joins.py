@@ -79,7 +79,7 @@ def described(value: Any) -> str:
     if value is Missing.UNBOUND:
         return "not set"
     if slot := _slot(value):
-        python = type(slot.type.dtype.type().item()).__name__
+        python = type(slot.type.dtype.type(0).item()).__name__
         return f"a Python {python}" if slot.is_number else str(slot.type)
     if found := _parts(value):
         return f"a {found[0].__name__} of {len(found[2])} item(s)"

@@ -107,7 +107,7 @@ def dtype_to_nptype(type_: Type) -> type:
 
 
 def dtype_to_pytype(type_: Type) -> type:
-    return type(_to_numpy(type_).type().item())
+    return type(_to_numpy(type_).type(0).item())
 
 
 def type_size_in_bytes(dtype: Type) -> builtins.int:

@@ -224,8 +224,8 @@ def _generated(seed):
     source = program.source.replace("print(", "(lambda *_: None)(")
     report, code = checker.Report(), checker._compiled_text(source)
     given = [x for x, _ in checker._cases(program, code, report)]
-    net = checker._Net(code, given[0].parameters)
-    return Case(net, [[*x.arguments] for x in given], 1e-3)
+    net = checker._Net(program, code, given[0].parameters)
+    return Case(net, [[checker.narrowed(a, program) for a in x.arguments] for x in given], 1e-3)
 
 
 def control_flow():

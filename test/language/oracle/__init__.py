@@ -21,6 +21,7 @@ NAMES = {
     "print": _print,
     "Tensor": lambda values: Tensor(np.array(values, np.float32)),
     "jit": lambda function: function,
+    "recompute": lambda function, *args: function(*args),
     **dict.fromkeys(("jacrev", "jacfwd"), transforms.jacobian),
     **{x: getattr(transforms, x) for x in ("grad", "value_and_grad", "jvp", "vjp", "vmap")},
     **{name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name) for name in DTYPES},

@@ -11,6 +11,7 @@ from language.oracle.tensors import (
     data_of,
     moving,
     new,
+    total_dtype,
     where,
     world,
 )
@@ -18,12 +19,13 @@ from language.oracle.tensors import (
 tanh, sin, exp, log, sqrt = map(computing, (np.tanh, np.sin, np.exp, np.log, np.sqrt))
 floor, ceil, trunc, round = map(computing, (np.floor, np.ceil, np.trunc, np.round))
 isnan, isinf, isfinite = map(computing, (np.isnan, np.isinf, np.isfinite))
-abs, sign, minimum, clamp = map(computing, (np.abs, np.sign, np.minimum, np.clip))
+abs, minimum, clamp = map(computing, (np.abs, np.minimum, np.clip))
+sign = computing(lambda x: np.sign(np.nan_to_num(x)))  # as on MindSpore's CPU
 mean, any, all = (
     computing(lambda x, axis, keep, f=f: f(x, axis, keepdims=keep))
     for f in (np.mean, np.any, np.all)
 )
-amax, amin = (computing(lambda x, *a, f=f: f(x, a[0], keepdims=a[1])) for f in (np.max, np.min))
+logical_not = computing(np.logical_not)
 flip, roll, tile, tril, triu = map(moving, (np.flip, np.roll, np.tile, np.tril, np.triu))
 stack, concat, zeros_like = map(moving, (np.stack, np.concatenate, np.zeros_like))
 broadcast_to, repeat_interleave = map(moving, (np.broadcast_to, np.repeat))
@@ -35,7 +37,7 @@ argmax = computing(np.argmax)
 argmin = computing(lambda x, axis: np.argmin(x, axis).astype(np.int32))
 cumsum = arithmetic(lambda x, axis: np.cumsum(x, axis, x.dtype))
 cumprod = computing(lambda x, axis: np.cumprod(x, axis, x.dtype))
-prod = computing(lambda x, axis: np.prod(x, axis, np.int64 if x.dtype.kind in "iu" else None))
+prod = computing(lambda x, axis: np.prod(x, axis, total_dtype(x)))
 var = computing(np.var)
 logsumexp = computing(lambda x, axis: np.logaddexp.reduce(x, axis))
 log_softmax = computing(lambda x, axis: x - np.logaddexp.reduce(x, axis, keepdims=True))
@@ -47,6 +49,21 @@ scatter_update = Tensor.__setitem__
 
 def maximum(a, b):
     return where(a > b, a, b) if a.data.dtype == REAL else computing(np.maximum)(a, b)
+
+
+def _extreme(function):
+    """Equal extremes share the gradient."""
+
+    def extreme(x, axes, keep):
+        if x.dtype != REAL:
+            return function(x, axes, keepdims=keep)
+        is_extreme = world.frozen(x == function(x, axes, keepdims=True))
+        return np.mean(x, axes, keepdims=keep, where=is_extreme)
+
+    return computing(extreme)
+
+
+amax, amin = _extreme(np.max), _extreme(np.min)
 
 
 def softmax(x, axis):
@@ -118,6 +135,7 @@ def sort(x, axis, descending=False):
     keys = x.data if x.data.dtype.kind in "iuf" else x.data.astype(float)
     ranks = np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
     order = np.argsort(-ranks if descending else ranks, axis, stable=True).astype(np.int32)
+    order = world.frozen(order)
     return gather_elements(x, axis, order), new(order)
 
 
@@ -126,7 +144,12 @@ def topk(x, count, axis):
 
 
 def cummax(x, axis):
-    return (computing(np.maximum.accumulate)(x, axis),)
+    """Of equal extremes, the latest takes the gradient."""
+    largest = computing(np.maximum.accumulate)(x, axis)
+    if x.data.dtype != REAL:
+        return (largest,)
+    positions = np.indices(x.data.shape)[axis] * (x.data == largest.data)
+    return (gather_elements(x, axis, world.frozen(np.maximum.accumulate(positions, axis))),)
 
 
 def _windows(x, sizes, stride, padding=0, dilation=1, fill=0):
@@ -137,7 +160,11 @@ def _windows(x, sizes, stride, padding=0, dilation=1, fill=0):
 
 @computing
 def max_pool2d(x, size, stride):
-    return _windows(x, (size, size), stride).max((4, 5))
+    """Of equal extremes, the first takes the gradient."""
+    windows = _windows(x, (size, size), stride)
+    windows = windows.reshape(*windows.shape[:4], size * size)
+    first = world.frozen(windows.argmax(4, keepdims=True))
+    return np.take_along_axis(windows, first, 4)[..., 0]
 
 
 @computing

@@ -121,8 +121,13 @@ def _truncated(x, dtype):
     return np.clip(whole, limits.min, limits.max).astype(limits.dtype).astype(dtype)
 
 
+def total_dtype(x):
+    """Integers widen to int64, but for the wider unsigned ones."""
+    return np.int64 if x.dtype.kind in "bi" or x.dtype == np.uint8 else x.dtype
+
+
 def _total(x, axis=None, keepdims=False):
-    return x.sum(axis, np.int64 if x.dtype.kind in "biu" else None, keepdims=keepdims)
+    return x.sum(axis, total_dtype(x), keepdims=keepdims)
 
 
 where = computing(np.where)
