@@ -18,18 +18,19 @@ from language import workers
 from language.checker import Difference, Report, check
 from language.generator import FEATURES, generate
 from language.shrinking import shrunk
-from language.ways import WAYS
+from language.ways import WAYS, every_way, ways_for
 
 _THREADS = (1, 2, 3)  # which a process keeps, and so each has a third of the seeds
 
 
-def _checked(ways, seed):
+def _checked(options, seed):
     start, program = time.process_time(), generate(seed)
+    ways = options.ways or (every_way if options.every_way else ways_for)(program)
     return check(program, ways), program.features, time.process_time() - start
 
 
 def _results(seeds, options):
-    task = functools.partial(_checked, options.ways)
+    task = functools.partial(_checked, options)
     for at, threads in enumerate(_THREADS):
         own = [seed for seed in seeds if seed % len(_THREADS) == at]
         with mock.patch.dict(os.environ, SPOREC_NUM_THREADS=str(threads)):
@@ -68,7 +69,7 @@ def _options(argv):
     parser.add_argument(
         "--ways", nargs="+", choices=WAYS, help="by default, PyNative and one that the seed chooses"
     )
-    parser.add_argument("--every-way", dest="ways", action="store_const", const=list(WAYS))
+    parser.add_argument("--every-way", action="store_true")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for one program")
     parser.add_argument("--shrink", type=float, default=10, help="seconds to shrink each failure")
     options = parser.parse_args(argv)

@@ -278,7 +278,7 @@ def check(program, names=()):
     """In the ways of those names, or else in those of its seed."""
     report, code = Report(), _compiled_text(program.source)
     cases = _cases(program, code, report)
-    for way in (names or ways.ways_for(program.seed)) if cases else ():
+    for way in (names or ways.ways_for(program)) if cases else ():
         if difference := _difference(program, code, cases, way, report):
             report.differences.append(difference)
     return report

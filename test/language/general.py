@@ -52,7 +52,10 @@ _HOLES = {
     "S": Type("real", ()).zeros(),
     "V": Type("real", (3,)).zeros(),
     "I": Type("int32", ()).zeros(),
-    **{"K": 1, "C": True, "F": 0.5, "T": 0.5},
+    "K": 1,
+    "C": True,
+    "F": 0.5,
+    "T": 0.5,
 }
 
 

@@ -1,8 +1,8 @@
 """Templates for general tensors, which have any dtype and shape.
 
 `{x}` is the tensor that a template works on. Its other fields are the methods of `general.Fields`,
-and its `$` holes are those of `grammar`. A tensor of the dtype `real` has derivatives, and is finite.
-The other floats hold small whole numbers and halves, NaN and the infinities.
+and its `$` holes are those of `grammar`. A tensor of the dtype `real` is finite, and has
+derivatives. The other floats hold small whole numbers and halves, NaN and the infinities.
 """
 
 VIEWS = {
@@ -33,9 +33,10 @@ _KEEPING_EXACT = {
     "signs": ["ops.abs({x})", "ops.sign({x})", "ops.relu({x})"],
 }
 _BITS = {"bitwise": ["{x} & {y}", "{x} | {y}", "{x} ^ {y}", "ops.logical_not({x}).astype({own})"]}
+_CODES = "ops.FakeQuantPerLayer(4)({}, Tensor([-1.0]), Tensor([0.875]))"
 _QUANTIZED = {
     "fake-quant": [
-        "ops.FakeQuantPerLayer(4)({x}, Tensor([-1.0]), Tensor([0.875]))",
+        _CODES.format("{x}"),
         "ops.FakeQuantPerLayer(3, narrow_range=True)({x}, Tensor([-1.5]), Tensor([1.5]))",
     ],
     "fake-quant by channel": ["ops.FakeQuantPerChannel(3, channel_axis={channel})({x}, {ranges})"],
@@ -49,7 +50,8 @@ KEEPING = {
         "shift": ["ops.bitwise_left_shift({x}, {y})", "ops.bitwise_right_shift({x}, {y})"],
     },
     "float": {
-        **(_KEEPING | _KEEPING_NUMBERS | _KEEPING_EXACT | _QUANTIZED),
+        **(_KEEPING | _KEEPING_NUMBERS | _KEEPING_EXACT),
+        "fake-quant of NaN": [text for texts in _QUANTIZED.values() for text in texts],
         "rounding": [f"ops.{name}({{x}} / 2)" for name in ("floor", "ceil", "trunc", "round")],
         "division by zero": ["{x} / {mask}.astype({own})"],
         "nan_to_num": ["ops.nan_to_num({x}, 1.0, 2.0, -3.0)"],
@@ -122,6 +124,10 @@ CHANGING = {
             "ops.mean({x}, {axes}, {flag})",
             "ops.var({x}, {axis})",
             "ops.logsumexp({x}, {axis})",
+        ],
+        "quantized matmul": [f"{_CODES.format('{x}')} @ {_CODES.format('{matrix}')} + 0.0137"],
+        "quantized convolution": [
+            f"ops.conv2d({_CODES.format('{image}')}, {_CODES.format('{filters}')}, None, {{placement}})"
         ],
         "average pool": ["ops.avg_pool2d({image}, {window}, {count})"],
         "real comparison": ["{x} > 0.0137"],

@@ -15,20 +15,7 @@ from sporec import ops
 from sporec._state import state
 from sporec_dialects import ops as core
 
-
-def covering(seeds):
-    """Few of those seeds that together have every feature, and take every way."""
-    features = {seed: {*generate(seed).features, *ways_for(seed)} for seed in seeds}
-    lacking, chosen = FEATURES | WAYS.keys(), []
-    while lacking:
-        chosen.append(max(features, key=lambda seed: len(features[seed] & lacking)))
-        assert features[chosen[-1]] & lacking, f"no program has {lacking}"
-        lacking -= features[chosen[-1]]
-    return sorted(chosen)
-
-
-SEEDS = covering(range(300))
-
+SEEDS = [0]
 MODES = ("PyNative", "compiled")
 PLAIN = """\
 def entry(x, m, n, idx):
@@ -54,6 +41,25 @@ def program_of(source):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_program_means_what_it_does_in_numpy(seed):
     assert report_of(seed).differences == [], generate(seed).source
+
+
+def features_of(seed):
+    program = generate(seed)
+    return {*program.features, *ways_for(program)}
+
+
+def covering(seeds):
+    features = {seed: features_of(seed) for seed in seeds}
+    lacking, chosen = set().union(*features.values()), []
+    while lacking:
+        chosen.append(max(features, key=lambda seed: len(features[seed] & lacking)))
+        lacking -= features[chosen[-1]]
+    return sorted(chosen)
+
+
+def test_the_slice_has_every_feature():
+    found = set().union(*map(features_of, SEEDS))
+    assert found == FEATURES | WAYS.keys(), f"try the seeds {covering(range(1000))}"
 
 
 def test_the_slice_is_compiled_and_takes_several_paths():

@@ -7,7 +7,6 @@ import queue
 import random
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import NamedTuple
 from unittest import mock
 
@@ -16,7 +15,7 @@ import numpy as np
 import sporec as ms
 import sporec_runtime
 from parallel.ranks import ThreadLink, with_random_strategies
-from sporec import _backends, _devices, _host, _jit, _lazy
+from sporec import _backends, _devices, _host, _jit, _lazy, _traced
 from sporec._cache import RecentCache
 from sporec_dialects import new_context
 from sporec_dialects.mlir import ir
@@ -111,6 +110,16 @@ def _ascend(random):
         yield
 
 
+@contextlib.contextmanager
+def _in_integers(random):
+    def compiled(traced, target, whole=_traced.Traced.compile):
+        return whole(traced, target, integer=True)
+
+    target = random.choice([_as_it_is, _another_cpu, _gpu])
+    with target(random), _own_plans(), mock.patch.object(_traced.Traced, "compile", compiled):
+        yield
+
+
 class _Ranks:
     """Stands for a graph's program. Each rank is a thread, and runs the compiled partition."""
 
@@ -191,13 +200,21 @@ WAYS = {
     "sharded": Way(_sharded, True, 4),
     "GPU": Way(_gpu, True, 3),
     "Ascend": Way(_ascend, True, 3),
+    "int8": Way(_in_integers, True, 30),
 }
 
 
-def ways_for(seed):
+def every_way(program):
+    """In int8, a NaN becomes the lowest code."""
+    has_codes = "FakeQuant" in program.source and "fake-quant of NaN" not in program.features
+    return [name for name in WAYS if name != "int8" or (has_codes and program.dtype == "float32")]
+
+
+def ways_for(program):
     """PyNative, and one other."""
-    weights = [way.weight for way in WAYS.values()]
-    return ("PyNative", *random.Random(f"way {seed}").choices(list(WAYS), weights))
+    names = every_way(program)
+    weights = [WAYS[name].weight for name in names]
+    return ["PyNative", *random.Random(f"way {program.seed}").choices(names, weights)]
 
 
 @contextlib.contextmanager
