@@ -17,6 +17,7 @@ import sporec_dialects
 import sporec_runtime.plan
 
 _SHARDS = 32
+_TRIMS = 64  # of a subfolder, on average, while its limit's worth is written to it
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _HOMELESS = Path(os.devnull, "sporec")  # for a user without a home: no such folder can be made
 # Read on import, so that an upgrade under a running process cannot file old code as new.
@@ -82,11 +83,14 @@ def keep(key: str | bytes, data: bytes) -> None:
     (name, path), room = _entry(key), _shard_limit() - len(data) - _DIGEST_BYTES
     if room < 0:
         return
+    # Listing a full subfolder takes longer than compiling a kernel, so the name draws lots for it.
+    is_due = int.from_bytes(name[1:4]) * room <= _TRIMS * len(data) << 24
     try:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(mode=0o700, exist_ok=True)
         with contextlib.suppress(FileNotFoundError):  # another process cleared it, or needed room
-            _trim(path.parent, room)
+            if is_due:
+                _trim(path.parent, room)
             _write(path, hashlib.sha256(name + data).digest() + data)
     except OSError as error:
         _warn_once(error.strerror)

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -43,6 +44,17 @@ def test_the_entries_used_longest_ago_make_room(tmp_path, monkeypatch):
     assert [key for key in "abcd" if cache.find(key)] == ["a", "c", "d"]
     assert cached("huge", lambda: bytes(2 << 20)) == bytes(2 << 20)
     assert sum(path.stat().st_size for path in tmp_path.glob("*/*")) <= 1 << 20
+
+
+def test_small_entries_seldom_list_the_folder_and_stay_near_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPOREC_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("SPOREC_CACHE_MIB", "1")
+    monkeypatch.setattr(cache, "_SHARDS", 1)
+    with mock.patch.object(cache, "_trim", wraps=cache._trim) as trim:
+        for number in range(1000):
+            cache.keep(str(number), bytes(2000))
+    assert trim.call_count < 200
+    assert sum(path.stat().st_size for path in tmp_path.glob("*/*")) < 1.3 * 2**20
 
 
 def test_a_bad_limit_is_refused(tmp_path, monkeypatch):
