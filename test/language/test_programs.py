@@ -15,7 +15,8 @@ from sporec import ops
 from sporec._state import state
 from sporec_dialects import ops as core
 
-SEEDS = [0]
+SEEDS = [19, 26, 28, 47, 57, 65, 71, 92, 123, 139, 189, 226, 230, 231, 244, 362, 391, 423, 424, 450]
+SEEDS += [480, 487, 507, 556, 614, 708, 894, 949]
 MODES = ("PyNative", "compiled")
 PLAIN = """\
 def entry(x, m, n, idx):
