@@ -7,7 +7,7 @@ import time
 import pytest
 
 from language import check_programs, workers
-from language.checker import check
+from language.checker import INPUTS, check
 from language.generator import FEATURES, Program, generate
 from language.shrinking import shrunk
 from language.ways import WAYS, ways_for
@@ -15,8 +15,8 @@ from sporec import ops
 from sporec._state import state
 from sporec_dialects import ops as core
 
-SEEDS = [19, 26, 28, 47, 57, 65, 71, 92, 123, 139, 189, 226, 230, 231, 244, 362, 391, 423, 424, 450]
-SEEDS += [480, 487, 507, 556, 614, 708, 894, 949]
+SEEDS = [7, 13, 18, 71, 91, 92, 102, 120, 135, 139, 165, 226, 228, 244, 379, 391, 423, 424, 480]
+SEEDS += [507, 556, 693, 718, 750, 799, 894, 920, 976]
 MODES = ("PyNative", "compiled")
 PLAIN = """\
 def entry(x, m, n, idx):
@@ -50,7 +50,9 @@ def features_of(seed):
 
 
 def covering(seeds):
-    features = {seed: features_of(seed) for seed in seeds}
+    """Few seeds that have all the features of these."""
+    usable = (seed for seed in seeds if check(generate(seed), ["PyNative"]).inputs == INPUTS)
+    features = {seed: features_of(seed) for seed in usable}
     lacking, chosen = set().union(*features.values()), []
     while lacking:
         chosen.append(max(features, key=lambda seed: len(features[seed] & lacking)))
