@@ -1,11 +1,13 @@
 """A plan's tensor specs, in numpy's terms."""
 
+import math
 from functools import cache
 
 import numpy as np
 
 from sporec_runtime.plan import TensorSpec
 
+_MOST_AXES = 64  # as in numpy
 _NUMPY_NAMES = {
     "bool",
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
@@ -23,6 +25,15 @@ def dtype_named(name: str) -> np.dtype:
     if name not in _NUMPY_NAMES:
         raise ValueError(f"the plan names the unknown dtype {name!r}")
     return np.dtype(name)
+
+
+def possible_bytes(spec: TensorSpec) -> int:
+    """The size of a tensor that a file describes."""
+    if len(spec.shape) <= _MOST_AXES:
+        size = math.prod(spec.shape) * dtype_named(spec.dtype).itemsize
+        if size < 1 << 62:
+            return size
+    raise ValueError(f"the plan holds the impossible shape {spec.shape}")
 
 
 def conforming(value: object, spec: TensorSpec, label: str) -> np.ndarray:

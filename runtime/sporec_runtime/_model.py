@@ -88,5 +88,5 @@ def load(path: str | os.PathLike[str]) -> _Model:
     file = Path(path)
     try:
         return _Model(_spx.read(file))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{file}: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{file}: {error!s:.1000}") from None

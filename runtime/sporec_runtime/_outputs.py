@@ -56,6 +56,6 @@ def from_json(value: object) -> Outputs:
             return [from_json(item) for item in value]
         case {"dict": dict(items)}:
             return {key: from_json(item) for key, item in items.items()}
-        case int() | None:
+        case int() | None if not isinstance(value, bool):
             return value
     raise ValueError(f"{value!r} is not an output")

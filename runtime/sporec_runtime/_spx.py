@@ -1,15 +1,17 @@
 """What a `.spx` file holds: a plan, its weights and the arrangement of its outputs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from sporec_runtime import _container, _outputs, _preparing, _tasks, host
-from sporec_runtime._arrays import conforming, dtype_named
+from sporec_runtime import _container, _outputs, _preparing, host
+from sporec_runtime._arrays import conforming, dtype_named, possible_bytes
 from sporec_runtime._container import Reader, Writer
+from sporec_runtime._json import field, typed
 from sporec_runtime._outputs import Outputs
 from sporec_runtime.plan import (
     ASCEND,
@@ -18,13 +20,14 @@ from sporec_runtime.plan import (
     DeviceKernel,
     Kernel,
     Plan,
-    TensorMap,
+    Task,
     is_cpu,
     is_gpu,
     walk,
 )
 
 _CODE = ("code", "simulated", "text")  # a kernel's blobs
+_BODIES = ("then", "otherwise", "body")  # a task's own tasks
 
 
 class Saved(NamedTuple):
@@ -85,17 +88,27 @@ def read(path: Path) -> Opened:
     try:
         metadata = reader.metadata()
         plan = _plan_from_json(metadata, reader)
-        weights = {}
-        for at, reference in zip(plan.parameters, metadata["weights"], strict=True):
-            shape, dtype = plan.arguments[at]
-            weights[at] = reader.blob(reference).view(dtype_named(dtype)).reshape(shape)
+        weights = _weights(plan, field(metadata, "weights", list, "the plan"), reader)
         prepared = reader.blob(metadata["prepared"]).data if "prepared" in metadata else None
-        outputs = _outputs.from_json(metadata["outputs"])
+        outputs = _outputs.from_json(field(metadata, "outputs", object, "the plan"))
         _outputs.arrange(outputs, plan.results)
-    except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise ValueError(f"the metadata is malformed ({type(error).__name__}: {error})") from None
+    except ValueError as error:
+        raise ValueError(f"the metadata is malformed ({error!s:.300})") from None
     _require_self_contained(plan)
     return Opened(plan, weights, outputs, prepared, reader.contents)
+
+
+def _weights(plan: Plan, references: list[Any], reader: Reader) -> dict[int, np.ndarray]:
+    sizes, blobs = (
+        dict(enumerate(map(possible_bytes, plan.arguments))),
+        [*map(reader.blob, references)],
+    )
+    if [*map(len, blobs)] != [*map(sizes.get, plan.parameters)]:
+        raise ValueError("the weights do not fit the parameters")
+    return {
+        at: blob.view(dtype_named(plan.arguments[at].dtype)).reshape(plan.arguments[at].shape)
+        for at, blob in zip(plan.parameters, blobs, strict=True)
+    }
 
 
 def _require_self_contained(plan: Plan) -> None:
@@ -120,22 +133,28 @@ def _plan_to_json(plan: Plan, writer: Writer) -> dict[str, object]:
             for kernel in plan.kernels
         ],
         "constants": [writer.add(constant) for constant in plan.constants],
-        "setup": _tasks.to_json(plan.setup),
-        "tasks": _tasks.to_json(plan.tasks),
+        "setup": _tasks_to_json(plan.setup),
+        "tasks": _tasks_to_json(plan.tasks),
     }
 
 
-def _kernel(fields: Any, architecture: object, reader: Reader) -> Kernel:
-    fields = {**fields, **{x: reader.blob(fields[x]).tobytes() for x in _CODE if x in fields}}
-    if architecture == ASCEND:
-        return AscendKernel(**{**fields, "buffer_bytes": tuple(fields["buffer_bytes"])})
-    if not is_gpu(architecture):
-        return Kernel(**fields)
-    fields["tensor_maps"] = tuple(
-        TensorMap._make(tuple(x) if isinstance(x, list) else x for x in each)
-        for each in fields.get("tensor_maps", ())
+def _tasks_to_json(tasks: Iterable[Task]) -> list[dict[str, object]]:
+    return [
+        {
+            "kind": type(task).__name__.lower(),
+            **{name: _tasks_to_json(x) if name in _BODIES else x for name, x in vars(task).items()},
+        }
+        for task in tasks
+    ]
+
+
+def _kernel(fields: Any, architecture: str, reader: Reader) -> Kernel:
+    kind = (
+        AscendKernel if architecture == ASCEND else DeviceKernel if is_gpu(architecture) else Kernel
     )
-    return DeviceKernel(**{**fields, "buffer_bytes": tuple(fields["buffer_bytes"])})
+    names = typed(dict, fields, "a kernel").keys() & _CODE
+    blobs = {name: reader.blob(fields[name]).tobytes() for name in names}
+    return cast(Kernel, typed(kind, fields | blobs, "a kernel"))
 
 
 def _constant(blob: np.ndarray, architecture: object) -> bytes:
@@ -144,20 +163,15 @@ def _constant(blob: np.ndarray, architecture: object) -> bytes:
 
 
 def _plan_from_json(fields: Any, reader: Reader) -> Plan:
-    architecture = fields["architecture"]
-    return Plan(
-        architecture=architecture,
-        features=tuple(fields["features"]),
-        kernels=tuple(_kernel(x, architecture, reader) for x in fields["kernels"]),
-        arguments=_tasks.specs_from_json(fields["arguments"]),
-        parameters=tuple(fields["parameters"]),
-        updated=tuple(fields["updated"]),
-        results=_tasks.specs_from_json(fields["results"]),
-        constants=tuple(_constant(reader.blob(x), architecture) for x in fields["constants"]),
-        arena_bytes=fields["arena_bytes"],
-        prepared_bytes=fields["prepared_bytes"],
-        setup=_tasks.from_json(fields["setup"]),
-        tasks=_tasks.from_json(fields["tasks"]),
-        sequences=fields.get("sequences", 0),  # version 1 has none
-        task_list=reader.blob(fields["task_list"]).tobytes() if "task_list" in fields else b"",
+    kernels, constants = (field(fields, x, list, "the plan") for x in ("kernels", "constants"))
+    task_list = reader.blob(fields["task_list"]).tobytes() if "task_list" in fields else b""
+    plan: Plan = typed(
+        Plan, fields | {"kernels": [], "constants": [], "task_list": task_list}, "the plan"
+    )
+    for spec in plan.results:
+        possible_bytes(spec)
+    return replace(
+        plan,
+        kernels=tuple(_kernel(x, plan.architecture, reader) for x in kernels),
+        constants=tuple(_constant(reader.blob(x), plan.architecture) for x in constants),
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from sporec import _effects, _files
+from sporec import _effects
 from sporec._exporting.source import Source
 from sporec._importing import mlir_file
 from sporec.common.parameter import Parameter
@@ -14,7 +14,7 @@ from sporec_dialects import new_context, write_function
 from sporec_dialects.attributes import to_attribute
 from sporec_dialects.mlir import ir
 from sporec_passes import set_integer
-from sporec_runtime import _outputs
+from sporec_runtime import _files, _outputs
 
 
 def write(

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sporec import _files
 from sporec_dialects.tensors import Array
+from sporec_runtime import _files
 
 LARGEST = 2**31 - 2**24  # bytes in a message, less room for the tensors' lengths
 _SMALL = 1024  # bytes, below which a tensor stays in the model, for readers that infer shapes

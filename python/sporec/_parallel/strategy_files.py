@@ -10,14 +10,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sporec import _files, _protobuf
+from sporec import _protobuf
 from sporec._parallel.slices import Placement
 from sporec.common.parameter import Parameter
 from sporec_dialects import OpError
 from sporec_dialects.mesh import Layout, check_layout, check_mesh_axes, layout_for, whole_shape
 from sporec_dialects.tensors import Ints
 from sporec_passes.parallel.report import Report
+from sporec_runtime import _files
 
+_LARGEST = 256 << 20  # bytes; an op or a parameter takes about a hundred
 _SCHEMA = """
 name: "sporec_strategy.proto"
 message_type {
@@ -125,13 +127,15 @@ def _cut(name: str, saved: Any) -> Cut:
 
 def read(path: str | os.PathLike[str]) -> Saved:
     try:
+        if Path(path).stat().st_size > _LARGEST:
+            raise ValueError(f"it is larger than {_LARGEST >> 20} MiB")
         found = _protobuf.parsed(_SCHEMA, Path(path).read_bytes())
         if not (found.ops or found.weights):
             raise ValueError("it holds no strategy")
         cuts = {weight.name: _cut(weight.name, weight.layout) for weight in found.weights}
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        raise ValueError(f"cannot load the strategy file {path}: {cause}") from None
+        raise ValueError(f"cannot load the strategy file {path}: {cause!s:.300}") from None
     strategies = {
         op.name: tuple(tuple(tuple(x.dim) for x in each) for each in (op.strategy.inputs, op.axes))
         for op in found.ops

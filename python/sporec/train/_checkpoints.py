@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from sporec import _files, _lazy
+from sporec import _lazy
 from sporec._advice import warn
 from sporec._parallel.replicas import gathered
 from sporec._parallel.slices import Placement
@@ -22,6 +22,7 @@ from sporec.ops._arguments import refuse
 from sporec.train import _ckpt, _safetensors, _writing
 from sporec.train._parameters import load_param_into_net, parameters_by_name
 from sporec_dialects.tensors import Array
+from sporec_runtime import _files
 
 __all__ = ["ckpt_to_safetensors", "load_checkpoint", "safetensors_to_ckpt", "save_checkpoint"]
 
@@ -184,7 +185,7 @@ def checked_file(path: Path, format: Format, read: Callable[[Path], _T]) -> _T:
             raise ValueError("it is empty")
         return read(path)
     except ValueError as error:
-        raise ValueError(f"cannot load {path}: {error}") from None
+        raise ValueError(f"cannot load {path}: {error!s:.1000}") from None
 
 
 def _converter(source: Format, target: Format) -> Callable[..., None]:

@@ -1,13 +1,13 @@
 """Rank tables, which say on which server and device each rank of a job runs."""
 
 import functools
-import json
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sporec_runtime._json import field, parsed
+
 _LARGEST = 16 << 20  # bytes; a rank takes about a hundred
-_KINDS: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
 
 
 class RankTable(NamedTuple):
@@ -44,14 +44,16 @@ def read(path: str | os.PathLike[str]) -> RankTable:
     file = Path(path)
     try:
         if file.stat().st_size > _LARGEST:
-            raise ValueError(f"it is larger than {_LARGEST >> 20} MiB")
-        return RankTable(file, *_ranks(json.loads(file.read_bytes())))
+            raise ValueError(f"the rank table {file} is larger than {_LARGEST >> 20} MiB")
+        data = file.read_bytes()
     except OSError as error:
         raise ValueError(f"the rank table {file} cannot be read: {error.strerror}") from None
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ValueError(f"the rank table {file} is not JSON: {error}") from None
+    fault = "is not JSON"
+    try:
+        table, fault = parsed(data), "is malformed"
+        return RankTable(file, *_ranks(table))
     except ValueError as error:
-        raise ValueError(f"the rank table {file} is malformed: {error}") from None
+        raise ValueError(f"the rank table {file} {fault}: {error!s:.300}") from None
 
 
 _remembered = functools.lru_cache(1)(read)
@@ -59,26 +61,26 @@ _remembered = functools.lru_cache(1)(read)
 
 def _ranks(table: Any) -> tuple[tuple[str, ...], tuple[int, ...]]:
     for key, expected in (("version", "1.0"), ("status", "completed")):
-        if (value := _field(table, key, str, "the table")) != expected:
+        if (value := field(table, key, str, "the table")) != expected:
             raise ValueError(f"{key} is {value!r}, not {expected!r}")
-    listed = _field(table, "server_list", list, "the table")
+    listed = field(table, "server_list", list, "the table")
     if (count := _number(table.get("server_count"), "server_count")) != len(listed):
         raise ValueError(f"server_count is {count}, but server_list has {len(listed)}")
     places: dict[int, tuple[str, int]] = {}
     taken = set()
     for at, server in enumerate(listed):
-        name = _field(server, "server_id", str, f"server_list[{at}]")
-        for number, device in enumerate(_field(server, "device", list, f"server_list[{at}]")):
+        name = field(server, "server_id", str, f"server_list[{at}]")
+        for number, device in enumerate(field(server, "device", list, f"server_list[{at}]")):
             where = f"server_list[{at}].device[{number}]"
             rank, device_id = (
-                _number(_field(device, key, object, where), f"{where}.{key}")
+                _number(field(device, key, object, where), f"{where}.{key}")
                 for key in ("rank_id", "device_id")
             )
             if rank in places:
                 raise ValueError(f"rank {rank} is listed twice")
             if (name, device_id) in taken:
                 raise ValueError(f"device {device_id} of the server {name!r} is listed twice")
-            if count > 1 and not _field(device, "device_ip", str, where):
+            if count > 1 and not field(device, "device_ip", str, where):
                 raise ValueError(f"{where} has an empty device_ip, which several servers need")
             places[rank] = name, device_id
             taken.add((name, device_id))
@@ -86,16 +88,6 @@ def _ranks(table: Any) -> tuple[tuple[str, ...], tuple[int, ...]]:
         raise ValueError(f"no device has rank {min(missing)}")
     servers, devices = zip(*(places[rank] for rank in range(len(places))), strict=True)
     return servers, devices
-
-
-def _field(entry: Any, key: str, kind: type, where: str) -> Any:
-    if not isinstance(entry, dict):
-        raise ValueError(f"{where} must be an object")
-    if key not in entry:
-        raise ValueError(f"{where} lacks {key!r}")
-    if not isinstance(entry[key], kind):
-        raise ValueError(f"{key} in {where} must be {_KINDS[kind]}")
-    return entry[key]
 
 
 def _number(value: object, name: str) -> int:

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any
 
+from sporec_runtime._arrays import possible_bytes
+from sporec_runtime._json import field, parsed, typed
 from sporec_runtime._messages import message_classes
-from sporec_runtime.ascend.model import Kind, Model, Space, Task, TaskListError, Tensor, Unit
-from sporec_runtime.plan import TensorSpec
+from sporec_runtime.ascend.model import Kind, Model, Task, TaskListError, Tensor, Unit
 
 _VERSION = "sporec 1"
 _AI_CPU_LIBRARY = "libsporec_aicpu.so"
@@ -125,18 +126,23 @@ def decode(data: bytes) -> Model:
         message = message_class().FromString(data)
         if message.version != _VERSION:
             raise ValueError(f"it has the version {message.version!r}, not {_VERSION!r}")
-        tables = {entry.key: json.loads(entry.value) for entry in message.attr}
+        tables = {entry.key: parsed(entry.value) for entry in message.attr}
+        tensors = tuple(map(_tensor, field(tables, "tensors", list, "it")))
+        if len(message.task) != len(message.op):
+            raise ValueError(f"it has {len(message.op)} ops for {len(message.task)} tasks")
         model = Model(
-            tuple(_tensor(*fields) for fields in tables["tensors"]),
-            tuple(_task(*pair) for pair in zip(message.task, message.op, strict=True)),
-            tuple(tables["streams"]),
-            tuple(tables["head_streams"]),
+            tensors,
+            tuple(
+                _task(x, op, len(tensors)) for x, op in zip(message.task, message.op, strict=True)
+            ),
+            field(tables, "streams", tuple[str, ...], "it"),
+            field(tables, "head_streams", tuple[int, ...], "it"),
             message.event_num,
             message.weight_size,
             message.memory_size,
         )
         again = _message(model)
-    except (DecodeError, LookupError, TypeError, ValueError, struct.error) as error:
+    except (DecodeError, ValueError) as error:
         raise TaskListError(f"the task list is malformed: {error}") from None
     for task, given, expected in zip(model.tasks, message.task, again.task, strict=True):
         if given != expected:
@@ -146,32 +152,34 @@ def decode(data: bytes) -> Model:
     return model
 
 
-def _spec(shape: Any, dtype: str) -> TensorSpec:
-    return TensorSpec(tuple(shape), dtype)
+def _tensor(values: Any) -> Tensor:
+    named = dict(zip(Tensor.__annotations__, typed(list, values, "a tensor"), strict=False))
+    tensor: Tensor = typed(Tensor, named, "a tensor")
+    if tensor.address + possible_bytes(tensor.spec) >= 1 << 62:
+        raise ValueError(f"no tensor can lie at {tensor.address:#x}")
+    return tensor
 
 
-def _tensor(space: str, position: int, address: int, spec: Any, *rest: Any) -> Tensor:
-    return Tensor(Space(space), position, address, _spec(*spec), *rest)
-
-
-def _task(definition: Any, op: bytes) -> Task:
-    fields, kind = json.loads(op), Kind(definition.type)
+def _task(definition: Any, op: bytes, tensor_count: int) -> Task:
+    fields, kind = typed(dict, parsed(op), "an op"), Kind(definition.type)
     own = {name: fields[name] for name in _IN_OP if name in fields}
-    own |= {name: tuple(own.get(name, ())) for name in ("inputs", "outputs")}
-    own["specs"] = tuple(_spec(*spec) for spec in own.get("specs", ()))
-    own["targets"] = tuple(
-        {
-            Kind.Send: [definition.event_id],
-            Kind.Recv: [definition.event_id],
-            Kind.StreamSwitch: [definition.stream_switch.true_stream_id],
-            Kind.StreamActive: [definition.stream_active.active_stream_id],
-            Kind.LabelSet: [definition.label_set.label_id],
-            Kind.LabelGoto: [definition.label_goto_ex.label_id],
-        }.get(kind, fields.get("labels", ()))
-    )
+    own["targets"] = {
+        Kind.Send: [definition.event_id],
+        Kind.Recv: [definition.event_id],
+        Kind.StreamSwitch: [definition.stream_switch.true_stream_id],
+        Kind.StreamActive: [definition.stream_active.active_stream_id],
+        Kind.LabelSet: [definition.label_set.label_id],
+        Kind.LabelGoto: [definition.label_goto_ex.label_id],
+    }.get(kind, fields.get("labels", []))
     if kind == Kind.Kernel:
         kernel = definition.kernel
         code = kernel.stub_func or kernel.kernel_name
-        own |= {"unit": Unit(kernel.context.kernel_type), "blocks": kernel.block_dim}
-        own["kernel"] = "" if code == own["name"] else code
-    return Task(kind, definition.stream_id, **own)
+        own |= {"unit": kernel.context.kernel_type, "blocks": kernel.block_dim}
+        own["kernel"] = "" if code == own.get("name") else code
+    task: Task = typed(Task, own | {"kind": kind, "stream": definition.stream_id}, "an op")
+    numbers = task.inputs + task.outputs
+    if max(numbers, default=-1) >= tensor_count:
+        raise ValueError(f"{task} names an unknown tensor")
+    if kind in (Kind.MemcpyAsync, Kind.StreamSwitch) and len(numbers) != 2:
+        raise ValueError(f"{task} has the wrong number of tensors")
+    return task

@@ -73,7 +73,7 @@ def check_form(model: Model) -> None:
         _check_task(model, task)
     counts = Counter((task.kind, *task.targets) for task in model.tasks)
     for kind in (Kind.Send, Kind.Recv):
-        for event in {*range(model.events), *(key[1] for key in counts if key[0] == kind)}:
+        for event in itertools.chain((x[1] for x in counts if x[0] == kind), range(model.events)):
             _require(0 <= event < model.events, f"event {event} is not among the {model.events}")
             count = counts[kind, event]
             _require(count == 1, f"event {event} has {count} {kind.name} tasks, not 1")

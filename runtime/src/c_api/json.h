@@ -27,13 +27,25 @@ inline std::string without_lone_surrogates(std::string text) {
   return text;
 }
 
+// Values are copied and read by recursion. The parser's own callback could tell the depth, but
+// with one it takes quadratic time over a list of objects.
+inline void require_shallow(std::string_view text) {
+  constexpr ptrdiff_t kDeepest = 300;  // a plan takes two levels for each of its 128 loops
+  ptrdiff_t depth = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    at += c == '\\';
+    in_string ^= c == '"';
+    if (!in_string) depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+    if (depth > kDeepest)
+      refuse("the metadata is malformed (its JSON nests more than ", kDeepest, " deep)");
+  }
+}
+
 inline Json parse_json(std::string_view text) {
-  constexpr int kDeepest = 1000;  // values are copied and read by recursion
-  const auto limit_depth = [](int depth, Json::parse_event_t, Json &) {
-    if (depth > kDeepest) refuse("the metadata is malformed (nested too deeply)");
-    return true;
-  };
-  return Json::parse(without_lone_surrogates(std::string(text)), limit_depth);
+  require_shallow(text);
+  return Json::parse(without_lone_surrogates(std::string(text)));
 }
 
 }  // namespace sporec

@@ -23,7 +23,7 @@ thread_local char message[8192];  // of a fixed size, so that reporting a failur
 template <typename Work>
 sporec_status guarded(sporec_status refused, const char *path, Work work) noexcept {
   const auto failure = [&](sporec_status status, const std::exception &error) {
-    std::snprintf(message, sizeof message, "%.4096s%s%s", path ? path : "", path ? ": " : "",
+    std::snprintf(message, sizeof message, path ? "%.4096s: %.1000s" : "%s%s", path ? path : "",
                   error.what());
     return status;
   };
