@@ -1,9 +1,13 @@
-"""The framing of TFRecord and of TensorBoard's event files.
+"""Files of records: naming several, and the framing of TFRecord and TensorBoard's event files.
 
 A record is its length in 8 bytes, their checksum, the data, and the data's checksum.
 """
 
 import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+Files = str | Path | Sequence[str | Path]
 
 
 def checksum(data: bytes) -> bytes:

@@ -40,4 +40,4 @@ def located(model: Path, location: str) -> Path:
 
 
 def _about(location: str) -> str:
-    return f"its weights file {location!r}"
+    return f"its weights file {location!r:.300}"

@@ -76,5 +76,5 @@ def at_node(path: Path, number: int, about: str) -> Iterator[None]:
 
 
 def refuse_operators(names: Iterable[str]) -> None:
-    if lacking := sorted({*names}):
+    if lacking := sorted({name[:300] for name in names}):
         raise ValueError(f"sporec does not support these operators: {', '.join(lacking)}")

@@ -6,13 +6,14 @@ import csv
 import glob
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sporec._records import Files
 from sporec.dataset import samplers
 from sporec.dataset._checks import listed
 from sporec.dataset._pixels import decoded
@@ -22,7 +23,6 @@ from sporec.dataset._workers import Workers
 from sporec.dataset.samplers import Shuffle
 from sporec_dialects.tensors import Array
 
-Files = str | Path | Sequence[str | Path]
 Decrypt = Callable[[str], bytes] | None
 
 IMAGE_SUFFIXES = tuple(".jpg .jpeg .jpe .jfif .png .bmp .gif .pgm .ppm .tif .tiff .webp".split())

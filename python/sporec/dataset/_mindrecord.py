@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sporec._records import Files
 from sporec.dataset import _checks, samplers
 from sporec.dataset._readers import LabelledDataset
 from sporec.dataset._rows import Row, from_file
@@ -14,7 +15,7 @@ from sporec.dataset._sources import AnySampler
 from sporec.dataset._workers import Workers
 from sporec.dataset.samplers import Shuffle
 from sporec.mindrecord._columns import Columns
-from sporec.mindrecord._reading import Files, Records
+from sporec.mindrecord._reading import Records
 from sporec_dialects.tensors import Array
 
 __all__ = ["MindDataset"]
@@ -74,10 +75,7 @@ class MindDataset(LabelledDataset):
                 return tuple([_cell(filler[name], schema[name]["type"]) for name in names])
             shard, number = records.find(index)
             values = shard.row(number, names)
-            try:
-                cells = [_cell(values[name], schema[name]["type"]) for name in names]
-            except (ValueError, TypeError, OverflowError) as error:
-                raise RuntimeError(f"{shard.path} is damaged: row {number}: {error}") from error
+            cells = [_cell(values[name], schema[name]["type"]) for name in names]
             return from_file(f"{shard.path} (row {number})", tuple(cells))
 
         @functools.cache

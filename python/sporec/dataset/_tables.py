@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from sporec._records import Files
 from sporec.dataset import _checks, samplers
-from sporec.dataset._files import Files, Pieces, PiecesDataset, files_matching, lines_with_ends
+from sporec.dataset._files import Pieces, PiecesDataset, files_matching, lines_with_ends
 from sporec.dataset._rows import Row, as_row
 from sporec.dataset._sources import MappableDataset
 from sporec.dataset.samplers import Shuffle

@@ -11,9 +11,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from sporec._records import checksum
+from sporec._records import Files, checksum
 from sporec.dataset import _checks, samplers
-from sporec.dataset._files import Files, Pieces, PiecesDataset, files_matching, naming
+from sporec.dataset._files import Pieces, PiecesDataset, files_matching, naming
 from sporec.dataset._rows import Row
 from sporec.dataset._schema import Schema
 from sporec.dataset.samplers import Shuffle
@@ -34,6 +34,7 @@ _MESSAGES = {
 _NATURAL_TYPES = {"bytes": "uint8", "floats": "float32", "integers": "int64"}
 _WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
 _HEAD, _CHECKSUM, _CHUNK = 12, 4, 1 << 20
+_LARGEST = 2 << 30  # bytes of a record, which are protobuf's most
 
 
 @functools.cache
@@ -54,9 +55,11 @@ def _spans(file: IO[bytes], start: int = 0) -> Iterator[tuple[int, int]]:
             if start == first:
                 raise ValueError("it is not a TFRecord file, or needs a compression_type")
             raise ValueError(f"it is damaged at byte {start - first}")
-        end = start + _HEAD + int.from_bytes(head[:8], "little") + _CHECKSUM
+        end = start + _HEAD + (length := int.from_bytes(head[:8], "little")) + _CHECKSUM
         if end > size:
             raise EOFError(f"it is truncated: it has {size - first} of {end - first} bytes or more")
+        if length >= _LARGEST:
+            raise ValueError(f"the record at byte {start - first} has {_LARGEST >> 30} GiB or more")
         yield start + _HEAD, end
         start = end
 
@@ -161,6 +164,8 @@ class TFRecordDataset(PiecesDataset):
 
         def parse(record: bytes) -> Row:
             features = _features(record)
+            if absent := [name for name in names if name not in features]:
+                raise ValueError(f"{absent[0]!r} is missing")
             return tuple([_cell(features[column["name"]], column) for column in columns])
 
         count = num_samples or Schema.get_num_rows(schema)

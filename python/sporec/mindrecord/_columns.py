@@ -10,6 +10,7 @@ from sporec._extras import library
 from sporec_dialects.tensors import Array
 
 _NUMBERS = ("int32", "int64", "float32", "float64")
+_INTEGERS = {"int32": range(-(2**31), 2**31), "int64": range(-(2**63), 2**63)}
 _NO_BLOB = bytes(4)  # what a schema of scalars alone has in its place
 # A byte holds the widths of four integers, as powers of two, with the first in its top bits.
 _WIDTHS = 1 << ((np.arange(256)[:, None] >> np.array([6, 4, 2, 0])) & 3)
@@ -45,6 +46,12 @@ def _numbers(value: Any, kind: str) -> Array:
     if (cast != array if is_integer else np.isinf(cast) != np.isinf(array)).any():
         raise ValueError(f"{value!r:.40} is outside the range of {kind}")
     return cast
+
+
+def _is_scalar(value: Any, kind: str) -> bool:
+    if kind in _INTEGERS:
+        return isinstance(value, int) and int(value) in _INTEGERS[kind]
+    return isinstance(value, str if kind == "string" else (int, float))
 
 
 def _check_column(name: Any, column: Any) -> None:
@@ -113,7 +120,13 @@ class Columns:
 
     def decode_scalars(self, data: bytes, names: Sequence[str]) -> dict[str, Any]:
         scalars = library("msgpack").unpackb(data)
-        return {name: scalars[name] for name in self.scalars if name in names}
+        if not isinstance(scalars, dict):
+            raise ValueError("a row's scalars are no map")
+        values = {name: scalars.get(name) for name in self.scalars if name in names}
+        for name, value in values.items():
+            if not _is_scalar(value, kind := self.schema[name]["type"]):
+                raise ValueError(f"a row has {value!r:.40} for '{name}', which is of {kind}")
+        return values
 
     def decode_blob(self, data: bytes, names: Sequence[str]) -> dict[str, Any]:
         parts = zip(self.blobs, _parts(data) if len(self.blobs) > 1 else [data], strict=True)

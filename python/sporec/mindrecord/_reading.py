@@ -7,31 +7,67 @@ their blobs, each after its length. An SQLite file beside it says where each row
 import bisect
 import copy
 import itertools
-import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sporec._records import Files
 from sporec.mindrecord._columns import Columns
 from sporec.ops._arguments import refuse
-
-Files = str | Path | Sequence[str | Path]
+from sporec_dialects.tensors import Array
+from sporec_runtime import _json
 
 VERSION = "3.0"
 LENGTH = 8  # the bytes of the length before a header, a row's scalars or a blob
 LARGEST_HEADER = 1 << 27
+MOST_SHARDS = 1000
 
+_PLACES = [
+    f"{place}_{part}{end}"
+    for part in ("RAW", "BLOB")
+    for place, end in (("PAGE_ID", ""), ("PAGE_OFFSET", ""), ("PAGE_OFFSET", "_END"))
+]
 # An append that was killed may have left rows in the index that the header does not count.
-_PLACES = """
-    SELECT PAGE_ID_RAW, PAGE_OFFSET_RAW, PAGE_OFFSET_RAW_END,
-           PAGE_ID_BLOB, PAGE_OFFSET_BLOB, PAGE_OFFSET_BLOB_END
-    FROM INDEXES WHERE ROW_ID < ? ORDER BY ROW_ID
+_QUERY = f"""
+    SELECT {", ".join(_PLACES)} FROM INDEXES
+    WHERE ROW_ID < ? AND {" AND ".join(f"typeof({x}) = 'integer'" for x in _PLACES)}
+    ORDER BY ROW_ID
 """
+
+
+@dataclass
+class _Page:
+    page_id: int
+    page_type: str
+    page_type_id: int
+    page_size: int
+    start_row_id: int
+    end_row_id: int
+    row_group_ids: list
+
+
+@dataclass
+class _Indexed:
+    index_field: str
+
+
+@dataclass
+class _Header:
+    """What reading and appending rely on."""
+
+    header_size: int
+    page_size: int
+    page: tuple[_Page, ...]
+    index_fields: tuple[_Indexed, ...]
+    schema: tuple[dict, ...]
+    shard_addresses: tuple[str, ...]
+    shard_id: int
 
 
 def index_of(path: Path) -> Path:
@@ -42,23 +78,39 @@ def index_of(path: Path) -> Path:
 def _as_damage_of(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError, TypeError, OverflowError, sqlite3.Error) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error) or repr(error)
-        raise RuntimeError(f"{path} is damaged: {cause:.200}") from error
+    except (ValueError, sqlite3.Error) as error:
+        raise RuntimeError(f"{path} is damaged: {str(error) or repr(error):.200}") from error
 
 
 def _header(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise ValueError(f"there is no file {path}")
+    if not os.path.isfile(path):  # noqa: PTH113, as `is_file` raises for a name that is too long
+        raise ValueError(f"there is no file {path!s:.1000}")
     with path.open("rb") as file, _as_damage_of(path):
         length = int.from_bytes(file.read(LENGTH), "little")
         if length > LARGEST_HEADER or not file.peek(1).startswith(b"{"):
             raise RuntimeError(f"{path} is not a MindRecord file, or is encrypted")
-        header = json.loads(file.read(length))
-        if header["version"] != VERSION:
-            raise RuntimeError(f"{path} is of version {header['version']}, not {VERSION}")
-        header["page"] = header["page"] or []  # MindSpore's is null in a shard without rows
+        header = _json.parsed(file.read(length))
+        if (version := _json.field(header, "version", str, "its header")) != VERSION:
+            raise RuntimeError(f"{path} is of version {version:.20}, not {VERSION}")
+        for key in ("page", "index_fields"):  # MindSpore writes null for none
+            header[key] = header.get(key) or []
+        known = _json.typed(_Header, header, "its header")
+        names = known.shard_addresses
+        if len(names) > MOST_SHARDS or len({*names}) < len(names):
+            raise ValueError(f"its header must name at most {MOST_SHARDS} distinct files")
+        if not known.schema:
+            raise ValueError("its header has no schema")
     return header
+
+
+def _places(index: Path, count: int) -> Array:
+    """For the scalars and the blob of each row, a page and two offsets in it."""
+    with closing(sqlite3.connect(f"{index.as_uri()}?immutable=1", uri=True)) as database:
+        # The rows of a view need never end.
+        if ("view",) in database.execute("SELECT lower(type) FROM sqlite_master"):
+            raise ValueError("it has a view")
+        rows = database.execute(_QUERY, [count])
+        return np.fromiter(itertools.chain.from_iterable(rows), np.int64).reshape(-1, 2, 3)
 
 
 class Shard:
@@ -67,23 +119,22 @@ class Shard:
     def __init__(self, path: Path) -> None:
         self.path, self.header = path, _header(path)
         with _as_damage_of(path):
-            self.columns = Columns(self.header["schema"][0]["schema"])
+            self.columns = Columns(_json.field(self.header["schema"][0], "schema", dict, "schema"))
             self.set = [path.with_name(Path(name).name) for name in self.header["shard_addresses"]]
             self.size = sum(p["end_row_id"] - p["start_row_id"] for p in self.header["page"])
-            first, step = int(self.header["header_size"]), int(self.header["page_size"])
+            first, step = self.header["header_size"], self.header["page_size"]
+            if not 0 <= self.size < 1 << 62:
+                raise ValueError(f"its pages count {self.size} rows")
         if not (index := index_of(path)).is_file():
             raise RuntimeError(f"{path} needs its index {index.name} beside it")
         with _as_damage_of(index):
-            with closing(sqlite3.connect(f"{index.as_uri()}?immutable=1", uri=True)) as database:
-                rows = database.execute(_PLACES, [self.size])
-                places = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
-            places = places.reshape(-1, 2, 3)
-            # The start and the end of each row's scalars, and of its blob.
-            self._spans = first + places[..., :1] * step + places[..., 1:]
-            if len(places) != self.size:
+            if len(places := _places(index, self.size)) != self.size:
                 raise ValueError(f"it has {len(places)} of the {self.size} rows of {path.name}")
-            if (places < 0).any() or (np.diff(self._spans) < LENGTH).any():
+            pages, offsets = places[..., :1], places[..., 1:]
+            end = first + int(pages.max(initial=0)) * step + int(offsets.max(initial=0))
+            if (places < 0).any() or (np.diff(offsets) < LENGTH).any() or end >= 1 << 63:
                 raise ValueError("it has impossible offsets")
+        self._spans = first + pages * step + offsets  # of each row's scalars, and of its blob
         if (size := path.stat().st_size) < (needed := self._spans.max(initial=0)):
             raise RuntimeError(f"{path} is truncated: it has {size} of {needed} bytes")
 

@@ -9,9 +9,16 @@ from typing import Any, Self
 
 from sporec.mindrecord._columns import Columns
 from sporec.mindrecord._pages import Encoded, PageWriter, can_be_indexed
-from sporec.mindrecord._reading import LARGEST_HEADER, LENGTH, VERSION, Records, index_of
+from sporec.mindrecord._reading import (
+    LARGEST_HEADER,
+    LENGTH,
+    MOST_SHARDS,
+    VERSION,
+    Records,
+    index_of,
+)
 
-_MOST_SHARDS, _MOST_INDEXED = 1000, 100
+_MOST_INDEXED = 100
 
 
 def _size(value: int, name: str, least: int, most: int) -> int:
@@ -27,8 +34,8 @@ class FileWriter:
     """
 
     def __init__(self, file_name: str | Path, shard_num: int = 1, overwrite: bool = False) -> None:
-        if not isinstance(shard_num, int) or not 1 <= shard_num <= _MOST_SHARDS:
-            raise ValueError(f"'shard_num' must be from 1 to {_MOST_SHARDS}, got {shard_num!r}")
+        if not isinstance(shard_num, int) or not 1 <= shard_num <= MOST_SHARDS:
+            raise ValueError(f"'shard_num' must be from 1 to {MOST_SHARDS}, got {shard_num!r}")
         path, digits = Path(file_name).absolute(), len(str(shard_num - 1))
         numbered = [Path(f"{path}{number:0{digits}}") for number in range(shard_num)]
         self._paths, self._overwrite = numbered if shard_num > 1 else [path], overwrite
@@ -47,7 +54,7 @@ class FileWriter:
         records, writer = Records(file_name), cls(file_name)
         header, staging = records.shards[0].header, writer._staging()
         writer._columns, writer._page_size = records.columns, header["page_size"]
-        writer._indexed = [field["index_field"] for field in header["index_fields"] or ()]
+        writer._indexed = [field["index_field"] for field in header["index_fields"]]
         writer._shards = [PageWriter(s.path, s.header, staging, False) for s in records.shards]
         return writer
 

@@ -22,10 +22,12 @@ from sporec._parallel.slices import Placement
 from sporec.common.dtype import _BY_NUMPY, _from_numpy
 from sporec_dialects import TensorType
 from sporec_dialects.mesh import check_layout
-from sporec_dialects.tensors import Array, Ints
+from sporec_dialects.tensors import MAX_RANK, Array, Ints
+from sporec_runtime import _json
 
 # `continues` is our own field, which MindSpore skips. Nothing else shows a cut between entries.
-# So is `placement`, which says in JSON what slice of a parameter a rank has saved.
+# So is `placement`, which says in JSON what slice of a parameter a rank has saved, and so is
+# `has_checksum`, without which a file that has lost its end would pass for one that had none.
 _SCHEMA = """
 name: "sporec_checkpoint.proto"
 message_type {
@@ -34,6 +36,7 @@ message_type {
   field { number: 2 name: "tensor" type: TYPE_MESSAGE type_name: "Tensor" label: LABEL_REQUIRED }
   field { number: 1000 name: "continues" type: TYPE_BOOL }
   field { number: 1001 name: "placement" type: TYPE_STRING }
+  field { number: 1002 name: "has_checksum" type: TYPE_BOOL }
 }
 """
 _SLICE_BYTES = 32 << 20
@@ -63,7 +66,12 @@ def write(
             continues = count < len(slices) or None
             placement = json.dumps(placements[name]) if name in placements else None
             entry = _protobuf.encoded(
-                _SCHEMA, name=name, tensor=tensor, continues=continues, placement=placement
+                _SCHEMA,
+                name=name,
+                tensor=tensor,
+                continues=continues,
+                placement=placement,
+                has_checksum=with_checksum or None,
             )
             file.write(entry)
             if with_checksum:
@@ -105,11 +113,10 @@ def _values(data: mmap.mmap, end: int) -> Iterator[tuple[str, Array | str, Place
 def _placement(name: str, text: str, shape: Ints) -> Placement | None:
     if not text:
         return None
-    with contextlib.suppress(ValueError, TypeError):
-        mesh, layout, whole, rank = json.loads(text)
-        found = Placement(tuple(mesh), tuple(map(tuple, layout)), tuple(whole), rank)
+    with contextlib.suppress(ValueError):
+        found: Placement = _json.typed(Placement, _json.parsed(text), "the slice")
         check_layout(found.mesh, found.shape, found.layout)
-        if found.slice_shape == shape and rank in range(found.devices):
+        if found.slice_shape == shape and found.rank < found.devices:
             return found
     raise ValueError(f"it is damaged where it says which slice {name!r} is")
 
@@ -150,6 +157,8 @@ def _entries(data: Any, end: int) -> Iterator[Any]:
     for entry in _protobuf.entries(_SCHEMA, data, end):
         if not isinstance(entry.name, str):  # protobuf gives the bytes of what is not UTF-8
             raise ValueError(f"it is damaged at the name {entry.name!r}")
+        if entry.has_checksum and end == len(data):
+            raise ValueError("it has lost its checksum: it is cut short, or damaged")
         yield entry
     if entry and entry.continues:
         raise ValueError(f"it is cut short after {entry.name!r}")
@@ -164,6 +173,8 @@ def _joined(name: str, slices: Iterator[Any]) -> Array | str:
         return data.decode("utf-32-le").rstrip("\0")
     if dtype not in _DTYPES:
         raise ValueError(f"{name!r} has the unsupported dtype {dtype!r}")
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"{name!r} has {len(shape)} dimensions, not at most {MAX_RANK}")
     if shape == (0,) and data:  # how MindSpore once wrote a scalar
         shape = ()
     if min(shape, default=0) < 0 or len(data) != math.prod(shape) * _DTYPES[dtype].itemsize:

@@ -32,14 +32,14 @@ def _form(name: str, attribute: Any) -> Any:
         return _leaf(name, attribute.tensors[0])
     if attribute.type == Kind.SCALAR and attribute.tensors:
         return Leaf(_leaf(name, attribute.tensors[0]).input._replace(shape=()), is_number=True)
-    raise ValueError(f"its input {name!r} is no tensor, number or tuple of a fixed length")
+    raise ValueError(f"its input {name!r:.200} is no tensor, number or tuple of a fixed length")
 
 
 def _leaf(name: str, tensor: Any) -> Leaf:
     shape = (
         None if tuple(tensor.dims) == ANY_RANK else tuple("" if n < 0 else n for n in tensor.dims)
     )
-    return Leaf(Input(name, dtype_of(tensor, f"its input {name!r}"), shape))
+    return Leaf(Input(name, dtype_of(tensor, f"its input {name!r:.200}"), shape))
 
 
 def flattened(form: Any, given: Any) -> list[Any]:

@@ -10,6 +10,7 @@ from sporec._mindir_schema import PRIMITIVE_FUNCTION, message_class
 
 CALL = "call"  # the operator of a node that calls its first input
 COPIES = "Load", "TensorMove"
+_LARGEST = 2 << 30  # bytes, which are protobuf's most
 _REFERENCE = "REF::"
 _CIPHERS = {bytes([first, 0x5E, 0x3A, 0x7F]) for first in (0xD8, 0xD9, 0xDA)}
 _ONLY_HOLD = ("MakeTuple", "make_tuple", "TupleGetItem", "Load")
@@ -42,6 +43,8 @@ def parsed(path: Path) -> Any:
     from google.protobuf.message import DecodeError
 
     try:
+        if path.stat().st_size >= _LARGEST:
+            raise ValueError(f"it has {_LARGEST >> 30} GiB or more, which no MindIR file can")
         data = path.read_bytes()
     except OSError as error:
         raise ValueError(f"it cannot be read: {error.strerror}") from None
@@ -75,7 +78,7 @@ class Model:
         tensors = {str(x.name): x for x in proto.graph.parameter}
         self.weight_names = {key: str(x.ref_key or short_name(key)) for key, x in tensors.items()}
         self.arrays = {
-            name: array_of(tensors[key], path, f"its weight {name!r}")
+            name: array_of(tensors[key], path, f"its weight {name!r:.200}")
             for key, name in self.weight_names.items()
         }
         if len(self.arrays) < len(proto.graph.parameter):
@@ -90,7 +93,9 @@ class Model:
     def _function(self, graph: Any) -> Function:
         """Leaves out what only orders the effects, since the nodes are in that order."""
         if len(graph.output) != 1:
-            raise ValueError(f"its graph {graph.name!r} has {len(graph.output)} outputs, not one")
+            raise ValueError(
+                f"its graph {graph.name!r:.200} has {len(graph.output)} outputs, not one"
+            )
         nodes, same, copied = list[Node](), dict[str, str](), dict[str, str]()
         for proto in graph.node:
             node = self._node(proto)
@@ -112,7 +117,7 @@ class Model:
 
     def _node(self, proto: Any) -> Node:
         if not proto.output:
-            raise ValueError(f"its node {proto.name!r} has no output")
+            raise ValueError(f"its node {proto.name!r:.200} has no output")
         operator, inputs = str(proto.op_type), list(map(str, proto.input))
         own = [] if operator == "Constant" else [x for x in proto.attribute if not _is_type(x)]
         declared = next((declared_by(x) for x in proto.attribute if _is_type(x)), None)
@@ -135,7 +140,7 @@ class Model:
         for inputs, output in steps:
             for name in inputs:
                 if name not in known and not any(name in names for names in shared):
-                    raise ValueError(f"it is cut short or damaged: nothing defines {name!r}")
+                    raise ValueError(f"it is cut short or damaged: nothing defines {name!r:.200}")
             known.add(output)
 
 

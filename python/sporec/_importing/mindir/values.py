@@ -10,7 +10,7 @@ import numpy as np
 from sporec._importing.external import read_external
 from sporec._mindir_schema import DTYPES, Kind
 from sporec.common.dtype import _from_numpy
-from sporec_dialects.tensors import Array, DType, Ints
+from sporec_dialects.tensors import MAX_RANK, Array, DType, Ints
 
 ANY_RANK = (-2,)  # as a shape; any other negative size stands for any size
 
@@ -46,6 +46,8 @@ def array_of(tensor: Any, path: Path, about: str) -> Array:
     dtype, shape, place = dtype_of(tensor, about), tuple(tensor.dims), tensor.external_data
     if tensor.compression_type or tensor.quant_params:
         raise ValueError(f"{about} is compressed or quantized for MindSpore Lite")
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"{about} has {len(shape)} dimensions, not at most {MAX_RANK}")
     if tensor.HasField("external_data"):
         data = read_external(path, str(place.location), place.offset, place.length)
     else:
