@@ -22,6 +22,7 @@ from sporec_dialects.tensors import BOOL, Literal, TensorType
 from sporec_dialects.writing import CAST
 
 Types = list[TensorType]
+_DEEPEST = 128  # as in a plan
 _CONDITION = TensorType((), BOOL)
 
 
@@ -38,6 +39,8 @@ class Scope:
 
     def __init__(self, outer: Scope | None = None) -> None:
         self._outer = outer
+        self._depth: int = outer._depth + 1 if outer else 0
+        require(self._depth <= _DEEPEST, f"nests branches and loops more than {_DEEPEST} deep")
         self._values: dict[ir.Value, Sequence[Value]] = {}
         self._types: Callable[[ir.Type], Types] = (
             outer._types if outer else functools.cache(_types_in)

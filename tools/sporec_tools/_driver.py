@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from sporec_dialects import IRError, ascend, new_context, source_of
 from sporec_dialects.mlir import ir
+from sporec_dialects.text import check_text
 from sporec_passes import Remark, assembly
 from sporec_tools import _pipeline
 from sporec_tools._diagnostics import Diagnostic
@@ -47,6 +48,7 @@ class Driver:
 
     def _transform(self, source: Source, steps: list[_pipeline.Step], report: "_Report") -> bytes:
         with self._stage("parser", report):
+            check_text(_NAME_OF_A_STRING, source.contents)
             if source.is_file:
                 module = ir.Module.parseFile(source.name)
             else:
@@ -124,6 +126,9 @@ class _Report:
         elif isinstance(error, ir.MLIRError) and error.error_diagnostics:
             for diagnostic in error.error_diagnostics:
                 self.add_from_mlir(diagnostic)
+        elif isinstance(error, ir.MLIRError) and stage == "parser":  # for which MLIR has no words
+            message = 'cannot parse it: are all ops of ms and ascend in quotes, as "ms.add" is?'
+            self._add(ir.Location.unknown(), "error", message)
         else:
             message = f"{stage} failed: {type(error).__name__}: {error}"
             self._add(ir.Location.unknown(), "error", message)

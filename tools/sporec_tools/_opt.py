@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
+from sporec_dialects.text import BYTECODE_MAGIC
 from sporec_passes import passes
 from sporec_tools._diagnostics import mismatches
 from sporec_tools._driver import Driver, Source
@@ -16,7 +17,6 @@ from sporec_tools._pipeline import PipelineError
 from sporec_tools._plugins import PluginError, load_plugin
 
 _MARKER = b"// -----"
-_BYTECODE_MAGIC = b"ML\xefR"
 _SWITCHES = {
     "list-ops": "list the ops of the ms dialect, with their attributes and rules",
     "list-passes": "list sporec's passes and their options",
@@ -60,7 +60,7 @@ def main() -> int:
 
 
 def _fail(message: str) -> NoReturn:
-    sys.exit(f"ms-opt: error: {message}")
+    sys.exit(f"ms-opt: error: {message:.1000}")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -156,7 +156,7 @@ def _sources(options: argparse.Namespace) -> Iterator[Source]:
     else:
         path = Path(options.file)
         whole = Source(options.file, path.read_bytes(), path.is_file())
-    if not options.split_input_file or whole.contents.startswith(_BYTECODE_MAGIC):
+    if not options.split_input_file or whole.contents.startswith(BYTECODE_MAGIC):
         yield whole
         return
     lines_before = 0

@@ -10,6 +10,7 @@ from sporec_passes import passes
 from sporec_passes.pipeline import aim
 
 _MODULE = "builtin.module"
+_DEEPEST = 32  # of brackets
 _CLOSING = {"(": ")", "{": "}", "[": "]", '"': '"', "'": "'"}
 _ELEMENT = re.compile(r"([\w.-]+)\s*(?:\{(?P<options>.*)\}|\((?P<nested>.*)\))?", re.DOTALL)
 _NEEDS_ANCHOR = re.compile(r"restricted to '([^']+)'")
@@ -28,6 +29,8 @@ class Step:
 
 def parse(text: str) -> list[Step]:
     """Gives a step for each pass. Call this in the context in which they will run."""
+    if re.search("[\ud800-\udfff]", text):
+        raise PipelineError(f"the pipeline {text!a} is not UTF-8")
     steps = []
     for anchors, name, options in _passes(text, ()):
         if anchors[:1] in ((_MODULE,), ("any",)):
@@ -60,6 +63,8 @@ def _split(text: str, separators: str) -> list[str]:
             awaited.pop()
         elif character in _CLOSING and not (awaited and awaited[-1] in "\"'"):
             awaited.append(_CLOSING[character])
+        if len(awaited) > _DEEPEST:
+            raise PipelineError(f"the pipeline nests more than {_DEEPEST} deep")
         if character in separators and not awaited:
             parts.append("")
         else:

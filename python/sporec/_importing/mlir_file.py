@@ -1,6 +1,5 @@
 """A `.mlir` file as a model: its function, the file of its weights, and its outputs' nesting."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,9 +22,10 @@ from sporec_dialects import (
 )
 from sporec_dialects.mlir import ir
 from sporec_dialects.tensors import Array
+from sporec_dialects.text import check_text
 from sporec_passes.modules import functions
 from sporec_passes.rewriting import all_nodes
-from sporec_runtime import _outputs, host
+from sporec_runtime import _json, _outputs, host
 
 # The module's attributes, which every pass keeps.
 WEIGHTS, OUTPUTS, FROZEN, INTEGER = "ms.weights", "ms.outputs", "ms.frozen", "ms.integer"
@@ -37,6 +37,7 @@ def opened(path: Path) -> Iterator[ir.Module]:
     with new_context(), ir.Location.unknown():
         ascend.load()
         try:
+            check_text(str(path), path.read_bytes())
             yield ir.Module.parseFile(str(path))
         except ir.MLIRError as error:
             first = next(iter(error.error_diagnostics), None)
@@ -88,9 +89,9 @@ def outputs_of(module: ir.Module, count: int) -> _outputs.Outputs:
     if (text := _text(module, OUTPUTS)) is None:
         return 0 if count == 1 else tuple(range(count))
     try:
-        outputs = _outputs.from_json(json.loads(text))
+        outputs = _outputs.from_json(_json.parsed(text))
         _outputs.arrange(outputs, range(count))
-    except (TypeError, ValueError, RecursionError) as error:
+    except ValueError as error:
         raise ValueError(f"its attribute {OUTPUTS} is malformed: {error}") from None
     added = range(max(_outputs.positions(outputs), default=-1) + 1, count)
     return (outputs, *added) if added else outputs

@@ -136,7 +136,11 @@ def _catalogue(module: ir.Module) -> Catalogue:
 
 def _verified(module: ir.Module, model: TaskList, location: ir.Location) -> Model:
     lowered = (each for each in functions(module, private=True) if BLOCKS in each.attributes)
-    blocks = {x.name.value.removesuffix(SUFFIX): x.attributes[BLOCKS].value for x in lowered}
+    counts = {x.name.value.removesuffix(SUFFIX): x.attributes[BLOCKS] for x in lowered}
+    blocks = {name: x.value for name, x in counts.items() if isinstance(x, ir.IntegerAttr)}
+    for op in (task.op for task in model.tasks):
+        if isinstance(op, t.Kernel) and op.unit == AI_CORE and op.callee not in blocks:
+            raise IRError(location, f"needs '{op.callee}{SUFFIX}', with the integer {BLOCKS}")
     try:
         verify(finished := output.finished(model, blocks))
     except TaskListError as error:
