@@ -115,6 +115,7 @@ def quick_to_load(dialect: Any) -> Any:
     with ir.Location.unknown():
         definition = str(dialect._emit_module())
     dialect._emit_module = lambda: ir.Module.parse(definition)
+    dialect.types = []  # the bindings would keep a caster for each in every context, for ever
     return dialect
 
 

@@ -4,9 +4,9 @@ import _signal  # type: ignore[import-not-found]  # `signal` would take ten time
 import concurrent.futures.thread  # noqa: F401  # a fork must take its lock, and logging's, last
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
+from typing import Any
 
 
 def lock_awaited_by_fork() -> threading.RLock:
@@ -22,27 +22,33 @@ compiler_lock = lock_awaited_by_fork()
 """MLIR's bindings, llvmlite and `warnings` keep state for the whole process."""
 
 
-@contextmanager
-def interrupts_held(second_passes: bool = False) -> Iterator[Callable[[], None]]:
+class interrupts_held:
     """Ctrl-C takes effect at the end, or where the function that this gives is called."""
-    handler = _signal.getsignal(_signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield lambda: None
-        return
-    arrived: list[tuple[int, FrameType | None]] = []
 
-    def deliver() -> None:
-        if arrived:
-            handler(*arrived.pop())
+    _handler: Any = None
+    _arrived: tuple[int, FrameType | None] | None = None
 
-    def note(number: int, frame: FrameType | None) -> None:
-        if second_passes:
-            deliver()
-        arrived[:] = [(number, frame)]
+    def __init__(self, second_passes: bool = False) -> None:
+        self._second_passes = second_passes
 
-    _signal.signal(_signal.SIGINT, note)
-    try:
-        yield deliver
-    finally:
-        _signal.signal(_signal.SIGINT, handler)
-        deliver()
+    def __enter__(self) -> Callable[[], None]:
+        handler = _signal.getsignal(_signal.SIGINT)
+        if callable(handler) and threading.get_ident() == threading.main_thread().ident:
+            self._handler = handler
+            _signal.signal(_signal.SIGINT, self._note)
+        return self._deliver
+
+    def __exit__(self, *error: object) -> None:
+        if self._handler is not None:
+            _signal.signal(_signal.SIGINT, self._handler)
+            self._deliver()
+
+    def _note(self, number: int, frame: FrameType | None) -> None:
+        if self._second_passes:
+            self._deliver()
+        self._arrived = number, frame
+
+    def _deliver(self) -> None:
+        if arrived := self._arrived:
+            self._arrived = None
+            self._handler(*arrived)

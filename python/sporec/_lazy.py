@@ -36,9 +36,11 @@ class _Loaded(NamedTuple):
 _programs: RecentCache[object, _Loaded] = RecentCache(256)
 
 
-def defer(tensor: Tensor) -> None:
-    """Has the next flush compute this tensor, if it is still in use by then."""
-    state.pending.append(weakref.ref(tensor))
+def defer(tensor: Tensor, term: Term) -> None:
+    """Gives it the term, which the next flush computes if the tensor is still in use by then."""
+    reference = weakref.ref(tensor)
+    tensor._term = term  # Ctrl-C comes only after a call, and so not between these two lines
+    state.pending.append(reference)
 
 
 def flush_if_long() -> None:

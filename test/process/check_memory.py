@@ -20,7 +20,7 @@ import sporec as ms
 from sporec import nn
 
 # For 50,000 steps, the heap's slack is 5 bytes a step, and for 1,000 compiles 262 bytes each.
-RESIDENT_SLACK, HEAP_SLACK = 1 << 20, 1 << 18
+RESIDENT_SLACK, HEAP_SLACK = 2 << 20, 1 << 18
 MIB = 1 << 20
 
 

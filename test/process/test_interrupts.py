@@ -26,7 +26,8 @@ def stop_once_it_runs(work):
     def watch():
         while not is_over.wait(0.005):
             if sporec_runtime.launch_count() > start + 100:
-                return os.kill(os.getpid(), signal.SIGINT)
+                os.kill(os.getpid(), signal.SIGINT)
+                break
 
     (watcher := threading.Thread(target=watch)).start()
     try:

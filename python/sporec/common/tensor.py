@@ -120,8 +120,9 @@ class Tensor:
 
     def _hold(self, term: Term) -> None:
         if term.step and not state.is_tracing:
-            _lazy.defer(self)
-        self._term = term
+            _lazy.defer(self, term)
+        else:
+            self._term = term
 
     def _read(self) -> Term:
         """What an op that uses the tensor now receives."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from sporec_dialects import new_context
 from sporec_dialects.elements import Load
+from sporec_dialects.exclusion import compiler_lock
 from sporec_dialects.index import Index, Variable
 from sporec_dialects.lanes import Lanes
 from sporec_dialects.mlir import ir
@@ -61,7 +62,7 @@ def _plan(
         offset = item * lane.extent + Index.of(lane)
         Vectors(emitter, {}, lane).store(1, offset, sum(rest, total), F32)
 
-    with new_context(), ir.Location.unknown():
+    with compiler_lock, new_context(), ir.Location.unknown():
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
             write_items("roofline", [*types, TensorType((0,), F32)], _ITEMS, emit)
