@@ -43,11 +43,11 @@ class RowTensorType(NamedTuple):
 
     @staticmethod
     def is_spelled_by(type_: ir.Type) -> bool:
-        return isinstance(type_, ir.DynamicType) and str(type_).startswith(f"!ms.{NAME}<")
+        return not isinstance(type_, ir.RankedTensorType) and str(type_).startswith(f"!ms.{NAME}<")
 
     @staticmethod
     def from_mlir(type_: ir.Type) -> "RowTensorType":
-        parameters = type_.params if RowTensorType.is_spelled_by(type_) else ()
+        parameters = ir.DynamicType(type_).params if RowTensorType.is_spelled_by(type_) else ()
         match [parameter.maybe_downcast() for parameter in parameters]:
             case [ir.IntegerAttr() as listed, ir.TypeAttr() as dense]:
                 return RowTensorType(listed.value, TensorType.from_mlir(dense.value)).checked()
