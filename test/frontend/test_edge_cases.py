@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import sporec as ms
+import sporec.numpy as mnp
 import sporec_runtime
-from sporec import ops
+from sporec import mint, nn, ops
 
 sizes = pytest.mark.parametrize("size", [3, 37, 100_003])
 
@@ -111,3 +112,118 @@ def test_rounding_to_decimals_keeps_the_other_digits():
     assert ops.round(ms.Tensor(whole), decimals=-1).tolist() == [round(n, -1) for n in whole]
     large = np.array([1e37, 1.5, 0], np.float32)
     np.testing.assert_array_equal(ops.round(ms.Tensor(large), decimals=3).asnumpy(), large)
+
+
+@pytest.mark.parametrize("dtype, number", [(ms.uint64, -1), (ms.int64, 2**63)])
+@pytest.mark.parametrize("function", [ops.maximum, ops.minimum, ops.remainder, ops.fmod, ops.pow])
+def test_a_number_beyond_64_bits_is_refused(function, dtype, number):
+    with pytest.raises(TypeError, match=f"holds both u?int64 and {number}"):
+        function(ms.Tensor([3], dtype), number)
+
+
+def test_python_numbers_keep_their_digits_beside_64_bits():
+    x, large = ms.Tensor([0.1, 0.2], ms.float64), ms.Tensor([0, 2**40])
+    assert (x - [0.1, 0.2]).tolist() == [0, 0]
+    assert mnp.subtract(x, 0.1).tolist() == [0, 0.1]
+    assert mnp.where([True, False], 0.3, x).tolist() == [0.3, 0.2]
+    assert mnp.equal(large, 2**40).tolist() == mnp.isin(large, [2**40]).tolist() == [False, True]
+    assert mnp.array_equal(x, [0.1, 0.2])
+    assert mnp.searchsorted(x, 0.2) == mnp.digitize(x[0], [0.1, 0.2]) == 1
+
+
+@pytest.mark.parametrize("dtype", [ms.float16, ms.bfloat16, ms.float32, ms.float64])
+def test_searchsorted_finds_a_number_that_the_tensor_was_made_of(dtype):
+    x = ms.Tensor([0.1, 0.7], dtype)
+    assert (x.searchsorted(0.1), x.searchsorted(0.7, "right")) == (0, 2)
+    assert x.searchsorted([0.1, 0.7]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_logarithm_of_a_power_of_its_base_is_whole(dtype):
+    def logarithms(twos, tens):
+        return ops.log2(twos), ops.log10(tens)
+
+    exponents = np.arange(-120, 120), np.arange(-30, 30)
+    powers = [(base**n).astype(dtype) for base, n in zip((2.0, 10.0), exponents, strict=True)]
+    eager = [y.asnumpy() for y in logarithms(*map(ms.Tensor, powers))]
+    for found, expected in zip(eager + compiled(logarithms, *powers), exponents * 2, strict=True):
+        np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(
+        ops.log2(ms.Tensor([0, np.inf, -1])).asnumpy(), [-np.inf, np.inf, np.nan]
+    )
+    assert ms.grad(ops.log2)(ms.Tensor(8.0)).item() == pytest.approx(1 / (8 * np.log(2)))
+
+
+@pytest.mark.parametrize(
+    "function, expected",
+    [
+        (ops.std, 300),
+        (mnp.std, 300),
+        (nn.Norm(), 300 * 2**0.5),
+        (lambda x: nn.RMSELoss()(x, x * 0), 300),
+        (lambda x: nn.DiceLoss()(x, x / 2), 0.2),
+        (lambda x: ops.vecdot(x, abs(x)), 0),
+        (lambda x: mnp.average(abs(x), weights=abs(x)), 300),
+        (lambda x: ops.gaussian_nll_loss(x, x * 0, abs(x)), (np.log(300) + 300) / 2),
+        (lambda x: ops.triplet_margin_loss(x, x * 0, x), 300 * 2**0.5 + 1),
+        (lambda x: nn.TripletMarginWithDistanceLoss()(x, x * 0, x), 300 * 2**0.5 + 1),
+    ],
+)
+def test_a_square_does_not_overflow_where_the_result_fits(function, expected):
+    result = function(ms.Tensor([300, -300], ms.float16))
+    assert (result.dtype, result.item()) == (ms.float16, pytest.approx(expected, rel=1e-3))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        nn.Norm(),
+        nn.LPPool1d(2, 2),
+        mnp.nanstd,
+        lambda x: nn.RMSELoss()(x, ops.zeros_like(x)),
+        lambda x: nn.TripletMarginWithDistanceLoss()(x, x, x),
+        lambda x: ops.triplet_margin_loss(x, x, x, eps=0.0),
+        lambda x: ops.cosine_embedding_loss(x, x, ms.Tensor([1])),
+        lambda x: nn.FocalLoss(gamma=0.5)(x + ms.Tensor([200.0, 0]), ms.Tensor([[0]])),
+    ],
+)
+def test_a_root_of_zero_has_the_gradient_zero(function):
+    assert ms.grad(function)(ops.zeros((1, 2))).tolist() == [[0, 0]]
+
+
+def test_focal_loss_passes_over_a_masked_class():
+    gradient = ms.grad(lambda x: nn.FocalLoss()(x, ms.Tensor([[0]])))
+    masked, alone = gradient(ms.Tensor([[1, 0, -np.inf]])), gradient(ms.Tensor([[1.0, 0]]))
+    assert masked.tolist() == [[*alone.tolist()[0], 0]]
+
+
+def test_an_infinite_limit_clips_nothing():
+    assert ops.clip_by_global_norm(ms.Tensor([3.0, 4.0]), np.inf).tolist() == [3, 4]
+
+
+def test_an_element_takes_a_vector_of_one():
+    x = ops.zeros((2, 2))
+    x[0, 1], x[1][ms.Tensor(0)] = ms.Tensor([3.0]), ms.Tensor([4.0])
+    assert x.tolist() == [[0, 3], [4, 0]]
+
+
+def test_an_axis_may_be_a_numpy_integer():
+    x, axis = ms.Tensor([[1, 2]]), np.int64(1)
+    assert [y.tolist() for y in x.max(dim=axis)] == [[2], [1]]
+    assert x.gather(axis, ms.Tensor([[1]])).tolist() == [[2]]
+
+
+@pytest.mark.parametrize("dtype", [ms.bool_, ms.uint8, ms.bfloat16, ms.float32])
+def test_astype_takes_the_name_that_a_dtype_prints(dtype):
+    assert ms.Tensor([1]).astype(str(dtype)).dtype is dtype
+
+
+def test_bincount_of_nothing():
+    assert mint.bincount(ops.zeros(0, ms.int64)).shape == (0,)
+
+
+def test_the_extremes_of_a_scalar_are_copies():
+    x = ms.Tensor(1.0)
+    found = ops.max(x)[0], *ops.aminmax(x)
+    x.add_(1)
+    assert [y.item() for y in found] == [1, 1, 1]

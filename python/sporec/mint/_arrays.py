@@ -7,10 +7,9 @@ from sporec.common.tensor import Tensor
 from sporec.mint._spellings import defined_in, op
 from sporec.ops import functional as F
 from sporec.ops._arguments import Sizes
-from sporec.ops._operands import Operand, convert
+from sporec.ops._operands import Operand
 from sporec.ops._scatters import scattered
 from sporec_dialects import ShapeError
-from sporec_dialects.tensors import F64
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
@@ -93,11 +92,6 @@ def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     return bool(input.allclose(other, rtol, atol, equal_nan))
-
-
-@op
-def float_power(input: Operand, exponent: Operand) -> Tensor:
-    return F.pow(convert(input, F64), convert(exponent, F64))
 
 
 @op

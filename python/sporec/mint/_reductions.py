@@ -7,6 +7,7 @@ from sporec.common.tensor import Tensor
 from sporec.mint._spellings import defined_in, op
 from sporec.ops import functional as F
 from sporec.ops._arguments import Axes, integers
+from sporec.ops._statistics import tally
 
 _Pair = tuple[Tensor, Tensor]
 
@@ -88,9 +89,8 @@ def count_nonzero(input: Tensor, dim: Axes = None) -> Tensor:
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     length = len(F.bincount(input, weights, minlength))
     if weights is None:
-        return F.unsorted_segment_sum(F.ones_like(input, dtype=int64), input, length)
-    dtype = float32 if weights.dtype == float32 else float64
-    return F.unsorted_segment_sum(weights.astype(dtype), input, length)
+        return tally(input, F.ones_like(input, dtype=int64), length)
+    return tally(input, weights.astype(float32 if weights.dtype == float32 else float64), length)
 
 
 @op

@@ -23,7 +23,8 @@ from sporec.ops._losses import (
     reduced,
     triplet_losses,
 )
-from sporec.ops._operands import Operand, convert, dtype_of, widened
+from sporec.ops._operands import Operand, convert, dtype_of, in_floats, widened
+from sporec.ops._reductions import power, root
 from sporec_dialects import ShapeError
 
 
@@ -51,8 +52,9 @@ def _loss(
 
 
 @public("RMSELoss")
+@in_floats
 def _rmse_loss(logits: Tensor, label: Tensor) -> Tensor:
-    return F.sqrt(F.mse_loss(logits, label))
+    return root(F.mse_loss(logits, label))
 
 
 @public("CTCLoss")
@@ -74,6 +76,7 @@ def _ctc_loss(
 
 
 @public("DiceLoss")
+@in_floats
 def _dice_loss(logits: Tensor, label: Tensor, smooth: PositiveFloat = 1e-5) -> Tensor:
     check_same_shape(logits, label)
     return 1 - 2 * (logits * label).sum() / ((logits * logits + label * label).sum() + smooth)
@@ -93,14 +96,13 @@ def _focal_loss(
         raise ShapeError(f"cannot compare the logits {logits._type} with {labels._type}")
     logits, labels = (x.reshape(*x.shape[:2], -1) for x in (logits, labels))
     scores = F.log_softmax(logits, 1)
-    losses = -((1 - F.exp(scores)) ** gamma) * scores
-    losses = losses if weight is None else losses * weight.reshape(-1, 1)
-    if labels.shape[1] == 1:
-        losses = picked(losses, labels.squeeze(1).astype(int32), 1)
+    shares = F.ones_like(scores) * (1 if weight is None else weight.reshape(-1, 1))
+    if labels.shape[1] == 1:  # picked first, since another class may be masked with -inf
+        scores, shares = (picked(x, labels.squeeze(1).astype(int32), 1) for x in (scores, shares))
     else:
         check_same_shape(logits, labels)
-        losses = losses * labels
-    return reduced(losses.mean(-1), reduction)
+        shares = shares * labels
+    return reduced((-power(1 - F.exp(scores), gamma) * scores * shares).mean(-1), reduction)
 
 
 BCELoss = _loss("BCELoss", F.binary_cross_entropy, "weight reduction")
@@ -186,7 +188,7 @@ class TripletMarginWithDistanceLoss(LossBase):
 
 
 def _euclidean(a: Tensor, b: Tensor) -> Tensor:
-    return F.sqrt(F.square(a - b).sum(min(a.ndim - 1, 1)))
+    return F.vector_norm(a - b, 2, min(a.ndim - 1, 1))
 
 
 class MultiClassDiceLoss(LossBase):

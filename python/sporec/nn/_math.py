@@ -10,7 +10,7 @@ from sporec.ops._arguments import Axes
 
 @public("Norm")
 def _norm(x: Tensor, axis: Axes = (), keep_dims: bool = False) -> Tensor:
-    return F.sqrt(F.sum(x * x, axis, keep_dims))
+    return F.vector_norm(x, 2, axis, keep_dims)
 
 
 @public("ReduceLogSumExp")

@@ -69,10 +69,10 @@ def common_dtype(*dtypes: Type) -> Type:
 
 
 def promote(*operands: Any) -> list[Tensor]:
-    """A number counts like a tensor of 32 bits, so int8 + 1 is int32."""
+    """A number counts like a tensor of 32 bits, so int8 + 1 is int32. In 64 it keeps its digits."""
     tensors = [as_tensor(x) for x in operands]
     dtype = common_dtype(*(x.dtype for x in tensors))
-    return [cast(x, dtype) for x in tensors]
+    return [as_tensor(x, dtype) for x in (operands if dtype.itemsize == 8 else tensors)]
 
 
 def floats(x: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ _Order = Literal["C", "F"]
 
 
 @export()
-def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike) -> Tensor:
+def where(condition: ArrayLike, x: Any, y: Any) -> Tensor:
     return F.where(cast(condition, bool_), *promote(x, y))
 
 
@@ -111,9 +111,7 @@ def trace(
 
 @export()
 def diag(v: Tensor, k: int = 0) -> Tensor:
-    if v.ndim not in (1, 2):
-        raise ShapeError(f"needs a vector or a matrix, got {v._type}")
-    return F.diagflat(v, k) if v.ndim == 1 else F.diagonal(v, k)
+    return v.diag(k)
 
 
 @export()

@@ -9,6 +9,8 @@ from sporec.numpy._dtypes import cast, floats, promote, wide_floats
 from sporec.numpy._exports import ArrayLike, DTypeLike, enter, export
 from sporec.ops import functional as F
 from sporec.ops._arguments import Axes, axis_of, integer
+from sporec.ops._operands import widened
+from sporec.ops._reductions import root
 from sporec_dialects import ShapeError
 
 _Flag = bool | int
@@ -110,8 +112,8 @@ def average(
             raise ShapeError(f"needs a weight for each of {x.shape[axis]}, got {weights._type}")
         weights = F.broadcast_to(weights.reshape(-1, *[1] * (x.ndim - 1 - axis)), x.shape)
     x, weights = promote(x, weights)
-    total = F.sum(weights, axis)
-    result = cast(F.sum(x * weights, axis) / total, x.dtype)
+    total = F.sum(widened(weights), axis)
+    result = cast(F.sum(widened(x) * weights, axis) / total, x.dtype)
     return (result, cast(total, x.dtype)) if returned else result
 
 
@@ -152,7 +154,7 @@ def nanstd(
     ddof: int = 0,
     keepdims: bool = False,
 ) -> Tensor:
-    return cast(F.sqrt(nanvar(a, axis, None, ddof, keepdims)), dtype)
+    return cast(root(nanvar(a, axis, None, ddof, keepdims)), dtype)
 
 
 @export()

@@ -12,17 +12,19 @@ from sporec_dialects import ShapeError
 
 @export()
 def searchsorted(
-    a: ArrayLike,
-    v: ArrayLike,
+    a: Any,
+    v: Any,
     side: Literal["left", "right"] = "left",
     sorter: ArrayLike | None = None,
 ) -> Tensor:
-    return F.searchsorted(*promote(F.ravel(a), v), out_int32=True, side=side, sorter=sorter)
+    line, values = promote(a, v)
+    return F.searchsorted(F.ravel(line), values, out_int32=True, side=side, sorter=sorter)
 
 
 @export()
-def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
+def digitize(x: Any, bins: Any, right: bool = False) -> Tensor:
     """The bins may rise or fall."""
+    x, bins = promote(x, bins)
     if bins.ndim != 1:
         raise ShapeError(f"needs a vector of bins, got {bins._type}")
     side: Any = "left" if right else "right"
@@ -50,26 +52,27 @@ def _first_places(x: Tensor, values: Tensor) -> Tensor:
 
 
 @export()
-def isin(element: ArrayLike, test_elements: ArrayLike, invert: bool = False) -> Tensor:
-    x, known = promote(element, F.ravel(test_elements))
+def isin(element: Any, test_elements: Any, invert: bool = False) -> Tensor:
+    x, known = promote(element, test_elements)
+    known = F.ravel(known)
     found = known[_first_places(known, x)] == x if known.size else F.zeros(x.shape, bool_)
     return ~found if invert else found
 
 
 @export()
-def in1d(ar1: ArrayLike, ar2: ArrayLike, invert: bool = False) -> Tensor:
-    return isin(F.ravel(ar1), ar2, invert)
+def in1d(ar1: Any, ar2: Any, invert: bool = False) -> Tensor:
+    return F.ravel(isin(ar1, ar2, invert))
 
 
 @export()
-def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Tensor:
+def setdiff1d(ar1: ArrayLike, ar2: Any, assume_unique: bool = False) -> Tensor:
     x = F.ravel(ar1) if assume_unique else ar1.unique()
     return x[isin(x, ar2, invert=True)]
 
 
 @export()
 def intersect1d(
-    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False
+    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
     first, second = map(F.ravel, promote(ar1, ar2))
     x = F.sort(first)[0] if assume_unique else first.unique()

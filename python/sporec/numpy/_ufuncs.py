@@ -71,7 +71,7 @@ def _unary(rule: _Rule, formula: _Formula) -> _Formula:
 
 
 def _binary(rule: _Rule, formula: _Formula) -> _Formula:
-    def ufunc(x1: ArrayLike, x2: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+    def ufunc(x1: Any, x2: Any, dtype: DTypeLike | None = None) -> Tensor:
         return cast(formula(*map(rule, promote(x1, x2))), dtype)
 
     return ufunc
@@ -127,23 +127,24 @@ def around(a: ArrayLike, decimals: int = 0) -> Tensor:
 
 @export()
 def isclose(
-    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+    a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     return F.isclose(*promote(a, b), rtol, atol, equal_nan)
 
 
 @export()
-def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Tensor:
-    if a1.shape != a2.shape:
-        return Tensor(False)
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Tensor:
     a, b = promote(a1, a2)
+    if a.shape != b.shape:
+        return Tensor(False)
     return F.all((a == b) | (F.isnan(a) & F.isnan(b) & equal_nan))
 
 
 @export()
-def array_equiv(a1: ArrayLike, a2: ArrayLike) -> Tensor:
+def array_equiv(a1: Any, a2: Any) -> Tensor:
+    a, b = promote(a1, a2)
     try:
-        common_shape(a1.shape, a2.shape)
+        common_shape(a.shape, b.shape)
     except ShapeError:
         return Tensor(False)
-    return F.all(F.equal(*promote(a1, a2)))
+    return F.all(a == b)

@@ -45,7 +45,8 @@ def clip_by_global_norm(x: _Tensors, clip_norm: float = 1.0, use_norm: Any = Non
         raise ShapeError(f"needs None for 'use_norm', got {use_norm}")
     if not isinstance(clip_norm, Tensor):
         within("(0, inf]", clip_norm=clip_norm)
-    return _scaled(x, clip_norm / F.maximum(_norm(x), clip_norm))
+    norm = _norm(x)
+    return _scaled(x, F.where(norm <= clip_norm, 1, clip_norm / norm))
 
 
 @op()

@@ -18,12 +18,14 @@ from sporec.ops._shapes import reshape, unpacked
 from sporec.ops._spellings import method, op
 from sporec_dialects import ops as core
 
+_BY_NAME: dict[object, Type] = {str(dtype): dtype for dtype in dtypes.all_types}
+
 
 @method("astype")
 def _astype(self: Tensor, dtype: Any, copy: bool = True) -> Tensor:
     """Without `copy`, a tensor that has the dtype is its own result."""
-    is_numpy = isinstance(dtype, str | np.dtype | type)
-    dtype = _from_numpy(np.dtype(dtype)) if is_numpy else dtype
+    if isinstance(dtype, str | np.dtype | type):
+        dtype = _BY_NAME.get(dtype) or _from_numpy(np.dtype(dtype))
     return cast(self, dtype) if copy or dtype != self.dtype else self
 
 

@@ -1,6 +1,7 @@
 """Ops that read at positions that are data."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any, Literal
 
 from sporec._tape import apply, known, public
@@ -43,7 +44,7 @@ def gather(input_params: Tensor, input_indices: Tensor, axis: int, batch_dims: i
 
 def is_by_dim(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Whether a method's call is spelled (dim, index, ...) rather than (indices, ...)."""
-    return "dim" in kwargs or (bool(args) and isinstance(args[0], int))
+    return "dim" in kwargs or (bool(args) and isinstance(args[0], Integral))
 
 
 @method("gather")

@@ -53,6 +53,8 @@ class _Selection:
         return taken(table, self.axis, self._flat_index())
 
     def write(self, x: Tensor, value: Operand) -> Tensor:
+        if isinstance(value, Tensor) and (value.shape, self.shape) == ((1,), ()):
+            value = reshape(value, ())
         value = fitted(value, dtype_of(x), self.shape)
         if not self.indices:
             return with_window(x, self.ranges, reshape(value, [len(r) for r in self.ranges]))

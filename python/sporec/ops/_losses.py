@@ -8,9 +8,10 @@ from sporec._tape import public
 from sporec.common.tensor import Tensor
 from sporec.ops._activations import relu, rounded_once, softplus
 from sporec.ops._arguments import PositiveFloat, within
-from sporec.ops._arithmetic import abs, exp, log, maximum, minimum, sqrt, square
+from sporec.ops._arithmetic import abs, exp, log, maximum, minimum, square
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
+from sporec.ops._norms import vector_norm
 from sporec.ops._operands import in_floats, real
 from sporec.ops._reductions import mean, reduce
 from sporec.ops._spellings import op, primitive
@@ -81,6 +82,7 @@ def kl_div(
 
 
 @public("PoissonNLLLoss")
+@in_floats
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -99,6 +101,7 @@ def poisson_nll_loss(
 
 
 @op()
+@in_floats
 def gaussian_nll_loss(
     x: Tensor,
     target: Tensor,
@@ -155,8 +158,8 @@ def cosine_embedding_loss(
     reduction: Reduction = "mean",
 ) -> Tensor:
     check_same_shape(input1, input2)
-    norms = sqrt(square(input1).sum(1)) * sqrt(square(real(input2)).sum(1))
-    cosine = (input1 * input2).sum(1) / norms
+    norms = vector_norm(input1, 2, 1) * vector_norm(real(input2), 2, 1)
+    cosine = (input1 * input2).sum(1) / where(norms == 0, 1, norms)
     return reduced(_paired(target, 1 - cosine, cosine - margin), reduction)
 
 
@@ -190,7 +193,7 @@ def triplet_margin_loss(
     reduction: Reduction = "mean",
 ) -> Tensor:
     def distance(a: Tensor, b: Tensor) -> Tensor:
-        return (abs(a - b + eps) ** p).sum(min(a.ndim - 1, 1)) ** (1 / p)
+        return vector_norm(a - b + eps, p, min(a.ndim - 1, 1))
 
     return reduced(triplet_losses(distance, anchor, positive, negative, margin, swap), reduction)
 

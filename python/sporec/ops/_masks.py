@@ -5,6 +5,7 @@ The latter read their operand's value, so a function that uses one runs on the e
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from sporec._tape import known
@@ -93,7 +94,7 @@ def _no_repeat_n_gram(
     for k in range(ngram_size - 1):
         repeats = repeats & (state_seq[..., k : k + count] == state_seq[..., count + k, None])
     times = fitted(0, I64, log_probs.shape).scatter_add(2, words, convert(repeats, I64))
-    return masked_fill(log_probs, times > 0, float(np.finfo(dtype_of(log_probs)).min))
+    return masked_fill(log_probs, times > 0, float(ml_dtypes.finfo(dtype_of(log_probs)).min))
 
 
 @primitive("CompareAndBitpack")

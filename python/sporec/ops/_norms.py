@@ -14,7 +14,7 @@ from sporec.ops._decompositions import svd
 from sporec.ops._linear_algebra import inverse
 from sporec.ops._logic import cast, where
 from sporec.ops._operands import check_alike, common_shape, convert, dtype_of, fitted, in_floats
-from sporec.ops._reductions import amax, amin, reduce, root, sum
+from sporec.ops._reductions import amax, amin, power, reduce, root, sum
 from sporec.ops._regions import merged, taken
 from sporec.ops._shapes import expand_dims, movedim
 from sporec.ops._spellings import op, primitive
@@ -31,7 +31,7 @@ def _norm(x: Tensor, p: float, axis: Axes, keep: bool = False) -> Tensor:
         return sum(abs(x) if p else x != 0, axis, keep)
     if p == 2:
         return root(sum(x * x, axis, keep))
-    powers = root(abs(x), 1 / p) if 0 < p < 1 else abs(x) ** p
+    powers = power(abs(x), p)
     return root(sum(powers, axis, keep), p) if p > 0 else sum(powers, axis, keep) ** (1 / p)
 
 

@@ -141,7 +141,12 @@ def is_beyond(x: object, dtype: DType) -> bool:
 def holding(*operands: Operand) -> DType:
     """`promoted`, or int64 where a number might otherwise wrap on its way into an op."""
     dtype = promoted(*operands)
-    if dtype not in INTEGERS or dtype.itemsize == I64.itemsize:
+    if dtype not in INTEGERS:
+        return dtype
+    if dtype.itemsize == I64.itemsize:
+        for x in operands:
+            if is_beyond(x, dtype):
+                raise DTypeError(f"has no integer type that holds both {dtype} and {x}")
         return dtype
     may_wrap = (is_beyond(x, dtype) or (type(x) is Number and dtype_of(x) == I64) for x in operands)
     return I64 if any(may_wrap) else dtype

@@ -11,6 +11,7 @@ import numpy as np
 
 from sporec._numbers import Number, kind_of
 from sporec._state import state
+from sporec.common.dtype import float64
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
@@ -28,7 +29,9 @@ def _operand(value: Any) -> Any:
 
 def _operator(function: _Method, reflected: bool = False) -> _Method:
     def method(self: Tensor, other: Any) -> Any:
-        is_listed, other = isinstance(other, list | tuple), _operand(other)
+        is_listed = isinstance(other, list | tuple)
+        # On their way to float64, Python's floats must not pass through float32.
+        other = Tensor(other, float64) if is_listed and self.dtype is float64 else _operand(other)
         if (
             is_listed
             and function in _CONVERTING

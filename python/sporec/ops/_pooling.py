@@ -14,7 +14,7 @@ from sporec.ops._arithmetic import pow
 from sporec.ops._logic import isnan, where
 from sporec.ops._operands import Operand, convert, dtype_of, spread, widened
 from sporec.ops._primitive import Prepared
-from sporec.ops._reductions import reduce, restored
+from sporec.ops._reductions import reduce, restored, root
 from sporec.ops._shapes import reshape
 from sporec.ops._spellings import op, primitive
 from sporec.ops._windows import Window, any_batch, export_ranks
@@ -159,7 +159,7 @@ def lp_pool(
         raise ShapeError("needs a 'norm_type' other than 0")
     window = Window.of(rank, kernel_size, stride, "pad", 0, 1, ceil_mode)
     mean = any_batch(averages, rank, pow(widened(x), norm_type), window)
-    return convert(pow(mean * math.prod(window.sizes), 1 / norm_type), dtype_of(x))
+    return convert(root(mean * math.prod(window.sizes), norm_type), dtype_of(x))
 
 
 export_ranks(avg_pool, 1, 2, 3)

@@ -16,6 +16,7 @@ from sporec.ops._operands import (
     dtype_of,
     fitted,
     promoted,
+    widened,
 )
 from sporec.ops._reductions import reduce, sum
 from sporec.ops._regions import along
@@ -23,6 +24,7 @@ from sporec.ops._shapes import concat, expand_dims, reshape, transpose
 from sporec.ops._spellings import method, op
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
+from sporec_dialects.tensors import FLOATS
 
 _Axes = Sequence[int]
 
@@ -75,7 +77,8 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 
 @op()
 def vecdot(x: Tensor, y: Tensor, *, axis: int = -1) -> Tensor:
-    return sum(x * y, axis)
+    total = sum(widened(x) * widened(y), axis)
+    return convert(total, dtype) if (dtype := promoted(x, y)) in FLOATS else total
 
 
 @op()

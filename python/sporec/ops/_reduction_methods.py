@@ -1,6 +1,7 @@
 """Tensor's reductions whose signatures differ from the functions'. Some have two."""
 
 from collections.abc import Callable, Set
+from numbers import Integral
 from typing import Any
 
 from sporec import context
@@ -49,7 +50,7 @@ def _gives_indices(keywords: Set[str]) -> bool:
 
 def _extreme(value_only: _Method, with_index: _Method) -> _Method:
     def extreme(self: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
-        if not isinstance(args[0] if args else kwargs.get("axis", kwargs.get("dim")), int):
+        if not isinstance(args[0] if args else kwargs.get("axis", kwargs.get("dim")), Integral):
             return (with_index if return_indices else value_only)(self, *args, **kwargs)
         both = with_index(self, *args, **kwargs)  # also for its gradient at ties
         return both if return_indices or _gives_indices(kwargs.keys()) else both[0]

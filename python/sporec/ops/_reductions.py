@@ -44,7 +44,7 @@ def reduce(kind: str, x: Tensor, axis: Axes, keep: bool = False) -> Tensor:
         raise ShapeError(f"cannot find the {kind} of no elements, in {x._type}")
     if dtype_of(x) == BOOL:
         kind = {"sum": "max", "prod": "min"}.get(kind, kind)
-    return _kept(apply(core.Reduce(kind, axes), x), x, axes, keep) if axes else x
+    return _kept(apply(core.Reduce(kind, axes), x), x, axes, keep) if axes else Tensor(x, x.dtype)
 
 
 def restored(reduced: Tensor, axes: Ints, x: Tensor) -> Tensor:
@@ -137,6 +137,11 @@ def root(x: Tensor, degree: float = 2) -> Tensor:
     return where(x == 0, 0, sqrt(safe) if degree == 2 else safe ** (1 / degree))
 
 
+def power(x: Tensor, exponent: float) -> Tensor:
+    """With the gradient 0 at 0, where it would be infinite."""
+    return root(x, 1 / exponent) if 0 < exponent < 1 else x**exponent
+
+
 @op()
 def var(input: Tensor, axis: Axes = None, ddof: int | bool = 0, keepdims: bool = False) -> Tensor:
     axes = axes_of(axis, tensor(input).ndim)
@@ -148,7 +153,7 @@ def var(input: Tensor, axis: Axes = None, ddof: int | bool = 0, keepdims: bool =
 
 @op()
 def std(input: Tensor, axis: Axes = None, ddof: int | bool = 0, keepdims: bool = False) -> Tensor:
-    return root(var(input, axis, ddof, keepdims))
+    return convert(root(var(widened(input), axis, ddof, keepdims)), dtype_of(input))
 
 
 def _along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from sporec._numbers import is_number
 from sporec._tape import full, public
 from sporec.common.dtype import Type, _to_numpy, int32, int64
 from sporec.common.tensor import Tensor
@@ -78,7 +79,9 @@ def _search_method(
     x: Tensor, v: Any, side: Literal["left", "right"] = "left", sorter: Any = None
 ) -> Tensor:
     sorter = None if sorter is None else Tensor(sorter)
-    return searchsorted(x, Tensor(v), out_int32=True, side=side, sorter=sorter)
+    is_untyped = is_number(v) or isinstance(v, list | tuple)
+    values = Tensor(v, x.dtype if is_untyped and dtype_of(x) in FLOATS else None)
+    return searchsorted(x, values, out_int32=True, side=side, sorter=sorter)
 
 
 def _bound(sorted_x: Tensor, values: Tensor, dtype: Type, right: bool) -> Tensor:

@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
+
 from sporec._detaching import detached
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import PositiveInt
-from sporec.ops._arithmetic import addn, clamp, erf, exp, log, log1p, pow, sqrt
+from sporec.ops._arithmetic import addn, clamp, erf, exp, floor, log, log1p, pow, sqrt
 from sporec.ops._logic import isinf, isnan, where
 from sporec.ops._operands import (
     Operand,
@@ -27,16 +29,24 @@ def exp2(input: Tensor) -> Tensor:
     return pow(2, input)
 
 
+def _log_to(base: int, x: Tensor) -> Tensor:
+    """A result within rounding of a whole number is that, so `floor(log2(8192))` is 13."""
+    y = log(x) / math.log(base)
+    excess = detached(y - floor(y + 0.5))
+    rounding = 2 * float(np.finfo(dtype_of(y)).eps)
+    return y - where(abs(excess) <= abs(y) * rounding, excess, 0)
+
+
 @op(method=True)
 @in_floats
 def log2(input: Tensor) -> Tensor:
-    return log(input) / math.log(2)
+    return _log_to(2, input)
 
 
 @op(method=True)
 @in_floats
 def log10(input: Tensor) -> Tensor:
-    return log(input) / math.log(10)
+    return _log_to(10, input)
 
 
 def _log_of_sum(a: Tensor, b: Tensor, log_of_base: float) -> Tensor:

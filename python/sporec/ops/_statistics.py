@@ -148,7 +148,7 @@ def trapz(y: Tensor, x: Tensor | None = None, *, dx: float = 1.0, dim: int = -1)
     return sum((earlier + later) * widths, axis - y.ndim) * 0.5
 
 
-def _tally(bins: Tensor, weights: Tensor, count: int) -> Tensor:
+def tally(bins: Tensor, weights: Tensor, count: int) -> Tensor:
     """The total weight in each of `count` bins. Those outside them are dropped."""
     empty = full(0, dtype_of(weights), (count,))
     return put("sum", empty, 0, convert(bins, I64), fitted(weights, dtype_of(weights), bins.shape))
@@ -174,7 +174,7 @@ def histc(input: Tensor, bins: PositiveInt = 100, min: float = 0.0, max: float =
     )
     low, high = where(low == high, low - 1, low), where(low == high, high + 1, high)
     is_inside = (low <= x) & (x <= high)
-    counts = _tally(_bins(x, low, high, bins), convert(is_inside, I64), bins)
+    counts = tally(_bins(x, low, high, bins), convert(is_inside, I64), bins)
     return convert(counts, compute_dtype(dtype_of(input)))
 
 
@@ -184,7 +184,7 @@ def _histogram_fixed_width(
 ) -> Tensor:
     if range.shape != (2,):
         raise ShapeError(f"needs a range of two values, got {range._type}")
-    return _tally(_bins(x, range[0], range[1], nbins), convert(1, I32), nbins)
+    return tally(_bins(x, range[0], range[1], nbins), convert(1, I32), nbins)
 
 
 @op(method=True)
@@ -198,9 +198,9 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if min(low, minlength) < 0:
         raise ShapeError(f"needs values and 'minlength' of at least 0, got {low} and {minlength}")
     weighed = convert(1, I64) if weights is None else convert(weights, F32)
-    return convert(_tally(input, weighed, max(high + 1, minlength)), F32)
+    return convert(tally(input, weighed, max(high + 1, minlength)), F32)
 
 
 @primitive("Bincount")
 def _bincount(array: Tensor, size: Tensor, weights: Tensor) -> Tensor:
-    return _tally(array, weights if weights.size else convert(1, dtype_of(weights)), int(size))
+    return tally(array, weights if weights.size else convert(1, dtype_of(weights)), int(size))
