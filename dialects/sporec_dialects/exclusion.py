@@ -52,3 +52,14 @@ class interrupts_held:
         if arrived := self._arrived:
             self._arrived = None
             self._handler(*arrived)
+
+
+def _end_holds() -> None:
+    """The thread that would end them may be one that the child of a fork does not have."""
+    while (
+        type(hold := getattr(_signal.getsignal(_signal.SIGINT), "__self__", 0)) is interrupts_held
+    ):
+        _signal.signal(_signal.SIGINT, hold._handler)
+
+
+os.register_at_fork(after_in_child=_end_holds)

@@ -1,14 +1,18 @@
 import contextlib
 import gc
 import multiprocessing
+import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import sporec as ms
 from process.children import in_child
+from process.interrupting import default_handler
 from sporec import nn, ops
+from sporec_dialects.exclusion import interrupts_held
 from sporec_passes.targets import codegen
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
@@ -70,6 +74,15 @@ def test_a_fork_while_another_thread_draws_and_runs(target):
     with meanwhile(work):
         for _ in range(4):
             in_child(work)
+
+
+def test_a_child_hears_ctrl_c_though_its_parent_was_holding_it_back():
+    def child():
+        with pytest.raises(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+
+    with default_handler(), interrupts_held(), ThreadPoolExecutor(1) as thread:
+        thread.submit(in_child, child).result()
 
 
 def test_later_kernels_are_made_by_children_that_a_fork_does_not_share(monkeypatch, compile_anew):

@@ -107,7 +107,7 @@ class _Makers:
             child.wait()  # which returns at once for another process's
 
 
-def _started() -> subprocess.Popen[bytes]:
+def _started() -> Any:
     return subprocess.Popen(
         [sys.executable, "-P", __file__],
         stdin=subprocess.PIPE,
