@@ -227,3 +227,9 @@ def test_the_extremes_of_a_scalar_are_copies():
     found = ops.max(x)[0], *ops.aminmax(x)
     x.add_(1)
     assert [y.item() for y in found] == [1, 1, 1]
+
+
+def test_mint_has_pytorchs_gradients_at_kinks():
+    x, functional = ms.Tensor([-1.0, 0.0, 1.0]), mint.nn.functional
+    assert ms.grad(lambda x: functional.leaky_relu(x, 0.25))(x).tolist() == [0.25, 0.25, 1]
+    assert ms.grad(functional.hardtanh)(x).tolist() == [0, 1, 0]

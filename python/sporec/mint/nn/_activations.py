@@ -25,7 +25,10 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
-    return _stored(F.hardtanh(input, min_val, max_val), input, inplace)
+    """An element at a bound has no gradient, where in `ops` it has half."""
+    result = F.hardtanh(input, min_val, max_val)
+    is_at_bound = (input == min_val) | (input == max_val)
+    return _stored(F.where(is_at_bound, F.stop_gradient(result), result), input, inplace)
 
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
@@ -64,7 +67,8 @@ def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
 
 @op
 def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
-    return F.leaky_relu(input, negative_slope)
+    """At 0 it has the negative slope, where that of `ops` has the mean of both."""
+    return F.where(input > 0, input, input * F.cast(negative_slope, input.dtype))
 
 
 @op
