@@ -48,7 +48,7 @@ class Build:
         shutil.rmtree(self.reports, ignore_errors=True)
         self.reports.mkdir()
 
-    def python(self, *arguments, variables=(), **options):
+    def python(self, *arguments, **options):
         """Runs Python there, with `subprocess.run`'s options."""
         # The sanitizer finds the C++ library's functions only if that is there from the start.
         libraries = [_compilers_file(name) for name in (self.library, "libstdc++.so")]
@@ -61,7 +61,6 @@ class Build:
             "PYTHONPATH": "",
             "OPENBLAS_NUM_THREADS": "1",
             "SPOREC_NUM_THREADS": "3",
-            **dict(variables),
         }
         command = [self.folder / "bin" / "python", *arguments]
         return subprocess.run(command, cwd=ROOT, env=environment, check=False, **options)
@@ -84,14 +83,18 @@ class Build:
             "CMAKE_CXX_FLAGS": self.flags,
             "SKBUILD": "ON",  # with the Python modules
             "Python_EXECUTABLE": sys.executable,
-            "CMAKE_PREFIX_PATH": ";".join(sys.path),  # where pybind11 and nlohmann-json are
+        }
+        environment = {  # pip may have brought CMake, pybind11 and nlohmann-json
+            **os.environ,
+            "PATH": f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}",
+            "CMAKE_PREFIX_PATH": ":".join(sys.path),
         }
         defined = [f"-D{name}={value}" for name, value in settings.items()]
         for arguments in (
             ["-S", ROOT / "runtime", "-B", self.objects, *defined],
             ["--build", self.objects, f"-j{jobs}", "--target", "sporec", *self.modules],
         ):
-            subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
+            subprocess.check_call(["cmake", *arguments], env=environment, stdout=subprocess.DEVNULL)
 
     def _install(self):
         """Other packages are found on this interpreter's path, but an editable install is not."""

@@ -30,7 +30,7 @@ REPORTS_OF_FAULTS = {
     "address": {"overrun": "heap-buffer-overflow", "misalignment": "ubsan_handle_type_mismatch"},
     "thread": {"race": "data race"},
 }
-_SHARED = ["test/runtime", "test/sanitizers/workloads.py", "test/frontend/test_threads.py"]
+_SHARED = ["test/runtime", "test/sanitizers/workloads.py", "test/process/test_shared_functions.py"]
 TESTS = {
     "address": [
         *_SHARED,
@@ -44,6 +44,10 @@ TESTS = {
     ],
     "thread": _SHARED,
 }
+MUTATIONS = [
+    *("test/fuzzing/check_readers.py", "--count", "3000", "--memory", "0"),
+    *("--formats", "spx", "spx-c", "plan", "plan-c", "elf", "elf-c"),
+]
 LEAST_SHARE_RUN = 0.7  # of each file's lines
 
 
@@ -61,8 +65,8 @@ def missed_faults(build, reports_of_faults):
                 yield f"a planted {fault} in {library} was not reported: {planted.stderr}{report}"
 
 
-def failures_of(build, *arguments, **options):
-    if status := build.python(*arguments, **options).returncode:
+def failures_of(build, *arguments):
+    if status := build.python(*arguments).returncode:
         yield f"python {' '.join(arguments)} ended with {status}"
     if report := build.take_reports():
         yield report
@@ -97,6 +101,7 @@ def failures(name, jobs):
     quiet = ["-q", "--capture=sys", "--tb=short", "-pno:faulthandler", "-pno:cacheprovider"]
     yield from failures_of(build, "-m", "pytest", *quiet, *TESTS[name])
     if name == "address":
+        yield from failures_of(build, *MUTATIONS)
         yield from unreached_files(build)
 
 
