@@ -229,8 +229,9 @@ def test_text_that_only_looks_bad_is_taken(tmp_path):
         (b"--pass-pipeline=" + b"a(" * 2000 + b"cse" + b")" * 2000, "nests more than 32 deep"),
         (b"--cse=\xff", "is not UTF-8"),
         (b"--ms-fuse=" + b"x" * 9000, "has no option 'xxx"),
+        (b"--ms-partition=devices=2 memory=%d" % 2**63, "cannot read memory=9"),
     ],
-    ids=["deep", "bytes", "long"],
+    ids=["deep", "bytes", "long", "large"],
 )
 def test_bad_options(tmp_path, argument, cause):
     files = {"x.mlir": b"", "arguments": argument}

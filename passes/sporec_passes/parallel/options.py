@@ -13,15 +13,21 @@ def _flag(text: str) -> bool:
     return bool(["false", "true"].index(text))
 
 
+def _count(text: str) -> int:
+    if abs(number := int(text)) >= 1 << 63:
+        raise ValueError("an attribute has 64 bits")
+    return number
+
+
 def _counts(text: str) -> tuple[int, ...]:
-    return tuple(map(int, text.split(",")))
+    return tuple(map(_count, text.split(",")))
 
 
 # Each option's setting, how its text is read, and what it means.
 _OPTIONS: dict[str, tuple[str, Callable[[str], Any], str]] = {
-    "devices": ("devices", int, "how many share the function"),
+    "devices": ("devices", _count, "how many share the function"),
     "search": ("search", str, f"{', '.join(SEARCHES)}; the first by default"),
-    "memory": ("memory", int, "the bytes of each device"),
+    "memory": ("memory", _count, "the bytes of each device"),
     "full-batch": (
         "full_batch",
         _flag,
