@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol, cast
 
-from sporec_dialects import Function, read_function
+from sporec_dialects import Function, IRError, ops, read_function
 from sporec_dialects.mlir import func, ir
+from sporec_dialects.op import Transform
+from sporec_dialects.ops.collectives import Collective
 from sporec_passes.cuts import check_stages
 from sporec_passes.fuse import fuse
 from sporec_passes.known_kernels import Lowering, compile_kernels, package_of
@@ -13,6 +15,7 @@ from sporec_passes.memory import assign_buffers
 from sporec_passes.modules import functions, set_stage, stage_of
 from sporec_passes.simplify import merge_duplicates
 from sporec_passes.staging import Limits, staged
+from sporec_passes.storing import is_task
 from sporec_passes.target import AnyTarget
 from sporec_passes.targets.functions import check_functions
 from sporec_passes.tasks import make_plan
@@ -58,7 +61,7 @@ class Backend:
         for old in functions(module, private=True):
             with old.location, ir.InsertionPoint(old):
                 if not old.is_external:
-                    check_stages(kernel := read_function(old))
+                    _check_kernel(kernel := read_function(old))
                     self._package.lower_kernel(kernel, self.target)
                     func.FuncOp(old.name.value, old.type, visibility="private")
                     old.erase()
@@ -77,6 +80,16 @@ class Backend:
 
     def assembly(self, module: ir.Module) -> str:
         return self._package.assembly(module, self.target)
+
+
+def _check_kernel(kernel: Function) -> None:
+    """Refuses what only edited text can hold."""
+    if not kernel.results:
+        raise IRError(ir.Location.current, f"the kernel '{kernel.name}' needs a result")
+    for node in kernel.nodes():
+        if is_task(node.op) or isinstance(node.op, ops.Launch | Transform | Collective):
+            raise IRError(node.location, f"'{node.op.name}' cannot stand in a kernel")
+    check_stages(kernel)
 
 
 def backend_of(target: AnyTarget) -> Backend:

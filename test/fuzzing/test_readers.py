@@ -243,3 +243,14 @@ def test_a_task_whose_kernel_is_not_lowered(tmp_path):
     text = readers.ms_opt([str(path), "--ms-to-ascend"]).replace(b"ms.blocks", b"ms.other")
     files = {"x.mlir": text, "arguments": b"--emit-assembly"}
     assert "with the integer ms.blocks" in refusal(readers.command, files, tmp_path, Refusal)
+
+
+def test_a_kernel_that_launches_one(tmp_path):
+    text = b"""module attributes {ms.stage = "fused"} {
+      func.func private @kernel(%x: tensor<4xf32>) -> tensor<4xf32> {
+        %y = call @kernel(%x) : (tensor<4xf32>) -> tensor<4xf32>
+        return %y : tensor<4xf32>
+      }
+    }"""
+    files = {"x.mlir": text, "arguments": b"--ms-to-cpu"}
+    assert "cannot stand in a kernel" in refusal(readers.command, files, tmp_path, Refusal)
