@@ -127,7 +127,8 @@ CHANGING = {
         ],
         "quantized matmul": [f"{_CODES.format('{x}')} @ {_CODES.format('{matrix}')} + 0.0137"],
         "quantized convolution": [
-            f"ops.conv2d({_CODES.format('{image}')}, {_CODES.format('{filters}')}, None, {{placement}})"
+            f"ops.conv2d({_CODES.format('{image}')}, {_CODES.format('{filters}')}, "
+            "None, {placement})"
         ],
         "average pool": ["ops.avg_pool2d({image}, {window}, {count})"],
         "real comparison": ["{x} > 0.0137"],
