@@ -128,6 +128,7 @@ class Op:
         return None
 
     def result_types(self, *operands: TensorType) -> Sequence[TensorType]:
+        """The type rule, for an op with any number of results."""
         return [self.infer(*operands).checked()]
 
     def working_dtype(self, dtype: DType) -> DType:
@@ -156,6 +157,7 @@ class Composite(Op):
     """An op that passes see whole, and that backends see as other ops."""
 
     def decompose(self, *operands: Any, **_: Any) -> Value:
+        """The result, built of those other ops."""
         raise NotImplementedError
 
 
@@ -185,6 +187,7 @@ class Inlinable(Op):
     cost: ClassVar[int] = 0  # about how many instructions an element takes
 
     def element(self, read: Read, index: Indices, result: Value) -> Element:
+        """The result's element at `index`, from the elements that `read` gives."""
         raise NotImplementedError
 
 
@@ -219,6 +222,7 @@ class View(Inlinable):
     selects = True
 
     def source(self, index: Indices, x: TensorType) -> Indices:
+        """The index in the operand of the result's element at `index`."""
         raise NotImplementedError
 
     def working_dtype(self, dtype: DType) -> DType:
@@ -233,6 +237,7 @@ class Rearrangement(View):
     """A view that holds each element of its operand exactly once."""
 
     def inverse(self, x: TensorType) -> Rearrangement:
+        """The view that undoes this one, for an operand of that type."""
         raise NotImplementedError
 
     def adjoint(self, position: int, cotangent: Value, x: Value) -> Value:
@@ -243,6 +248,7 @@ class Monoid(Elementwise):
     """An associative op, which reductions can combine with."""
 
     def identity(self, dtype: DType) -> Any:
+        """The number that changes no other that it is combined with."""
         raise NotImplementedError
 
 
@@ -258,6 +264,7 @@ class Reduction(Op):
         raise NotImplementedError
 
     def term(self, read: Read, index: Indices, inner: Indices, x: Value) -> Element:
+        """The term at `inner` in the box of the result's element at `index`."""
         raise NotImplementedError
 
 
