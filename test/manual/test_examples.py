@@ -14,7 +14,8 @@ from manual.running import run_page
 pytestmark = pytest.mark.cpu_only
 
 WITH_EXAMPLES = [page for page in PAGES if any(not x.why_not_run for x in blocks_of(page))]
-WITH_EXAMPLES.remove(ROOT / "docs/architecture.md")  # whose blocks are changes to the source
+# These blocks are changes to the source, which compiler/test_extending.py tries.
+WITH_EXAMPLES.remove(ROOT / "docs/architecture.md")
 
 # Each page is forked from a process that has imported sporec, which takes longer than most pages.
 PROCESSES = multiprocessing.get_context("forkserver")
