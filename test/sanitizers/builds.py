@@ -17,7 +17,8 @@ _OTHER_SOURCES = ("dialects", "passes", "python", "tools", "test")
 _SANITIZER_OPTIONS = {
     "asan": "allocator_may_return_null=1:handle_abort=1:detect_stack_use_after_return=0",
     "ubsan": "abort_on_error=1",
-    "tsan": "allocator_may_return_null=1:die_after_fork=0:atexit_sleep_ms=0",
+    "tsan": "allocator_may_return_null=1:die_after_fork=0:atexit_sleep_ms=0"
+    f":suppressions={Path(__file__).resolve().with_name('foreign_races.txt')}",
 }
 
 
