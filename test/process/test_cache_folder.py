@@ -10,6 +10,7 @@ import pytest
 
 from process.children import in_child
 from sporec_passes import cache
+from sporec_passes.targets import codegen
 
 NOBODY = 65534
 
@@ -43,6 +44,8 @@ def test_a_full_disk_keeps_no_drafts(folder, compile_anew):
 
 
 def test_a_read_only_folder_is_still_read(folder, compile_anew, monkeypatch):
+    monkeypatch.setattr(codegen, "_makers", codegen._Makers())  # which starts no process yet
+
     def child():
         if os.getuid() == 0:
             os.setuid(NOBODY)

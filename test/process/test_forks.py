@@ -102,3 +102,14 @@ def test_later_kernels_are_made_by_children_that_a_fork_does_not_share(monkeypat
             codegen.object_code("nonsense", codegen.host_machine("x86_64", ()))
     finally:
         makers.dismiss()
+
+
+@pytest.mark.parametrize("executable", ["/no/such/python", "/bin/false"])
+def test_a_process_that_cannot_start_python_goes_on(executable, monkeypatch, compile_anew):
+    monkeypatch.setattr(codegen, "_makers", codegen._Makers())
+    monkeypatch.setattr(codegen, "_KERNELS_IN_A_PROCESS", 0)
+    monkeypatch.setattr(codegen.sys, "executable", executable)
+    with pytest.warns(UserWarning, match="cannot run LLVM in a child process") as given:
+        compile_anew()
+        compile_anew()
+    assert len(given) == 1

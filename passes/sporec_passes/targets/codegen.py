@@ -11,6 +11,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,22 +76,27 @@ class _Makers:
     """This process and then its children. The compiler's lock admits one caller at a time."""
 
     def __init__(self) -> None:
-        self._made = 0
+        self._made, self._is_childless = 0, False
         self._child: Any = None
 
     def make(self, *request: Any) -> Any:
         self._made += 1
-        if self._made <= _KERNELS_IN_A_PROCESS:
+        if self._made <= _KERNELS_IN_A_PROCESS or self._is_childless:
             return _make(*request)
         if self._child and self._child.poll() is not None:
             self.dismiss()
-        self._child = child = self._child or _started()
         try:
+            self._child = child = self._child or _started()
             pickle.dump(request, child.stdin)
             child.stdin.flush()
             answer = pickle.load(child.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            raise RuntimeError(f"LLVM's process ended with the status {child.wait()}") from None
+        except (EOFError, OSError, pickle.UnpicklingError) as error:
+            # A server may have given up its privileges, or have no Python to start.
+            self._is_childless = True
+            self.dismiss()
+            message = f"cannot run LLVM in a child process ({error}), so compiles will lose memory"
+            warnings.warn(message, stacklevel=1)
+            return _make(*request)
         if self._made % _KERNELS_IN_A_PROCESS == 0:
             self.dismiss()
         if isinstance(answer, Exception):
