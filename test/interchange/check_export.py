@@ -38,7 +38,7 @@ DOCUMENTED = {
     ("extremes", "mindir"): r"(max_pool\S*|relu|div|floor_div|mod|polygamma-0) float32",
     ("gradients", "onnx"): r".*dtype=ms.float16",
     ("gradients", "mindir"): r"recurrent.*ops.LSTM",  # these two magnify the error of tanh
-    ("control", "mindir"): r"seed 88$",
+    ("control", "mindir"): r"seed 186$",  # a sum of int64
 }
 BATCH = 150  # models for one process of a peer
 

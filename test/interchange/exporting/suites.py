@@ -229,9 +229,13 @@ def _generated(seed):
 
 
 def control_flow():
-    """The generated programs of test/language, without their prints."""
+    """The generated programs of test/language, without their prints.
+
+    Neither peer takes bfloat16 from numpy.
+    """
     for seed in range(200):
-        yield f"seed {seed}", functools.partial(_generated, seed)
+        if all(x.parameter or x.type.dtype != "bfloat16" for x in generate(seed).inputs):
+            yield f"seed {seed}", functools.partial(_generated, seed)
 
 
 SUITES = {

@@ -115,8 +115,8 @@ def _reflected(method):
 
 
 def _truncated(x, dtype):
-    """NaN gives 0. It saturates at 32 or 64 bits, and wraps from there."""
-    limits = np.iinfo(dtype if dtype.itemsize >= 4 else np.int32)
+    """NaN gives 0. It saturates at the first of these that holds the dtype, and then wraps."""
+    limits = np.iinfo(next(x for x in (np.int32, np.int64, np.uint64) if np.can_cast(dtype, x)))
     whole = np.trunc(np.nan_to_num(x.astype(float).astype(REAL)))
     return np.clip(whole, limits.min, limits.max).astype(limits.dtype).astype(dtype)
 
