@@ -268,18 +268,3 @@ def test_a_profile_names_the_slowest_stage(monkeypatch):
     assert profile.slowest.name == "map(crop, blur)"
     assert "5.000  18.2%             blur" in str(profile)
     assert str(profile).endswith("The slowest stage is map(crop, blur)")
-
-
-def test_only_a_seed_keeps_the_shuffled_sides_of_a_zip_in_step():
-    def orders(dataset):
-        rows = dataset.create_tuple_iterator(output_numpy=True)
-        return {tuple(map(int, column)) for column in zip(*rows, strict=True)}
-
-    a, b, c = (ds.NumpySlicesDataset(np.arange(30), name) for name in "abc")
-    zipped = ds.zip((ds.zip((a, b)), c))
-    assert len(orders(zipped)) == 3
-    parts = zipped.split([15, 15])
-    ms.set_seed(1)
-    assert len(orders(zipped)) == 1
-    rows = [row for part in parts for row in part.create_tuple_iterator(output_numpy=True)]
-    np.testing.assert_array_equal(np.sort(rows, 0).T, [np.arange(30)] * 3)

@@ -298,7 +298,7 @@ class Dataset(Readable):
             raise RuntimeError(f"zip needs columns of different names, got {names}")
 
         def produce(epoch: Epoch) -> Rows:
-            streams = [part._rows(epoch.side(number)) for number, part in enumerate(parts)]
+            streams = [part._rows(epoch) for part in parts]
             return map(side_by_side, builtins.zip(*streams, strict=False))
 
         finite = [part for part in parts if not part._is_endless]

@@ -31,32 +31,18 @@ class Epoch(NamedTuple):
     skipped: int = 0  # how many of the stage's first rows are not wanted
     reading: Reading | None = None  # without one, all is done in the caller's thread
     profile: Profile | None = None
-    is_seeded: bool = True  # by the user
 
     @classmethod
     def start(cls, number: int = 0) -> Epoch:
         seed = config._seeding().seed
-        return cls(
-            secrets.randbits(63) if seed is None else seed, (number,), is_seeded=seed is not None
-        )
+        return cls(secrets.randbits(63) if seed is None else seed, (number,))
 
     def shared(self) -> Epoch:
         """For what the shards of all processes must agree on, even without a seed."""
         return self._replace(seed=config.get_seed())
 
     def ordered_as(self, other: Epoch) -> Epoch:
-        return self._replace(
-            seed=other.seed,
-            is_seeded=other.is_seeded,
-            path=other.path,
-            outer=self.outer + self.path,
-        )
-
-    def side(self, number: int) -> Epoch:
-        """For one of the datasets of a `zip`. As in MindSpore, only a seed keeps them in step."""
-        if self.is_seeded:
-            return self
-        return self._replace(seed=int(self.generator(f"side {number}").integers(2**63)))
+        return self._replace(seed=other.seed, path=other.path, outer=self.outer + self.path)
 
     def generator(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([zlib.crc32(purpose.encode()), self.seed, *self.path])
