@@ -19,6 +19,7 @@ CPU_VERSION = 2  # version 1 had only launches and copies, and is read as it sta
 GPU_VERSION = 3
 ASCEND_VERSION = 4
 PREPARED_VERSION = 5
+_DEVICE_STARTS = [_MAGIC + x.to_bytes(4, "little") for x in (GPU_VERSION, ASCEND_VERSION)]
 _HEADER = struct.Struct("<8sIQQ")  # magic, version, the file's size, the metadata's size
 _CHECKSUM = struct.Struct("<I")
 
@@ -70,9 +71,15 @@ class Reader:
     """A file's contents as they were when it was opened. Raises ValueError with the cause."""
 
     def __init__(self, path: Path) -> None:
+        self.contents: Any
         with path.open("rb", buffering=0) as file:
-            self.contents: Any = native().Container(file.fileno())
-        self._blobs = np.frombuffer(self.contents, np.uint8)
+            if file.read(len(_DEVICE_STARTS[0])) in _DEVICE_STARTS:
+                file.seek(0)
+                self.contents = _DeviceContents(np.fromfile(file, np.uint8))
+                self._blobs = self.contents.blobs
+            else:
+                self.contents = native().Container(file.fileno())
+                self._blobs = np.frombuffer(self.contents, np.uint8)
 
     def metadata(self) -> Any:
         return _json.parsed(self.contents.metadata())
@@ -83,3 +90,29 @@ class Reader:
         if offset + size > len(self._blobs) or _padding(offset):
             raise ValueError(f"no blob lies at {reference}")
         return self._blobs[offset : offset + size]
+
+
+class _DeviceContents:
+    """Stands in for the native container, which a card does without. Its weights are uploaded."""
+
+    def __init__(self, data: np.ndarray) -> None:
+        if len(data) < _HEADER.size:
+            raise ValueError("the file is truncated within its header")
+        _, _, size, metadata_size = _HEADER.unpack_from(data.data)
+        if size != len(data):
+            cause = "truncated" if len(data) < size else "damaged"
+            raise ValueError(f"the file is {cause}: it has {len(data)} bytes, not {size}")
+        body, checksum = data[: -_CHECKSUM.size], data[-_CHECKSUM.size :]
+        if _CHECKSUM.pack(zlib.crc32(body.data)) != checksum.tobytes():
+            raise ValueError("the file is damaged: its checksum does not match")
+        end = _HEADER.size + metadata_size
+        self._metadata, self.blobs = body[_HEADER.size : end], body[end + _padding(end) :]
+
+    def metadata(self) -> bytes:
+        return self._metadata.tobytes()
+
+    def is_mapped(self) -> bool:
+        return False
+
+    def require_intact(self) -> None:
+        """A copy always is."""

@@ -109,3 +109,8 @@ print("done")
 
 def test_errors_and_the_calls_of_a_warm_run(on_the_mock):
     assert on_the_mock("-c", SCRIPT).endswith("done\n")
+
+
+def test_a_saved_model_loads_without_the_native_module(on_the_mock):
+    saved = HERE.parent / "runtime" / "fixtures" / "version3.spx"
+    on_the_mock("-c", f"import sporec_runtime; sporec_runtime.load({str(saved)!r})")
