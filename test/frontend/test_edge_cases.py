@@ -114,10 +114,10 @@ def test_rounding_to_decimals_keeps_the_other_digits():
     np.testing.assert_array_equal(ops.round(ms.Tensor(large), decimals=3).asnumpy(), large)
 
 
-@pytest.mark.parametrize("dtype, number", [(ms.uint64, -1), (ms.int64, 2**63)])
+@pytest.mark.parametrize("dtype, number", [(ms.uint64, -1), (ms.int64, 2**63), (ms.int32, 2**63)])
 @pytest.mark.parametrize("function", [ops.maximum, ops.minimum, ops.remainder, ops.fmod, ops.pow])
 def test_a_number_beyond_64_bits_is_refused(function, dtype, number):
-    with pytest.raises(TypeError, match=f"holds both u?int64 and {number}"):
+    with pytest.raises(TypeError, match=f"holds both u?int\\d+ and {number}"):
         function(ms.Tensor([3], dtype), number)
 
 
@@ -151,6 +151,10 @@ def test_the_logarithm_of_a_power_of_its_base_is_whole(dtype):
     np.testing.assert_array_equal(
         ops.log2(ms.Tensor([0, np.inf, -1])).asnumpy(), [-np.inf, np.inf, np.nan]
     )
+    beside = ops.log10(ms.Tensor([999_999.0, 1_000_001.0])).asnumpy()
+    assert beside[0] < 6 < beside[1]
+    beside = ops.log2(ms.Tensor([2.0**19 - 1, 2.0**19 + 1])).asnumpy()
+    assert beside[0] < 19 < beside[1]
     assert ms.grad(ops.log2)(ms.Tensor(8.0)).item() == pytest.approx(1 / (8 * np.log(2)))
 
 

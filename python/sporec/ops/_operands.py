@@ -143,13 +143,12 @@ def holding(*operands: Operand) -> DType:
     dtype = promoted(*operands)
     if dtype not in INTEGERS:
         return dtype
-    if dtype.itemsize == I64.itemsize:
-        for x in operands:
-            if is_beyond(x, dtype):
-                raise DTypeError(f"has no integer type that holds both {dtype} and {x}")
-        return dtype
+    widest = dtype if dtype.itemsize == I64.itemsize else I64
+    for x in operands:
+        if is_beyond(x, widest):
+            raise DTypeError(f"has no integer type that holds both {dtype} and {x}")
     may_wrap = (is_beyond(x, dtype) or (type(x) is Number and dtype_of(x) == I64) for x in operands)
-    return I64 if any(may_wrap) else dtype
+    return widest if any(may_wrap) else dtype
 
 
 def unwrapped(op: Op, a: Operand, b: Operand) -> Tensor:

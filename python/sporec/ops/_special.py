@@ -30,11 +30,11 @@ def exp2(input: Tensor) -> Tensor:
 
 
 def _log_to(base: int, x: Tensor) -> Tensor:
-    """A result within rounding of a whole number is that, so `floor(log2(8192))` is 13."""
+    """That of a power of the base is whole, so `floor(log2(8192))` is 13."""
     y = log(x) / math.log(base)
-    excess = detached(y - floor(y + 0.5))
-    rounding = 2 * float(np.finfo(dtype_of(y)).eps)
-    return y - where(abs(excess) <= abs(y) * rounding, excess, 0)
+    whole, rounding = floor(y + 0.5), float(np.finfo(dtype_of(y)).eps)
+    is_power = abs(x - pow(base, whole)) <= x * rounding
+    return y - where(is_power & (abs(y - whole) <= abs(y) * 2 * rounding), detached(y - whole), 0)
 
 
 @op(method=True)
