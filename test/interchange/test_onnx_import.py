@@ -209,6 +209,8 @@ def test_the_state_has_each_weight_once_by_the_files_name(tmp_path):
     zeros = {name: ms.ops.zeros_like(x) for name, x in state.items()}
     assert not any(net.load_state_dict(zeros | {"matmul1.weight": zeros["w"]}))
     assert not net(ms.ops.ones((2, 3))).any()
+    net.load_state_dict({"matmul1.weight": zeros["w"] + 1}, strict=False)
+    assert (net.matmul1.weight == 1).all()
 
 
 def test_a_wrong_input_is_named(model, tmp_path):

@@ -43,11 +43,11 @@ def load_state_dict(
     """Sets all or none, converting dtypes. If `strict`, the keys must be just the Cell's."""
     if not isinstance(state_dict, Mapping):
         raise TypeError(f"load_state_dict needs a dict, got a {type(state_dict).__name__}")
-    own = cell.state_dict()
-    known = own.keys() | _paths(cell)  # a GraphCell lists fewer
+    listed = cell.state_dict()
+    own = _paths(cell) | listed  # a GraphCell lists fewer
     keys = IncompatibleKeys(
-        [key for key in own if key not in state_dict],
-        [key for key in state_dict if key not in known],
+        [key for key in listed if key not in state_dict],
+        [key for key in state_dict if key not in own],
     )
     if strict and any(keys):
         raise RuntimeError(f"the dict lacks {keys[0]}, and {type(cell).__name__} lacks {keys[1]}")
@@ -65,9 +65,10 @@ def load_state_dict(
     return keys
 
 
-def _paths(cell: Cell) -> set[str]:
-    below = (f"{name}.{path}" for name, child in cell._cells.items() for path in _paths(child))
-    return {*cell._params, *below}
+def _paths(cell: Cell) -> dict[str, Any]:
+    children = cell._cells.items()
+    below = {f"{name}.{path}": x for name, child in children for path, x in _paths(child).items()}
+    return below | cell._params
 
 
 def _shapes_for(tensor: Tensor, value: Tensor) -> list[tuple[int, ...]]:
