@@ -64,7 +64,7 @@ def main(first, count):
                 print(f"\n=== seed {seed} \n{generate(seed).source}\n{kind}: {detail}", flush=True)
     print(f"of {count} programs, {refused} are no whole graph, and these differ: {failed}")
     print(f"this rank sent {communication.bytes_sent()} bytes")
-    return bool(failed)
+    return bool(failed) or not communication.bytes_sent()
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ def main(argv=None):
         f"{totals['seconds'] / len(seeds):.2f} s of CPU each"
     )
     print(f"{len(failed)} differ: seeds {sorted(failed)}" if failed else "no difference")
-    return int(bool(failed))
+    return int(bool(failed) or not totals["inputs"])
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def test_the_slice_is_compiled_and_takes_several_paths():
     reports = list(map(report_of, SEEDS))
     assert all(report.inputs for report in reports)
     assert {way for report in reports for way in report.ways} == WAYS.keys()
-    assert sum(bool(report.fallbacks) for report in reports) <= 0.05 * len(SEEDS)
+    assert not any(report.fallbacks for report in reports)
     assert sum(len(report.discards) for report in reports) <= 0.1 * sum(r.inputs for r in reports)
     assert sum(report.paths > 1 for report in reports) >= 0.5 * len(SEEDS)
 
