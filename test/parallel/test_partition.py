@@ -129,7 +129,15 @@ def mapped(f):
     return grad(each, 1)
 
 
-@pytest.mark.parametrize("transform", [grad, partial(grad, at=1), jvp, second_order, mapped])
+def gradients_mapped(f):
+    """vmap is expanded first, and with it the gradient of a loop, whose steps are not counted."""
+    return mapped(grad(f))
+
+
+TRANSFORMS = [grad, partial(grad, at=1), jvp, second_order, mapped, gradients_mapped]
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
 @pytest.mark.parametrize("program", control_flow.PROGRAMS, ids=lambda f: f.__name__)
 def test_branches_and_loops_under_transforms(program, transform):
     arrays = [control_flow.X, control_flow.W]

@@ -79,6 +79,8 @@ class _Partition:
             exchange = ops.Exchange.on(mesh, old, side.layout, shape)
             moved = exchange(self._as(x, Side(old, ())))
             return Redistribute(mesh, Side(side.layout, ()), side)(moved)
+        if ops.DYNAMIC in value.shape:  # a sequence of unknown length is whole wherever it is
+            return self._local[value]
         if (value, side) not in self._moved:
             source = graph.made[value]
             bucket = self._buckets.get(graph.weight_of.get(value, -1), 0)
