@@ -195,8 +195,9 @@ class Tensor:
         return Tensor(np.expand_dims(self.data, axis))
 
     def reshape(self, *shape):
-        contiguous = self.data if self.data.flags.c_contiguous else self.data.copy()
-        return Tensor(contiguous.reshape(*shape))
+        data = self.data.reshape(*shape)
+        is_view = self.data.flags.c_contiguous or data.squeeze().shape == self.data.squeeze().shape
+        return Tensor(data if is_view else data.copy())
 
     def astype(self, dtype):
         is_truncated = self.data.dtype in EXACT_FLOATS and dtype.kind in "iu"
