@@ -202,7 +202,9 @@ class _Cut(NamedTuple):
 def _owners(cut: _Cut, other: _Cut, rank: int) -> np.ndarray:
     index = np.ix_(*(np.arange(side.start, side.stop) for side in cut.box(rank)))
     flat = np.ravel_multi_index(index, cut.shape)
-    return np.asarray(other.slice_numbers(np.unravel_index(flat, other.shape)), np.uint16)
+    # numpy 2.4 unravels wrongly where a large array ends in an axis of size 1.
+    numbers = other.slice_numbers(np.unravel_index(np.ravel(flat), other.shape))
+    return np.asarray(numbers, np.uint16).reshape(np.shape(flat))
 
 
 OPS = frozenset(name for name in vars(Group) if not name.startswith("_"))

@@ -80,6 +80,14 @@ def test_between_any_layouts_and_shapes_a_rank_receives_only_what_it_lacks(seed)
     assert sent == np.mean(list(map(lacking, range(settings.devices))))
 
 
+def test_a_large_exchange_may_end_in_an_axis_of_size_1():
+    x = np.arange(36_000.0).reshape(150, 240)
+    exchange = ops.Exchange.on((2,), ((), (0,)), ((0,), ()), (18_000, 1))
+    halves = [[half.copy()] for half in np.split(x, 2, 1)]
+    results, _ = on_threads(function_of(exchange, *halves[0]), halves)
+    assert_same(np.concatenate([y for (y,) in results]), x.reshape(-1, 1))
+
+
 @pytest.mark.parametrize("seed", range(60 * SCALE))
 def test_gradients_pass_back_through_reshapes(seed):
     generator = random.Random(seed)
