@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sporec as ms
-from sporec import Parameter, Tensor, _backends, amp, nn, ops
+from sporec import Parameter, Tensor, _backends, amp, mint, nn, ops
 from sporec.experimental import optim
 
 
@@ -79,6 +79,77 @@ def test_a_scheduler_takes_over_a_rate_that_was_set_as_a_number():
     optim.lr_scheduler.ExponentialLR(optimizer, 0.5).step()
     optimizer((Tensor(1.0),))
     assert weight.item() == -2
+
+
+class Tenth(nn.Cell):
+    def construct(self, global_step):
+        return (global_step + 1) * 0.1
+
+
+@pytest.mark.parametrize("decay", [0.1, Tenth()])
+def test_a_loss_scale_leaves_the_decay_of_adafactor_alone(decay):
+    weight = Parameter(Tensor([2.0]), "weight")
+    groups = [{"params": [weight], "weight_decay": decay}]
+    nn.AdaFactor(groups, 0.5, relative_step=False, loss_scale=128.0)((ops.zeros(1),))
+    assert weight.item() == pytest.approx(1.8)
+
+
+def test_adafactor_does_not_scale_a_schedule_by_the_parameter():
+    weight = Parameter(Tensor([4.0]), "weight")
+    with pytest.warns(UserWarning, match="scale_parameter"):
+        optimizer = nn.AdaFactor([weight], [0.5], beta1=None, relative_step=False)
+    optimizer((ops.ones(1),))
+    assert weight.item() == pytest.approx(3.5)
+
+
+def test_lars_takes_the_decay_from_an_optimizer_that_reads_its_flags():
+    class Decaying(nn.Optimizer):
+        def construct(self, gradients):
+            (weight,), decay = self.parameters, self.get_weight_decay() * self.decay_flags[0]
+            ops.assign_sub(weight, gradients[0] + weight * decay)
+
+    weight = Parameter(Tensor([1.0]), "weight")
+    nn.LARS(Decaying(1.0, [weight], 0.5), 0.0, 0.25)((ops.ones(1),))
+    assert weight.item() == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize(("make", "eps"), [(mint.optim.Adam, 1), (optim.Adam, 2)])
+def test_where_adam_adds_its_epsilon(make, eps):
+    weight = Parameter(Tensor(0.0), "weight")
+    make([weight], 1.0, (0.5, 0.75), 1.0)((Tensor(1.0),))
+    assert weight.item() == pytest.approx(-1 / (1 + eps))
+
+
+def test_adamw_rounds_once():
+    """The decay and the step are each less than half of float16's spacing, and together more."""
+    weight = Parameter(Tensor(1.0, ms.float16), "weight")
+    optim.AdamW([weight], 2e-4, weight_decay=1.0)((Tensor(1.0, ms.float16),))
+    assert weight.item() == 1 - 2**-11
+
+
+class Product(nn.Cell):
+    def __init__(self, dtype):
+        super().__init__()
+        self.weight = Parameter(Tensor(0.0, dtype), "weight")
+
+    def construct(self, x):
+        return self.weight.float() * x
+
+
+@pytest.mark.parametrize("scale", [2.0**25, [2.0**25]])
+def test_half_precision_is_unscaled_by_a_scale_beyond_its_range(scale):
+    net = Product(ms.float16)
+    nn.TrainOneStepWithLossScaleCell(net, nn.SGD([net.weight], 1.0), Tensor(scale))(Tensor(2**-10))
+    assert net.weight.item() == -(2**-10)
+    optimizer = nn.Optimizer(1.0, [net.weight], loss_scale=2.0**25)
+    assert optimizer.scale_grad((Tensor(2.0**15, ms.float16),))[0].item() == 2**-10
+
+
+def test_a_dynamic_scale_stays_finite():
+    scale, update = Parameter(Tensor(2.0**126), "scale"), nn.DynamicLossScaleUpdateCell(1, 2, 1)
+    for overflow in (False, False, False, True):
+        update(scale, Tensor(overflow))
+    assert scale.item() == 2.0**126
 
 
 class Noisy(nn.Cell):

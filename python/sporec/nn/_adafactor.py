@@ -1,8 +1,10 @@
 """Adafactor, which keeps a matrix's second moment as one for the rows and one for the columns."""
 
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
+from sporec._advice import warn_once
 from sporec._tape import public
 from sporec.common.dtype import float16, float32
 from sporec.common.parameter import Parameter, ParameterTuple
@@ -12,6 +14,7 @@ from sporec.ops import functional as F
 from sporec.ops._arguments import within
 from sporec.ops._operands import convert, dtype_of, widened
 from sporec.ops._update_rules import averaged
+from sporec.ops._updating import Scalar
 from sporec_dialects import ShapeError
 from sporec_dialects.tensors import Ints
 
@@ -60,6 +63,11 @@ class AdaFactor(RuleOptimizer):
         within("(0, 1)", decay_rate=decay_rate)
         within("[0, 1)", beta1=beta1 or 0)
         super().__init__(0.0 if relative_step else learning_rate, params, weight_decay, loss_scale)
+        if not self.is_group:
+            self.decay_flags = (True,) * self.param_length
+        if scale_parameter and not (relative_step or isinstance(learning_rate, Real)):
+            warn_once("AdaFactor turns 'scale_parameter' off unless 'learning_rate' is a number")
+            scale_parameter = False
         self.eps, self.clip_threshold, self.decay_rate = tuple(eps), clip_threshold, decay_rate
         self.beta1, self.scale_parameter = beta1, scale_parameter
         self.relative_step, self.warmup_init = relative_step, warmup_init
@@ -84,16 +92,16 @@ class AdaFactor(RuleOptimizer):
 
     def _apply(self, gradients: Gradients) -> None:
         self.step._assign(self.step + 1)
-        rates, count = self._advance(), self.step.reshape(())
+        decays, rates, count = self._decays(), self._advance(), self.step.reshape(())
         if self.relative_step:
             limit = count * 1e-6 if self.warmup_init else 1e-2
             rates = (F.minimum(F.rsqrt(count), limit),) * len(rates)
-        for at, (p, rate, gradient) in enumerate(
-            zip(self.parameters, rates, gradients, strict=True)
-        ):
-            self._update(at, p, rate, gradient)
+        for at, (rate, decay, gradient) in enumerate(zip(rates, decays, gradients, strict=True)):
+            # The step divides by the gradients' size, so only the decay needs unscaling.
+            self._move(at, rate, decay / self.loss_scale, gradient)
 
-    def _update(self, at: int, p: Parameter, rate: Tensor, gradient: Tensor) -> None:
+    def _move(self, at: int, rate: Tensor, weight_decay: Scalar, gradient: Tensor) -> None:
+        p = self.parameters[at]
         weight, decay = widened(p), 1 - self.step.reshape(()) ** -self.decay_rate
         if self.scale_parameter:
             rate = rate * F.maximum(_rms(weight), self.eps[1])
@@ -108,8 +116,4 @@ class AdaFactor(RuleOptimizer):
         step = step / F.maximum(_rms(step) / self.clip_threshold, 1) * rate
         if self.beta1:
             step = _average_in(self.exp_avg[at], step, self.beta1)
-        p._assign(
-            convert(
-                weight - weight * (self._for_each(self.weight_decay)[at] * rate) - step, dtype_of(p)
-            )
-        )
+        p._assign(convert(weight - weight * (weight_decay * rate) - step, dtype_of(p)))

@@ -162,6 +162,7 @@ class LARS(RuleOptimizer):
         for name in shared.split():
             setattr(self, name, getattr(optimizer, name))
         optimizer.need_scale = optimizer.exec_weight_decay = False
+        optimizer.decay_flags = (False,) * self.param_length
         self.opt, self.lars_flag = optimizer, tuple(map(lars_filter, self.parameters))
         self.lars = P.LARSUpdate(epsilon, coefficient, use_clip)
 

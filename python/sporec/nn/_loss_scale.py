@@ -7,6 +7,7 @@ from sporec._flow.branches import choose
 from sporec.common.dtype import float32, int32
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
+from sporec.nn._optimizer import times
 from sporec.nn._training import TrainOneStepCell
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
@@ -48,7 +49,8 @@ class DynamicLossScaleUpdateCell(_LossScaleUpdateCell):
     def construct(self, loss_scale: Tensor, overflow: Tensor) -> Tensor:
         is_due = self.cur_iter - self.last_overflow_iter >= self.scale_window
         lowered = F.maximum(loss_scale / self.scale_factor, 1)
-        raised = F.where(is_due, loss_scale * self.scale_factor, loss_scale)
+        raised = loss_scale * self.scale_factor  # an infinite one could never be lowered
+        raised = F.where(is_due & F.isfinite(raised), raised, loss_scale)
         F.assign(loss_scale, F.where(overflow, lowered, raised))
         changed_at = F.where(overflow | is_due, self.cur_iter, self.last_overflow_iter)
         F.assign(self.last_overflow_iter, changed_at)
@@ -101,7 +103,8 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
     def construct(self, *inputs: Any) -> tuple[Any, Tensor, Tensor]:
         loss, scaled = self._loss_and_gradients(inputs, self.scale_sense)
-        gradients = tuple([g * (1 / self.scale_sense).astype(g.dtype) for g in scaled])
+        reciprocal = 1 / self.scale_sense.reshape(())
+        gradients = tuple([times(g, reciprocal) for g in scaled])
         gradients = converted(self.grad_reducer)(gradients)
         overflow = converted(self.get_overflow_status)(F.zeros(8, int32), gradients)
 

@@ -193,11 +193,16 @@ class Optimizer(Cell):
     def scale_grad(self, gradients: Gradients) -> Gradients:
         if not self.need_scale:
             return gradients
-        return tuple([g * _like(g, self.reciprocal_scale) for g in gradients])
+        return tuple([times(g, self.reciprocal_scale) for g in gradients])
 
     def flatten_gradients(self, gradients: Gradients) -> Gradients:
         """Parameters are never flattened into one buffer, so neither are their gradients."""
         return gradients
+
+
+def times(gradient: Any, factor: Tensor) -> Any:
+    """Rounds only the product, since float16 cannot hold the reciprocal of a large loss scale."""
+    return (gradient * factor).astype(gradient.dtype)
 
 
 def _like(gradient: Gradient, x: Any) -> Tensor:

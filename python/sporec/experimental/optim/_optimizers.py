@@ -1,6 +1,6 @@
 """The optimizers. A step reads each group's settings anew."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sporec._tape import public
@@ -118,6 +118,7 @@ class Adam(_RuleOptimizer):
     exp_avg: ParameterTuple
     exp_avg_sq: ParameterTuple
     max_exp_avg_sq: ParameterTuple
+    _adds_eps_last = False  # after the bias correction
 
     @public("Adam")
     def __init__(
@@ -142,19 +143,24 @@ class Adam(_RuleOptimizer):
     def _update(self, at: int, p: Parameter, gradient: Tensor, group: Group) -> None:
         rate, eps = group["lr"], group["eps"]
         powers = [beta ** self.state_step.float() for beta in group["betas"]]
-        if not self._decays_gradient:  # AdamW also has its epsilon after the bias correction
-            update(lambda var: (var * (1 - rate * group["weight_decay"]),), p)
+        rule: Callable[..., Values] = rules.amsgrad if group["amsgrad"] else rules.adam
+        if not self._decays_gradient:
+            rule = _after_decay(rule, 1 - rate * group["weight_decay"])
+        if self._adds_eps_last:
             eps = eps * F.sqrt(1 - powers[1])
-        state = p, self.exp_avg[at], self.exp_avg_sq[at]
-        rest = rules.corrected(rate, *powers), gradient, *group["betas"], eps
+        state = [p, self.exp_avg[at], self.exp_avg_sq[at]]
         if group["amsgrad"]:
-            update(rules.amsgrad, *state, self.max_exp_avg_sq[at], *rest)
-        else:
-            update(rules.adam, *state, *rest)
+            state.append(self.max_exp_avg_sq[at])
+        update(rule, *state, rules.corrected(rate, *powers), gradient, *group["betas"], eps)
+
+
+def _after_decay(rule: Callable[..., Values], kept: Scalar) -> Callable[..., Values]:
+    """One rule, as a decay that is rounded on its own is lost in half precision."""
+    return lambda var, *operands: rule(var * kept, *operands)
 
 
 class AdamW(Adam):
-    _decays_gradient = False
+    _decays_gradient, _adds_eps_last = False, True
 
     def __init__(
         self,
