@@ -250,3 +250,11 @@ def test_a_product_never_builds_the_dense_matrix():
     ]
     found = product[:, 1], gradients[0], gradients[1][:, 0]
     assert_close(found, [ms.Tensor(x, ms.float32) for x in wanted])
+
+
+def test_sorted_segments_go_beyond_the_range_of_their_dtype():
+    x, ids = ms.Tensor([-np.inf, np.inf]), ms.Tensor([0, 2])
+    for extreme in (ops.SegmentMax(), ops.SegmentMin()):
+        np.testing.assert_array_equal(extreme(x, ids).asnumpy(), [-np.inf, 0, np.inf])
+    mean = ops.SegmentMean()(ms.Tensor([6e4, 6e4], ms.float16), ms.Tensor([0, 0]))
+    assert (mean.dtype, mean.item()) == (ms.float16, 6e4)

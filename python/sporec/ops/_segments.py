@@ -1,5 +1,6 @@
 """Reductions over the rows that share an id."""
 
+import math
 from collections.abc import Callable
 
 import ml_dtypes
@@ -29,12 +30,13 @@ def _not_negative(ids: Tensor) -> Tensor:
     return maximum(ids, 0) if (values := known(ids)) is None else Tensor(values.clip(0))
 
 
-def _reduced(kind: str, x: Tensor, ids: Tensor, count: int) -> Tensor:
+def _reduced(kind: str, x: Tensor, ids: Tensor, count: int, start: float | None = None) -> Tensor:
     """Rows with a negative id are left out."""
     if x.shape[: ids.ndim] != ids.shape:
         raise ShapeError(f"needs ids for the leading axes of {x._type}, got {ids._type}")
     wide, shape = widened(x), (count, *x.shape[ids.ndim :])
-    table = full(_empty_result(kind, dtype_of(x)), dtype_of(wide), shape)
+    start = _empty_result(kind, dtype_of(x)) if start is None else start
+    table = full(start, dtype_of(wide), shape)
     rows = integer_indices(ids)
     rows = where(rows < 0, rows, in_range(_not_negative(ids), count))
     return convert(put(kind, table, 0, rows, wide), dtype_of(x))
@@ -67,13 +69,17 @@ def _sorted(kind: str) -> Callable[[Tensor, Tensor], Tensor]:
         if ids.ndim != 1 or (np.diff(ids, prepend=0) < 0).any():
             raise ShapeError("needs ids of one dimension that are sorted and not negative")
         count = int(ids.max(initial=-1)) + 1
-        result = _reduced("sum" if kind == "mean" else kind, input_x, segment_ids, count)
+        wide, is_float = widened(input_x), dtype_of(input_x) in FLOATS
+        start = {"max": -math.inf, "min": math.inf}.get(kind) if is_float else None
+        result = _reduced("sum" if kind == "mean" else kind, wide, segment_ids, count, start)
         sizes = _reduced("sum", full(1, I64, ids.shape), segment_ids, count)
         sizes = spread(sizes, [0], result.shape)
         if kind == "mean":
-            divisors = convert(maximum(sizes, 1), dtype := dtype_of(result))
-            return div(result, divisors, rounding_mode=None if dtype in FLOATS else "trunc")
-        return result if kind == "prod" else where(sizes > 0, result, False)
+            divisors = convert(maximum(sizes, 1), dtype_of(result))
+            result = div(result, divisors, rounding_mode=None if is_float else "trunc")
+        elif kind != "prod":
+            result = where(sizes > 0, result, False)
+        return convert(result, dtype_of(input_x))
 
     return segment
 
