@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from sporec.common.tensor import Tensor
-from sporec.ops._arithmetic import ceil, clamp, maximum, pow, sqrt
+from sporec.ops._arithmetic import ceil, clamp, floor, maximum, pow, sqrt
 from sporec.ops._creation import eps, iota
 from sporec.ops._diagonals import diagonal, tril, triu
 from sporec.ops._effects import stop_gradient
-from sporec.ops._linear_algebra import identity_like, matrix_solve
+from sporec.ops._linear_algebra import check_square, identity_like, matrix_solve
 from sporec.ops._logic import isfinite, where
 from sporec.ops._operands import Operand, convert, dtype_of, fitted, floating
 from sporec.ops._padding import pad
@@ -27,6 +27,7 @@ from sporec_dialects import ShapeError
 from sporec_dialects.tensors import F64, I64
 
 _Pair = tuple[Tensor, Tensor]
+_NOISE = 1e-28  # a sum of squares that is this share of another is only its rounding
 
 
 def _matrices(x: Tensor) -> Tensor:
@@ -44,18 +45,40 @@ def _eye(like: Tensor, rows: int, columns: int) -> Tensor:
     return fitted(ones, F64, (*like.shape[:-2], rows, columns))
 
 
+def _symmetric(x: Tensor) -> Tensor:
+    """From the lower triangle."""
+    check_square(x)
+    return tril(x) + tril(x, -1).mT
+
+
+def _magnitude(x: Tensor) -> Tensor:
+    """A power of two for each matrix, in units of which its squares stay in range."""
+    if not x.size:
+        return fitted(1, F64, ())
+    largest = reduce("max", abs(stop_gradient(x)), (-2, -1), True)
+    return pow(2.0, clamp(floor(log2(where(largest > 0, largest, 1))), -1022, 1023))
+
+
+def _held(is_noise: Tensor, x: Tensor) -> Tensor:
+    """Noise has a direction, but the derivative of that would swamp all others."""
+    return where(is_noise, stop_gradient(x), x)
+
+
 def _reflected(x: Tensor, normal: Tensor) -> Tensor:
     return x - normal * sum(normal * x, -2, True)
 
 
 def _triangulated(x: Tensor) -> _Pair:
-    """R, with LAPACK's signs, and the normals of the reflections that made it, stacked."""
+    """R, and the normals of the reflections that made it, stacked."""
     height, width = x.shape[-2:]
     rows, count = iota(0, (height, 1)), min(height, width)
 
     def clear_column(carried: Tensors, given: Tensors) -> tuple[Tensors, Tensors]:
         (table,), (k,) = carried, given
-        column = taken(table, x.ndim - 1, k)[..., None]
+        whole = taken(table, x.ndim - 1, k)[..., None]
+        column, squares = where(rows >= k, whole, 0), (whole / _magnitude(whole)) ** 2
+        is_noise = sum(where(rows >= k, squares, 0), -2, True) < sum(squares, -2, True) * _NOISE
+        column = _held(is_noise, column) / _magnitude(column)
         head, tail = taken(column, x.ndim - 2, k)[..., None], where(rows > k, column, 0)
         rest = sum(tail * tail, -2, True)
         is_empty = (rest == 0) & (head == 0)
@@ -70,8 +93,14 @@ def _triangulated(x: Tensor) -> _Pair:
     return triu(x), normals
 
 
+def _signs(normals: Tensor, size: int) -> Tensor:
+    """-1 for each row that a reflection only negated, which LAPACK would have left alone."""
+    is_axis = (sum(normals != 0, (-2, -1)) == 1).movedim(0, -1)
+    return 1 - 2 * pad(convert(is_axis, F64), (0, size - len(normals)))
+
+
 def _householder(x: Tensor, is_full: bool) -> _Pair:
-    """Q and R."""
+    """Q and R, with LAPACK's signs."""
     (r, normals), height = _triangulated(x), x.shape[-2]
     size = height if is_full else len(normals)
     q = _eye(x, height, size)
@@ -79,7 +108,8 @@ def _householder(x: Tensor, is_full: bool) -> _Pair:
         (q,), _ = scan(
             lambda y, v: ([_reflected(*y, *v)], ()), [q], [normals], count, backward=True
         )
-    return q, r[..., :size, :]
+    signs = _signs(normals, size)
+    return q * signs[..., None, :], triu(r[..., :size, :] * signs[..., None])
 
 
 @op("Geqrf", method=True)
@@ -89,7 +119,9 @@ def geqrf(input: Tensor) -> tuple[Tensor, ...]:
     normals = stacked[..., 0].movedim(0, -1)
     heads = diagonal(normals, 0, -2, -1)
     below = tril(normals / where(heads == 0, 1, heads)[..., None, :], -1)
-    return _rounded(input, r + pad(below, (0, r.shape[-1] - len(stacked))), heads * heads)
+    count, signs = len(stacked), _signs(stacked, r.shape[-2])
+    packed = r * signs[..., None] + pad(below, (0, r.shape[-1] - count))
+    return _rounded(input, packed, where(signs[..., :count] < 0, 0, heads * heads))
 
 
 @op(method=True)
@@ -107,6 +139,8 @@ def _right_vectors(x: Tensor) -> Tensor:
     (height, width), half = x.shape[-2:], (x.shape[-1] + 1) // 2
     if not x.size:
         return _eye(x, width, width)
+    x = x / _magnitude(x)
+    noise = sum(x * x, (-2, -1), True) * _NOISE
     # Seats at a round-robin tournament. In a sweep each column meets each other, and returns.
     ring, seats = np.r_[1:half, 2 * half - 1 : half - 1 : -1], np.arange(2 * half)
     seats[ring] = np.roll(ring, 1)
@@ -115,8 +149,10 @@ def _right_vectors(x: Tensor) -> Tensor:
         left, right = carried[0][..., :half, :], carried[0][..., half:, :]
         p, q = left[..., :height], right[..., :height]
         pp, qq, cross = sum(p * p, -1, True), sum(q * q, -1, True), sum(p * q, -1, True) * 2
+        is_noise = pp + qq < noise
+        pp, qq, cross = (_held(is_noise, y) for y in (pp, qq, cross))
         square = (qq - pp) * (qq - pp) + cross * cross
-        is_free = square <= (pp + qq) * (pp + qq) * 1e-28  # any angle would do
+        is_free = square <= (pp + qq) * (pp + qq) * _NOISE  # any angle would do
         tangent = cross / (qq - pp + sqrt(where(is_free, 1, square)) * where(qq < pp, -1, 1))
         tangent = where(is_free, 0, tangent)
         cosine = 1 / sqrt(1 + tangent * tangent)
@@ -158,11 +194,11 @@ def _svd(input: Tensor, *, full_matrices: bool = False, compute_uv: bool = True)
 
 def _eigenpairs(x: Tensor, lower: bool) -> tuple[Tensor, ...]:
     """Of the symmetric matrix that has this triangle, the least value first."""
-    half = _matrices(x) if lower else _matrices(x).mT
-    whole = tril(half) + tril(half, -1).mT
+    whole = _symmetric(_matrices(x) if lower else _matrices(x).mT)
+    scaled = whole / _magnitude(whole)
     # Shifted until no value is negative, its singular vectors are its eigenvectors.
-    shift = stop_gradient(sqrt(sum(whole * whole, (-2, -1), True)))
-    vectors = _right_vectors(whole + identity_like(whole) * shift)[..., ::-1]
+    shift = stop_gradient(sqrt(sum(scaled * scaled, (-2, -1), True)))
+    vectors = _right_vectors(scaled + identity_like(whole) * shift)[..., ::-1]
     return _rounded(x, sum(vectors * (whole @ vectors), -2), vectors)
 
 
@@ -178,7 +214,7 @@ def pinv(
 ) -> Tensor:
     """Singular values of at most `atol`, or `rtol` times the largest, count as zeros."""
     a = _matrices(x)
-    a = tril(a) + tril(a, -1).mT if hermitian else a
+    a = _symmetric(a) if hermitian else a
     is_wide = a.shape[-1] > a.shape[-2]
     q, r, v = _tall_factors(a.mT if is_wide else a)
     least = convert(0 if atol is None else atol, F64)

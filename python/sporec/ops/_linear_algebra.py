@@ -16,7 +16,7 @@ from sporec.ops._diagonals import tril, triu
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
 from sporec.ops._operands import convert, dtype_of, fitted, floating, in_floats, widened
-from sporec.ops._reductions import all, argmax, prod, sum
+from sporec.ops._reductions import all, argmax, prod, reduce, sum
 from sporec.ops._regions import along
 from sporec.ops._scan import Tensors, scan
 from sporec.ops._shapes import concat, swapaxes
@@ -28,10 +28,9 @@ from sporec_dialects.tensors import I64
 _Pair = tuple[Tensor, Tensor]
 
 
-def _order(x: Tensor) -> int:
+def check_square(x: Tensor) -> None:
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise ShapeError(f"needs square matrices, got {x._type}")
-    return x.shape[-1]
 
 
 def _positions(x: Tensor) -> _Pair:
@@ -46,7 +45,7 @@ def eye_like(x: Tensor) -> Tensor:
 
 
 def identity_like(x: Tensor) -> Tensor:
-    _order(x)
+    check_square(x)
     return eye_like(x)
 
 
@@ -73,9 +72,18 @@ def _eliminate_column(k: Tensor, table: Tensor, pivots: Tensor) -> Tensors:
     return table, where(rows == k, where(chosen == k, pivot, -pivot), pivots)
 
 
-def _eliminated(table: Tensor) -> Tensors:
+def _eliminate_largest(k: Tensor, table: Tensor, pivots: Tensor) -> Tensors:
+    """Exchanges columns too, negating one to keep the determinant."""
+    rows, columns = _positions(table)
+    sizes = where((rows >= k) & (columns >= k), abs(table), -1)
+    is_chosen = columns == argmax(reduce("max", sizes, -2, True), -1, True)
+    others = where(is_chosen, -_picked(table, columns == k, -1), table)
+    return _eliminate_column(k, where(columns == k, _picked(table, is_chosen, -1), others), pivots)
+
+
+def _eliminated(table: Tensor, step: Callable[..., Tensors] = _eliminate_column) -> Tensors:
     """Gauss-Jordan with row exchanges. Also the pivots, whose product is the determinant."""
-    return _by_columns(_eliminate_column, table, fitted(1, dtype_of(table), (*table.shape[:-1], 1)))
+    return _by_columns(step, table, fitted(1, dtype_of(table), (*table.shape[:-1], 1)))
 
 
 def _with_gradient(y: Tensor, inputs: Tensors, rule: Callable[[Tensor, Tensor], Tensors]) -> Tensor:
@@ -104,7 +112,7 @@ def inverse(input: Tensor, *, adjoint: bool = False) -> Tensor:
 @op("MatrixSolve", attributes=["adjoint"])
 @in_floats
 def matrix_solve(matrix: Tensor, rhs: Tensor, adjoint: bool = False) -> Tensor:
-    _order(matrix)
+    check_square(matrix)
     if matrix.shape[:-1] != rhs.shape[:-1]:
         raise ShapeError(f"cannot solve {matrix._type} for {rhs._type}")
     matrix = matrix.mT if adjoint else matrix
@@ -124,14 +132,17 @@ def _triangular_solve(
 
 
 def _pivots(x: Tensor) -> Tensor:
-    _order(x)
+    check_square(x)
     return _eliminated(x)[1]
 
 
 @op("MatrixDeterminant", method=True, classic=["matrix_determinant"])
 @in_floats
 def det(input: Tensor) -> Tensor:
-    return prod(_pivots(input), (-2, -1))
+    value = prod(_pivots(stop_gradient(input)), (-2, -1))
+    # The loop has the right derivative only if a pivot that vanishes comes last.
+    steady = prod(_eliminated(input, _eliminate_largest)[1], (-2, -1))
+    return _with_gradient(value, [steady], lambda _, dy: [dy])
 
 
 @op("LogMatrixDeterminant", method=True, classic=["log_matrix_determinant"])
@@ -152,7 +163,7 @@ def logdet(input: Tensor) -> Tensor:
 
 @op("MatrixPower", method=True, attributes=["n"])
 def matrix_power(input: Tensor, n: int) -> Tensor:
-    _order(input)
+    check_square(input)
     if n <= 1:
         return matrix_power(inverse(input), -n) if n < 0 else input if n else identity_like(input)
     even = matrix_power(input @ input, n // 2)
@@ -175,7 +186,7 @@ def _factor_gradient(lower: Tensor, cotangent: Tensor) -> Tensors:
 @in_floats
 def cholesky(input_x: Tensor, upper: bool = False) -> Tensor:
     """Reads one triangle, and has a symmetric gradient. An indefinite matrix gives NaNs."""
-    _order(input_x)
+    check_square(input_x)
     (lower,) = _by_columns(_factor_column, input_x.mT if upper else input_x)
     lower = _with_gradient(lower, [input_x], _factor_gradient)
     return lower.mT if upper else lower

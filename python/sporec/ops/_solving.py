@@ -14,6 +14,7 @@ from sporec.ops._reductions import sum
 from sporec.ops._regions import moved
 from sporec.ops._scan import Tensors, scan
 from sporec.ops._spellings import op, primitive
+from sporec.ops._value_checks import require_at_hand
 from sporec_dialects import ShapeError
 from sporec_dialects.tensors import F64, I64
 
@@ -69,6 +70,8 @@ def _check_packed(table: Tensor, numbers: Tensor) -> None:
 def _permutation(pivots: Tensor, size: int) -> Tensor:
     """Step k exchanged row k with the row `pivots[k]`, counted from 1."""
     count, rows = pivots.shape[-1], iota(0, (size,))
+    cause = f"needs pivots from 1 to {size}"
+    require_at_hand(lambda x: (x >= 1) & (x <= size), pivots, cause=cause)
 
     def exchange(carried: Tensors, given: Tensors) -> tuple[Tensors, Tensors]:
         (places,), (k, other) = carried, given
