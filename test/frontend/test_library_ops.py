@@ -154,6 +154,20 @@ def test_slopes_at_corners_are_those_of_mindspore(function, slopes):
     assert gradient.tolist() == pytest.approx(slopes)
 
 
+def test_hardswish_keeps_its_limits():
+    result = ops.hardswish(Tensor([-np.inf, np.inf, np.nan]))
+    np.testing.assert_array_equal(result.asnumpy(), [0, np.inf, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [((2**40, 2**40, 2), r"at most 2\*\*56"), ((-2, 2), "at least 0"), ((3,), "cannot broadcast")],
+)
+def test_a_bad_broadcast_names_its_cause(shape, cause):
+    with pytest.raises(ValueError, match=cause):
+        ops.broadcast_to(Tensor([1.0, 2.0]), shape)
+
+
 def test_max_along_an_axis_gives_its_gradient_to_the_first_tie():
     gradient = ms.grad(lambda x: ops.max(x, 1)[0].sum())(Tensor(TIES[::2]))
     assert gradient.tolist() == [[0, 1, 0], [1, 0, 0]]

@@ -172,7 +172,7 @@ def hardsigmoid(input: Tensor) -> Tensor:
 def hardswish(input: Tensor) -> Tensor:
     x = widened(input)
     # Unlike hardsigmoid, it has the slope of the middle piece at both corners.
-    return convert(x * (clamp(x + 3, 0, 6) / 6), dtype_of(input))
+    return convert(where(x < -3, 0, x) * (clamp(x + 3, 0, 6) / 6), dtype_of(input))
 
 
 @op()

@@ -105,11 +105,16 @@ def in_floats(formula: Callable[_P, Tensor]) -> Callable[_P, Tensor]:
 def common_shape(*shapes: Ints) -> Ints:
     if len(distinct := {shape for shape in shapes if shape}) <= 1:
         return distinct.pop() if distinct else ()
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(str(list(shape)) for shape in shapes)
-        raise ShapeError(f"cannot broadcast the shapes {listed}") from None
+    # numpy's own function cannot tell shapes that clash from a shape that is too large.
+    common = [1] * max(map(len, distinct))
+    for shape in distinct:
+        for axis, size in enumerate(shape, -len(shape)):
+            if common[axis] == 1:
+                common[axis] = size
+            elif size not in (1, common[axis]):
+                listed = " and ".join(str(list(shape)) for shape in shapes)
+                raise ShapeError(f"cannot broadcast the shapes {listed}")
+    return tuple(common)
 
 
 def spread(x: Tensor, axes: Sequence[int], shape: Ints) -> Tensor:
