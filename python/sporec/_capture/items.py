@@ -1,7 +1,6 @@
 """Reads and writes of items, made as Python makes them, and recorded."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable
 from typing import Any
 
 from sporec._capture import calls, kinds, places, reach
@@ -11,13 +10,22 @@ from sporec._capture.places import Place
 from sporec._capture.record import Record
 
 
+def _is_hashable(key: object) -> bool:
+    """`Hashable` would admit a tuple that holds a list, which the dictionary itself must refuse."""
+    try:
+        hash(key)
+    except TypeError:
+        return False
+    return True
+
+
 def place_of(record: Record, obj: Any, key: Any) -> Place | None:
     """The one entry of an outside dictionary or list that the key picks."""
     if not record.is_outside(obj):
         return None
     getter = kinds.lookup(type(obj), "__getitem__")
     name = f"{record.name_of(obj)}[{places.shown(key)}]"
-    if getter is dict.__getitem__ and isinstance(key, Hashable):
+    if getter is dict.__getitem__ and _is_hashable(key):
         return places.entry(obj, key, name)
     if getter in (list.__getitem__, deque.__getitem__) and type(key) is int:
         return places.element(obj, key + len(obj) if -len(obj) <= key < 0 else key, name)
