@@ -1,6 +1,7 @@
 import pytest
 
 import sporec as ms
+from contexts import context
 
 
 def pytest_addoption(parser):
@@ -45,7 +46,19 @@ def guard_pages(pytestconfig, own_kernel_cache):
 
 @pytest.fixture(params=[ms.GRAPH_MODE, ms.PYNATIVE_MODE], ids=["graph", "pynative"])
 def mode(request):
-    before = ms.get_context("mode")
-    ms.set_context(mode=request.param)
-    yield request.param
-    ms.set_context(mode=before)
+    with context(mode=request.param):
+        yield request.param
+
+
+@pytest.fixture
+def control_groups(tmp_path):
+    """Lays out a process's cgroups and their files, and gives the root that holds them."""
+
+    def root_of(groups, files):
+        files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+        for name, text in {**files, "proc/self/cgroup": groups}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text + "\n")
+        return str(tmp_path)
+
+    return root_of

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import sporec as ms
+from contexts import context
 from sporec import nn, ops
 
 RNG = np.random.default_rng(0)
@@ -28,9 +29,8 @@ np.savez("results.npz", logits=infer(x), losses=[train(x, y) for _ in range(3)])
 
 @pytest.fixture(autouse=True)
 def _restore_mode():
-    before = ms.get_context("mode")
-    yield
-    ms.set_context(mode=before)
+    with context(mode=ms.get_context("mode")):
+        yield
 
 
 def model():

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import sporec as ms
+from contexts import context
 from interchange.onnx_models import cell_of, expected_of, model_of, results_of
 from parallel.ranks import launch
 from sporec import nn
@@ -50,12 +51,8 @@ def test_shape_arithmetic_is_folded_for_each_batch(model, tmp_path, mode):
 @pytest.mark.parametrize(("device", "tolerance"), [("GPU", 1e-5), ("Ascend", 1e-2)])
 def test_it_runs_on_the_simulators(model, tmp_path, monkeypatch, device, tolerance):
     monkeypatch.setenv("SPOREC_SIMULATE", "1")
-    before = ms.get_context("device_target")
-    ms.set_context(device_target=device)
-    try:
+    with context(device_target=device):
         check(model, tmp_path, [IMAGES], tolerance=tolerance)
-    finally:
-        ms.set_context(device_target=before)
 
 
 def test_it_trains_as_the_same_layers_do_and_keeps_its_names(model, tmp_path):

@@ -14,6 +14,7 @@ import numpy as np
 
 import sporec as ms
 import sporec_runtime
+from contexts import context
 from parallel.ranks import ThreadLink, with_random_strategies
 from sporec import _backends, _devices, _host, _jit, _lazy, _traced
 from sporec._cache import RecentCache
@@ -29,19 +30,6 @@ from sporec_runtime._collectives import box_of
 from sporec_runtime._transport import Channel, Transport
 
 _SEARCHES = ("recursive_programming", "dynamic_programming", "data_parallel")
-
-
-@contextlib.contextmanager
-def _context(**settings):
-    before = {name: ms.get_context(name) for name in settings}
-    ms.set_context(**settings)
-    try:
-        yield
-    finally:
-        try:
-            ms.set_context(**before)  # which first runs the ops that are left waiting
-        finally:
-            ms.set_context(**before)
 
 
 @contextlib.contextmanager
@@ -95,7 +83,7 @@ def _gpu(random):
     architecture = random.choice(["sm_80", "sm_90", "sm_90a"])
     with (
         mock.patch.dict(os.environ, SPOREC_SIMULATE="1", SPOREC_GPU_ARCH=architecture),
-        _context(device_target="GPU"),
+        context(device_target="GPU"),
     ):
         yield
 
@@ -105,7 +93,7 @@ def _ascend(random):
     interleaving = str(random.randrange(1000))
     with (
         mock.patch.dict(os.environ, SPOREC_SIMULATE="1", SPOREC_SIMULATE_SEED=interleaving),
-        _context(device_target="Ascend", enable_reduce_precision=False),
+        context(device_target="Ascend", enable_reduce_precision=False),
     ):
         yield
 
@@ -221,7 +209,7 @@ def ways_for(program):
 def entered(name, program):
     is_graph_mode = WAYS[name].is_graph and program.is_cell
     with (
-        _context(mode=ms.GRAPH_MODE if is_graph_mode else ms.PYNATIVE_MODE),
+        context(mode=ms.GRAPH_MODE if is_graph_mode else ms.PYNATIVE_MODE),
         WAYS[name].enter(random.Random(program.seed)),
     ):
         yield

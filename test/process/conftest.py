@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import sporec as ms
+from contexts import context
 
 _sizes = itertools.count(3001)
 
@@ -23,7 +24,5 @@ def compile_anew():
 @pytest.fixture(params=["CPU", "GPU", "Ascend"])
 def target(request, monkeypatch):
     monkeypatch.setenv("SPOREC_SIMULATE", "1")
-    before = ms.get_context("device_target")
-    ms.set_context(device_target=request.param)
-    yield request.param
-    ms.set_context(device_target=before)
+    with context(device_target=request.param):
+        yield request.param

@@ -133,9 +133,5 @@ def test_training_goes_on_after_a_batch_that_is_too_large(mode):
         ("4:cpu:/x\n3:memory:/docker/unseen", {"memory/memory.limit_in_bytes": "4096"}, 4096),
     ],
 )
-def test_a_containers_limit_is_read(tmp_path, groups, files, expected):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in {**files, "proc/self/cgroup": groups}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert memory_quota(str(tmp_path)) == expected
+def test_a_containers_limit_is_read(control_groups, groups, files, expected):
+    assert memory_quota(control_groups(groups, files)) == expected

@@ -170,12 +170,8 @@ def test_the_default_is_the_cores_this_process_may_use():
         ("", {}, math.inf),
     ],
 )
-def test_the_quota_is_the_least_of_the_groups_above(tmp_path, groups, files, expected):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in {**files, "proc/self/cgroup": groups}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert cpu_quota(str(tmp_path)) == expected
+def test_the_quota_is_the_least_of_the_groups_above(control_groups, groups, files, expected):
+    assert cpu_quota(control_groups(groups, files)) == expected
 
 
 @pytest.mark.parametrize("value", ["0", "-2", "two", "2.5", "1025", "9" * 30])
