@@ -107,10 +107,11 @@ def test_a_bad_line_of_clue_is_named(tmp_path, line):
 
 @pytest.mark.parametrize("kind", [ds.TextFileDataset, ds.CSVDataset])
 def test_lines_are_not_kept_in_memory(tmp_path, kind):
-    path = put(tmp_path / "a", ("x" * 5000 + "\n") * 400)
+    path = put(tmp_path / "a", ("x" * 5000 + "\n") * 2000)
     tracemalloc.start()
     try:
-        assert len(kind(path)) >= 399 and tracemalloc.get_traced_memory()[1] < 200_000
+        assert len(kind(path)) >= 1999
+        assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 20
     finally:
         tracemalloc.stop()
 
