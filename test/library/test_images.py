@@ -173,3 +173,18 @@ def test_a_classic_python_pipeline():
     is_kept = image.any(0)
     assert 1 <= (~is_kept).sum() <= 4
     np.testing.assert_allclose(image.transpose(1, 2, 0)[is_kept], expected[is_kept], 1e-6)
+
+
+@pytest.mark.parametrize("mode", ["P", "CMYK", "YCbCr", "HSV", "1", "LA", "F"])
+def test_pillows_image_keeps_its_mode_and_palette(mode):
+    image = Image.fromarray(noise(5, 6, 3)).convert(mode)
+    steps = [vision.Pad(2), vision.RandomHorizontalFlip(1), vision.CenterCrop((5, 6))]
+    (result,) = ds.transforms.Compose(steps)(image)
+    expected = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    assert (result.mode, result.getpalette()) == (mode, image.getpalette())
+    assert np.array_equal(result, expected)
+
+
+def test_a_resized_crop_of_a_mask_with_a_palette_invents_no_class():
+    mask = Image.fromarray(noise(8, 8) % 2 * 20).convert("P")
+    assert set(np.unique(vision.RandomResizedCrop(19, (1, 1))(mask))) == {0, 20}

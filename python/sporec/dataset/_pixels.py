@@ -48,7 +48,15 @@ def changed(image: Any, change: Callable[[Array], Array]) -> Any:
     if array.ndim > 3:
         return np.stack([changed(frame, change) for frame in array])
     result = change(array) if array.ndim == 3 else change(array[..., None])[..., 0]
-    return as_pil(result) if is_pil(image) else np.ascontiguousarray(result)
+    return _in_mode_of(image, result) if is_pil(image) else np.ascontiguousarray(result)
+
+
+def _in_mode_of(image: Any, array: Array) -> Any:
+    """Bytes alone do not tell a palette's indices from greys, nor CMYK from RGBA."""
+    if (result := as_pil(array)).mode != image.mode and array.dtype == np.uint8:
+        result = image.crop((0, 0, *result.size))  # which has the palette too
+        result.frombytes(array.tobytes())
+    return result
 
 
 def opened(data: Any) -> Any:
