@@ -300,6 +300,65 @@ def test_shuffling_files_keeps_the_order_of_their_lines(tmp_path):
     assert {"".join(str(line) for (line,) in epochs) for _ in range(20)} == {"aAbB", "bBaA"}
 
 
+def test_a_sampler_orders_the_rows_whatever_its_length():
+    class Backwards(ds.Sampler):
+        def __iter__(self):
+            return reversed(range(self.dataset_size))
+
+        def __len__(self):
+            return self.dataset_size  # which is 0 at first
+
+    assert values(numbers(4, sampler=Backwards())) == [3, 2, 1, 0]
+
+
+def test_shards_added_to_a_shuffled_source_need_no_seed_to_cover_it():
+    shards = [numbers(), numbers()]
+    for number, shard in enumerate(shards):
+        shard.add_sampler(ds.DistributedSampler(2, number, shuffle=False))
+    assert sorted(values(shards[0]) + values(shards[1])) == list(range(30))
+
+
+def test_the_parts_of_a_shard_stay_apart_when_the_seed_changes():
+    first, second = numbers(60, num_shards=2, shard_id=0).map(abs).split([20, 10])
+    before = values(first)
+    ds.config.set_seed(1)
+    assert sorted(values(first)) == sorted(before)
+    assert not set(before) & set(values(second))
+
+
+@pytest.mark.parametrize(
+    ("cells", "value", "expected"),
+    [
+        ([["é".encode()], [b"a", b"b"]], None, [["é".encode(), b""], [b"a", b"b"]]),
+        ([[b"a"], [b"a", b"b"]], "é", [[b"a", "é".encode()], [b"a", b"b"]]),
+        ([["a"], ["a", "b"]], "é".encode(), [["a", "é"], ["a", "b"]]),
+        ([[], ["a"]], "<pad>", [["<pad>"], ["a"]]),
+        ([[], [1]], None, [[0], [1]]),
+    ],
+)
+def test_padding_keeps_the_kind_of_a_column(cells, value, expected):
+    data = ds.NumpySlicesDataset(cells, "a", shuffle=False)
+    padded = data.padded_batch(2, pad_info={"a": (None, value)})
+    ((batch,),) = padded.create_tuple_iterator(output_numpy=True)
+    assert (batch.tolist(), batch.dtype.kind) == (expected, np.array(expected).dtype.kind)
+
+
+def test_a_per_batch_map_may_give_one_number_or_a_dict():
+    def summarize(cells, _):
+        return np.array(len(cells)), {"rows": cells, "sum": sum(cells)}
+
+    data = numbers(3, shuffle=False).batch(3, per_batch_map=summarize, output_columns=["n", "d"])
+    ((count, parts),) = data.create_tuple_iterator(output_numpy=True)
+    assert (count.tolist(), parts["rows"].tolist(), parts["sum"].tolist()) == (3, [0, 1, 2], 3)
+
+
+def test_transforms_take_bytes_short_strings_and_numpys_ints():
+    is_equal = transforms.Mask(transforms.Relational.EQ, "é")
+    assert is_equal(np.array(["é".encode(), b"e"])).tolist() == [True, False]
+    assert transforms.Fill(123)(np.array(["a"])).tolist() == ["123"]
+    assert transforms.Slice(np.int64(1), 0)(np.arange(4).reshape(2, 2)).tolist() == [[2]]
+
+
 PLAIN = {  # with the largest difference from OpenCV
     "Resize((9, 30), vision.Inter.NEAREST)": 0,
     "Resize((9, 30))": 0,

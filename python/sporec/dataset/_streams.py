@@ -70,7 +70,13 @@ def buckets(
 
 
 def stacked(columns: Sequence[Sequence[Any]], names: Sequence[str]) -> Row:
-    def stack(name: str, cells: Sequence[Any]) -> Any:
+    """A `per_batch_map` may also give a column as a dict of columns, or as one value for all."""
+
+    def stack(name: str, cells: Any) -> Any:
+        if isinstance(cells, dict):
+            return {key: stack(name, part) for key, part in cells.items()}
+        if np.isscalar(cells) or getattr(cells, "shape", None) == ():
+            return np.array(cells)
         if isinstance(cells[0], dict):
             return each_array(lambda *parts: stack(name, parts), *cells)
         if len(shapes := {np.shape(cell) for cell in cells}) > 1:
@@ -80,6 +86,13 @@ def stacked(columns: Sequence[Sequence[Any]], names: Sequence[str]) -> Row:
     return tuple(map(stack, names, columns))
 
 
+def spelled_as(array: Array, value: Any) -> Any:
+    """Text as the array holds it, in bytes of UTF-8 or in characters. Numpy takes only ASCII."""
+    if array.dtype.kind == "S" and isinstance(value, str):
+        return value.encode()
+    return value.decode() if array.dtype.kind == "U" and isinstance(value, bytes) else value
+
+
 def padded_to(array: Array, shape: Shape, value: Any, open_shape: Shape | None = None) -> Array:
     """Fills up or cuts off the end of each axis. `open_shape` has the sizes that `shape` lacks."""
     if len(shape) != array.ndim:
@@ -87,7 +100,7 @@ def padded_to(array: Array, shape: Shape, value: Any, open_shape: Shape | None =
     others = open_shape or array.shape
     sizes: Any = [others[axis] if size in (None, -1) else size for axis, size in enumerate(shape)]
     is_text = array.dtype.kind in "SU"
-    fill = np.array(("" if is_text else 0) if value is None else value)
+    fill = np.array(spelled_as(array, ("" if is_text else 0) if value is None else value))
     if is_text != (fill.dtype.kind in "SU"):
         raise RuntimeError(f"cannot pad elements of {array.dtype} with {value!r}")
     result = np.full(sizes, fill, np.result_type(array, fill) if is_text else array.dtype)
@@ -105,6 +118,8 @@ def padded(group: list[Row], names: list[str], pad_info: PadInfo, length: int | 
             longest = np.max([cell.shape for cell in cells], 0).tolist()
             open_shape = [length or size for size in longest]
             wanted = longest if shape is None else shape
-            cells = tuple(padded_to(cell, wanted, value, open_shape) for cell in cells)
+            dtype = max(cells, key=np.size).dtype  # an empty list has become float64
+            typed = (cell if cell.size else np.empty(cell.shape, dtype) for cell in cells)
+            cells = tuple(padded_to(cell, wanted, value, open_shape) for cell in typed)
         columns.append(cells)
     return stacked(columns, names)

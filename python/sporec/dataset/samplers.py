@@ -65,7 +65,7 @@ class Sampler:
 
     def _among(self, size: int, epoch: Epoch, labels: _Labels) -> Array:
         child = self.child_sampler
-        return child._indices(size, epoch, labels) if child else np.arange(size)
+        return np.arange(size) if child is None else child._indices(size, epoch, labels)
 
     def _indices(self, size: int, epoch: Epoch, labels: _Labels = None) -> Array:
         among = self._among(size, epoch, labels)
@@ -108,6 +108,9 @@ class DistributedSampler(Sampler):
         refuse("DistributedSampler", offset=offset != -1)
         _check_shard(at_least(1, num_shards, "num_shards"), shard_id)
         self.num_shards, self.shard_id, self.shuffle = num_shards, shard_id, shuffle
+
+    def _among(self, size: int, epoch: Epoch, labels: _Labels) -> Array:
+        return super()._among(size, epoch.shared(), labels)
 
     def _order(self, size: int, epoch: Epoch) -> Array:
         random = epoch.shared().generator("shard")
@@ -187,11 +190,11 @@ class _Runs(DistributedSampler):
 
 
 class _ByFile(Sampler):
-    def __init__(self, sizes: Sequence[int], shuffle: Shuffle, is_sharded: bool) -> None:
-        self._sizes, self._shuffle, self._is_sharded = sizes, shuffle, is_sharded
+    def __init__(self, sizes: Sequence[int], shuffle: Shuffle) -> None:
+        self._sizes, self._shuffle = sizes, shuffle
 
     def _order(self, size: int, epoch: Epoch) -> Array:
-        random = (epoch.shared() if self._is_sharded else epoch).generator("files")
+        random = epoch.generator("files")
         files = np.split(np.arange(size), np.cumsum(self._sizes[:-1], dtype=int))
         for shuffled in [files] if self._shuffle is Shuffle.FILES else files:
             random.shuffle(shuffled)
@@ -238,5 +241,5 @@ def _chosen(
     if is_by_file:
         if file_sizes is None:
             raise ValueError(f"this source cannot be shuffled by {shuffle}")
-        chosen.add_child(_ByFile(file_sizes, shuffle, num_shards is not None))
+        chosen.add_child(_ByFile(file_sizes, shuffle))
     return chosen

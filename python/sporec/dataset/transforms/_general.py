@@ -12,7 +12,7 @@ from sporec.dataset._checks import at_least, within
 from sporec.dataset._draws import Random
 from sporec.dataset._pixels import is_pil
 from sporec.dataset._rows import as_tuple
-from sporec.dataset._streams import padded_to
+from sporec.dataset._streams import padded_to, spelled_as
 from sporec_dialects.tensors import Array
 
 __all__ = [
@@ -135,10 +135,12 @@ class Fill:
         self.fill_value = fill_value
 
     def __call__(self, value: Any) -> Array:
-        is_text = isinstance(self.fill_value, str | bytes)
-        return np.full(
-            np.shape(value), self.fill_value, None if is_text else np.asarray(value).dtype
-        )
+        array = np.asarray(value)
+        if isinstance(self.fill_value, str | bytes):
+            return np.full(array.shape, self.fill_value)
+        if array.dtype.kind in "SU":  # whose length would cut the number short
+            return np.full(array.shape, self.fill_value).astype(array.dtype.kind)
+        return np.full(array.shape, self.fill_value, array.dtype)
 
 
 class Slice:
@@ -151,7 +153,8 @@ class Slice:
         array = np.asarray(value)
         for axis, part in enumerate(self.slices):
             if part is not None and part is not ...:
-                array = array[(*[slice(None)] * axis, [part] if isinstance(part, int) else part)]
+                chosen: Any = [part] if isinstance(part, int | np.integer) else part
+                array = array[(*[slice(None)] * axis, chosen)]
         return array
 
 
@@ -190,4 +193,5 @@ class Mask:
         self.operator, self.constant, self._cast = operator, constant, TypeCast(dtype)
 
     def __call__(self, value: Any) -> Array:
-        return self._cast(getattr(operator, self.operator.value)(np.asarray(value), self.constant))
+        array, compare = np.asarray(value), getattr(operator, self.operator.value)
+        return self._cast(compare(array, spelled_as(array, self.constant)))
