@@ -270,3 +270,25 @@ def test_a_cell_may_have_its_own_forward_method(each_mode):
             return self._forward(x) * 2
 
     assert nn.SequentialCell(Net())(Tensor(1.0)).item() == 4
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, ms.jit], ids=["eager", "jit"])
+def test_a_scale_need_not_fit_the_half_precision_that_it_scales(wrap):
+    scaler, small, large = amp.StaticLossScaler(2.0**25), [0, 2.0**-10], [0, 2.0**15]
+    both = wrap(lambda a, b: (scaler.scale(a), scaler.unscale(b)))
+    results = both(Tensor(small, ms.float16), Tensor(large, ms.float16))
+    assert [(x.dtype, x.tolist()) for x in results] == [(ms.float16, large), (ms.float16, small)]
+
+
+@pytest.mark.parametrize("order", [np.inf, -np.inf])
+def test_clipping_by_an_extreme_passes_over_empty_gradients(order):
+    values = np.array([3, -8, -2, 5], "f4")
+    clipped = ops.clip_by_norm([Tensor(x) for x in np.split(values, [2, 2])], 1.0, order)
+    expected = values / np.linalg.norm(values, order)
+    np.testing.assert_allclose(ops.cat(clipped).asnumpy(), expected, 1e-5)
+    assert ops.clip_by_norm(ops.zeros(0), 1.0, order).shape == (0,)
+
+
+def test_a_count_is_no_norm_to_clip_by():
+    with pytest.raises(ValueError, match="'norm_type' other than 0"):
+        ops.clip_by_norm(ops.ones(2), 1.0, 0)

@@ -8,6 +8,7 @@ from sporec.common.dtype import float32, int32
 from sporec.common.parameter import Parameter
 from sporec.common.row_tensor import is_gradient
 from sporec.common.tensor import Tensor
+from sporec.nn._optimizer import times
 from sporec.ops import functional as F
 from sporec.ops._arguments import positive
 from sporec.ops._float_status import all_finite
@@ -24,7 +25,7 @@ def checked_scale(scale: float, name: str) -> float:
 
 
 def _times(inputs: Any, factor: Tensor) -> Any:
-    return _trees.mapped(lambda x: x * factor.astype(x.dtype), inputs, is_gradient)
+    return _trees.mapped(lambda x: times(x, factor), inputs, is_gradient)
 
 
 class LossScaler(ABC):

@@ -28,8 +28,10 @@ def _norm(tensors: _Tensors, power: float = 2) -> Tensor:
     leaves = [widened(dense(x)) for x in _trees.flatten(tensors, is_gradient)[0]]
     if not leaves:
         raise DTypeError("needs at least one Tensor")
-    if power == math.inf:
-        return functools.reduce(F.maximum, [abs(x).max() for x in leaves])
+    if math.isinf(power):
+        reduce, join = (F.amax, F.maximum) if power > 0 else (F.amin, F.minimum)
+        extremes = [reduce(abs(x)) for x in leaves if x.size]
+        return functools.reduce(join, extremes) if extremes else leaves[0].sum()
     sums = [(x * x if power == 2 else abs(x) ** power).sum() for x in leaves]
     return functools.reduce(operator.add, sums) ** (1 / power)
 
@@ -53,6 +55,8 @@ def clip_by_global_norm(x: _Tensors, clip_norm: float = 1.0, use_norm: Any = Non
 def clip_by_norm(
     x: _Tensors, max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
 ) -> Any:
+    if norm_type == 0:
+        raise ShapeError("needs a 'norm_type' other than 0, since no scale changes a count")
     norm = _norm(x, norm_type)
     if error_if_nonfinite and not all_finite(norm):
         raise RuntimeError(f"clip_by_norm cannot clip gradients whose norm is {norm}")
