@@ -7,6 +7,7 @@ import pytest
 
 import sporec as ms
 from sporec import Tensor, nn, ops
+from sporec.nn.probability import distribution as msd
 
 N = 20_000
 WEIGHTS = np.array([1, 0, 5, 2], "f4")
@@ -149,11 +150,21 @@ def test_a_hard_gumbel_sample_has_the_soft_gradient():
 
 
 def test_distribution_objects_sample_with_their_own_moments():
-    from sporec.nn.probability import distribution as msd
-
     ms.set_seed(0)
     made = msd.Normal(1.0, 2.0), msd.Uniform(-1.0, 3.0), msd.Bernoulli(0.3)
     for one in (*made, msd.Categorical([0.2, 0.0, 0.8])):
         drawn = one.sample((20000,)).asnumpy()
         assert drawn.mean() == pytest.approx(one.mean().item(), abs=0.05)
         assert drawn.var() == pytest.approx(one.var().item(), rel=0.05)
+
+
+def test_bernoulli_scores_grey_values_and_saturated_probabilities():
+    scores = msd.Bernoulli([0.3, 0.0, 1.0, 1.0]).log_prob(value=[0.25, 1, 0, 1])
+    expected = [0.25 * math.log(0.3) + 0.75 * math.log(0.7), *[math.log(2**-23)] * 2, 0]
+    np.testing.assert_allclose(scores.asnumpy(), expected, atol=1e-5)
+
+
+def test_many_classes_in_half_precision():
+    assert msd.Categorical(Tensor([0] * 300 + [0.5, 0.5], ms.float16)).var().tolist() == [0.25]
+    rare = msd.Categorical(Tensor([0.75] + [2.0**-12] * 1024, ms.bfloat16))
+    assert len(set(rare.sample((2000,)).tolist())) > 300  # 396 are expected

@@ -10,6 +10,7 @@ from sporec.common.dtype import Type, float32, int32
 from sporec.common.tensor import Tensor
 from sporec.nn.cell import Cell
 from sporec.ops import functional as F
+from sporec.ops._operands import widened
 from sporec_dialects import DTypeError
 
 __all__ = ["Bernoulli", "Categorical", "Distribution", "Normal", "Uniform"]
@@ -17,6 +18,7 @@ __getattr__ = _lacking.in_module(__name__)
 
 _Shape = Sequence[int]
 _LOG_ROOT_TAU = math.log(math.tau) / 2
+_EPSILON = 2**-23  # float32's
 
 
 def _real(x: Any) -> Tensor:
@@ -28,6 +30,10 @@ def _method(name: str, leading: int = 0) -> Any:
 
     @public(name)
     def call(self: Any, *args: Any, **kwargs: Any) -> Tensor:
+        if leading and not args:
+            if "value" not in kwargs:
+                raise DTypeError("needs a 'value'")
+            args = (kwargs.pop("value"),)
         parameters = self._parameters(args[leading:], kwargs)
         return getattr(self, f"_{name}")(*map(_real, args[:leading]), *parameters)
 
@@ -178,17 +184,17 @@ class Categorical(Distribution):
         return F.where(x[..., None] >= F.arange(table.shape[-1]), table, 0).sum(-1)
 
     def _moment(self, probs: Tensor, order: int) -> Tensor:
-        table = self._table(probs)
+        table = self._table(probs := widened(probs))
         return (table * F.arange(table.shape[-1]) ** order).sum(-1, keepdims=table is probs)
 
     def _mean(self, probs: Tensor) -> Tensor:
-        return self._moment(probs, 1)
+        return self._moment(probs, 1).astype(probs.dtype)
 
     def _mode(self, probs: Tensor) -> Tensor:
         return self._table(probs).argmax(-1).astype(self.dtype)
 
     def _var(self, probs: Tensor) -> Tensor:
-        return self._moment(probs, 2) - self._moment(probs, 1) ** 2
+        return (self._moment(probs, 2) - self._moment(probs, 1) ** 2).astype(probs.dtype)
 
     def _entropy(self, probs: Tensor) -> Tensor:
         return -F.xlogy(table := self._table(probs), table).sum(-1)
@@ -198,7 +204,7 @@ class Categorical(Distribution):
         return (F.xlogy(table, table) - F.xlogy(table, self._table(probs_b))).sum(-1)
 
     def _sample(self, shape: tuple[int, ...], *parameters: Tensor) -> Tensor:
-        totals = self._table(*parameters).cumsum(-1)
+        totals = self._table(*map(widened, parameters)).cumsum(-1)
         drawn = F.rand((*shape, *totals.shape[:-1], 1), seed=self.seed) * totals[..., -1:]
         return (totals[..., :-1] <= drawn).sum(-1)
 
@@ -208,3 +214,8 @@ class Bernoulli(Categorical):
 
     def _table(self, probs: Tensor) -> Tensor:
         return F.stack([1 - probs, probs], -1)
+
+    def _log_prob(self, x: Tensor, probs: Tensor) -> Tensor:
+        """As in MindSpore, it is finite for a saturated sigmoid, and `x` may be a shade of grey."""
+        x, one = widened(x), widened(probs).clamp(_EPSILON, 1 - _EPSILON)
+        return (x * one.log() + (1 - x) * (1 - one).log()).astype(probs.dtype)
