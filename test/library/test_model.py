@@ -128,3 +128,28 @@ def test_training_resumes_within_an_epoch(capsys):
     model().train(3, rest, ms.LossMonitor(), initial_epoch=1)
     steps = re.findall(r"epoch: (\d) step: (\d)", capsys.readouterr().out)
     assert ["".join(pair) for pair in steps] == ["22", "23", "31", "32", "33"]
+
+
+def test_a_subclass_of_early_stopping_keeps_its_count_through_evaluations():
+    class Stopper(ms.EarlyStopping):
+        pass
+
+    model().fit(3, data(), data(2), callbacks=(stopper := Stopper(min_delta=100, patience=1)))
+    assert stopper.stopped_epoch == 2
+
+
+def test_the_mean_of_many_bfloat16_losses():
+    class Losses(nn.Cell):
+        def construct(self, *batch):
+            return ms.ops.ones(1024, ms.bfloat16)
+
+    ms.Model(Losses()).train(1, data(), history := ms.History())
+    assert history.history["net_output"] == [1]
+
+
+def test_metrics_do_not_overflow_narrow_dtypes():
+    cosines = nn.CosineSimilarity()(np.array([[300, 400], [400, 300], [0, 0]], "f2"))
+    np.testing.assert_allclose(cosines, [[0, 0.96, 0], [0.96, 0, 0], [0, 0, 0]], 1e-6)
+    assert nn.auc(np.array([2, 1, 0], "u1"), np.full(3, 200, "u1")) == 400
+    *_, thresholds = nn.ROC()(np.array([255, 0], "u1"), np.array([1, 0]))
+    assert thresholds.tolist() == [256, 255, 0]

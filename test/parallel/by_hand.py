@@ -164,6 +164,20 @@ def overflow():
     ms.reset_auto_parallel_context()
 
 
+def watched_metrics():
+    """The mean stays the same, though rank 0's own metric improves."""
+    ms.set_auto_parallel_context(parallel_mode="data_parallel")
+    stopper, stops = ms.EarlyStopping("mae", patience=1), []
+    for epoch in (1, 2):
+        state = ms.train.callback._InternalCallbackParam(
+            cur_epoch_num=epoch, net_outputs=0.0, eval_results={"mae": 5 + epoch * (RANK - 1)}
+        )
+        stopper.on_train_epoch_end(context := ms.RunContext(state))
+        stops.append(context.get_stop_requested())
+    assert (stops, stopper.best) == ([False, True], 5)
+    ms.reset_auto_parallel_context()
+
+
 def trained(folder, ranks, rank):
     """With dropout, clipping and a loop of its own, and then through `Model`."""
     ms.set_seed(3)
@@ -217,6 +231,7 @@ def predicted_bytes():
 
 for check in (collectives, dtypes_and_groups, uneven_programs, first_values, overflow):
     check()
+watched_metrics()
 later_writes()
 gradients_in_any_order()
 collectives_while_partitioning()

@@ -274,7 +274,8 @@ class Model:
                 break
 
     def _validate(self, dataset: Any, callbacks: list[Callback], state: Any) -> None:
-        training = {key: state[key] for key in ("mode", "cur_step_num", "batch_num", "net_outputs")}
+        shared = "mode", "cur_step_num", "batch_num", "net_outputs", "dataset_sink_mode"
+        training = {key: state[key] for key in shared}
         told = [c for c in callbacks if isinstance(c, TimeMonitor) or not is_built_in(c)]
         try:
             self._evaluate(dataset, told, state, with_results=True)

@@ -110,6 +110,11 @@ class Summing(Gathering):
         return np.float64(total) / count
 
 
+def widened(array: Array) -> Array:
+    """Sums in half precision or small integers would overflow."""
+    return array.astype(np.result_type(array.dtype, np.float32))
+
+
 def check_shapes(metric: Metric, fit: bool, y_pred: Array, y: Array) -> None:
     if not fit:
         raise ValueError(

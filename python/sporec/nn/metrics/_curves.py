@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sporec._public import public
-from sporec.nn.metrics._base import Gathering, check_shapes
+from sporec.nn.metrics._base import Gathering, check_shapes, widened
 from sporec_dialects.tensors import Array
 
 __all__ = ["ROC", "auc"]
@@ -46,6 +46,8 @@ def _curve(scores: Array, is_positive: Array) -> tuple[Array, ...]:
         np.bincount(ranks[kind], minlength=len(thresholds) + 1)[::-1].cumsum() / kind.sum()
         for kind in (~is_positive, is_positive)
     )
+    if thresholds.itemsize < 4:  # which may hold nothing above the highest score
+        thresholds = widened(thresholds)
     return false, true, np.append(thresholds, thresholds[-1] + 1)[::-1]
 
 
@@ -57,7 +59,7 @@ def auc(x: Array, y: Array, reorder: bool = False) -> Any:
         raise ValueError(
             f"auc needs two vectors of one length above 1, got {x.shape} and {y.shape}"
         )
-    x, y = x.ravel(), y.ravel()
+    x, y = widened(x).ravel(), widened(y).ravel()
     if reorder:
         order = np.lexsort((y, x))
         x, y = x[order], y[order]

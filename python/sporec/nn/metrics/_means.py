@@ -5,15 +5,10 @@ from typing import Any, Literal
 import numpy as np
 
 from sporec._public import public
-from sporec.nn.metrics._base import Gathering, Summing, check_shapes
+from sporec.nn.metrics._base import Gathering, Summing, check_shapes, widened
 from sporec_dialects.tensors import Array
 
 __all__ = ["MAE", "MSE", "CosineSimilarity", "Dice", "Loss"]
-
-
-def _widened(array: Array) -> Array:
-    """Sums in half precision or small integers would overflow."""
-    return array.astype(np.result_type(array.dtype, np.float32))
 
 
 class Loss(Summing):
@@ -24,7 +19,7 @@ class Loss(Summing):
     def _measure(self, loss: Array) -> tuple[Any, ...]:
         if loss.ndim > 1:
             raise ValueError(f"a loss has at most one dimension, got the shape {loss.shape}")
-        return _widened(loss).mean(), 1
+        return widened(loss).mean(), 1
 
 
 class MAE(Summing):
@@ -34,7 +29,7 @@ class MAE(Summing):
 
     def _measure(self, y_pred: Array, y: Array) -> tuple[Any, ...]:
         check_shapes(self, y.ndim > 0 and y.size == y_pred.size, y_pred, y)
-        return (np.abs(y.reshape(y_pred.shape) - _widened(y_pred)) ** self._power).sum(), len(y)
+        return (np.abs(y.reshape(y_pred.shape) - widened(y_pred)) ** self._power).sum(), len(y)
 
 
 class MSE(MAE):
@@ -55,7 +50,7 @@ class Dice(Summing):
 
     def _measure(self, y_pred: Array, y: Array) -> tuple[Any, ...]:
         check_shapes(self, y.shape == y_pred.shape, y_pred, y)
-        a, b = _widened(y_pred).ravel(), _widened(y).ravel()
+        a, b = widened(y_pred).ravel(), widened(y).ravel()
         return 2 * float(a @ b) / float(a @ a + b @ b + self.smooth), len(y)
 
     def eval(self) -> float:
@@ -78,8 +73,10 @@ class CosineSimilarity(Gathering):
         self.similarity, self.reduction, self.zero_diagonal = similarity, reduction, zero_diagonal
 
     def _measure(self, rows: Array) -> tuple[Any, ...]:
+        rows = widened(rows)
         if self.similarity == "cosine":
-            rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+            norms = np.linalg.norm(rows, axis=1, keepdims=True)
+            rows = rows / np.where(norms == 0, 1, norms)
         matrix = rows @ rows.T
         if self.zero_diagonal:
             np.fill_diagonal(matrix, 0)

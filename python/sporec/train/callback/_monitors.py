@@ -10,6 +10,7 @@ from sporec._public import public
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import non_negative, positive
 from sporec.train.callback._base import Callback, RunContext, step_in_epoch
+from sporec_dialects.tensors import BF16
 
 __all__ = ["History", "LossMonitor", "TimeMonitor"]
 
@@ -17,7 +18,10 @@ __all__ = ["History", "LossMonitor", "TimeMonitor"]
 def mean_loss(outputs: Any) -> Any:
     """Of several outputs, the first is the loss."""
     loss = outputs[0] if isinstance(outputs, tuple | list) else outputs
-    return loss.asnumpy().mean() if isinstance(loss, Tensor) else loss
+    if not isinstance(loss, Tensor):
+        return loss
+    losses = loss.asnumpy()  # of which numpy would sum bfloat16 in bfloat16
+    return losses.mean(dtype=np.float32 if losses.dtype == BF16 else None)
 
 
 def is_number(value: Any) -> bool:

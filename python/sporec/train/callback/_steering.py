@@ -7,10 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from sporec._advice import warn
+from sporec._parallel import context as parallel
 from sporec._public import public
 from sporec.common.parameter import Parameter
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import non_negative
+from sporec.ops._collectives import AllReduce
 from sporec.train.callback._base import Callback, RunContext
 from sporec.train.callback._monitors import mean_loss
 
@@ -26,6 +28,15 @@ def _learning_rate(state: Any) -> tuple[Parameter, float]:
     if not isinstance(rate, Parameter) or rate.ndim:
         raise ValueError("this callback needs a Model whose optimizer has one fixed learning rate")
     return rate, float(str(rate.asnumpy()[()]))
+
+
+def _mean_of_ranks(value: float) -> float:
+    """Each has batches of its own, but all must stop or change their rates together."""
+    is_alone = parallel.get_auto_parallel_context("parallel_mode") == "stand_alone"
+    if is_alone or not (parallel.is_distributed and parallel.is_launched()):
+        return value
+    total, count = AllReduce()(Tensor([value, 1.0])).tolist()
+    return float(total / count)
 
 
 class LearningRateScheduler(Callback):
@@ -61,7 +72,8 @@ class _Watcher(Callback):
         self.wait, self.best = 0, -self._sign * math.inf
 
     def begin(self, run_context: RunContext) -> None:
-        self._restart()
+        if run_context.original_args().get("mode") != "eval":  # which a subclass hears of in `fit`
+            self._restart()
 
     def is_improvement(self, value: float, reference: float) -> bool:
         return self._sign * value > self._sign * reference + self.min_delta
@@ -73,7 +85,7 @@ class _Watcher(Callback):
             return None
         if np.ndim(value := values[self.monitor]):
             raise ValueError(f"{type(self).__name__} needs {self.monitor!r} to be one number")
-        return float(value)
+        return _mean_of_ranks(float(value))
 
 
 class EarlyStopping(_Watcher):
