@@ -140,3 +140,18 @@ def test_the_layers_of_a_stack_start_equal_and_part():
     check(first, second)
     first.set_data(first + 1)
     check(first, second + 1)
+
+
+@pytest.mark.parametrize(("max_norm", "row"), [(1.0, [0.6, 0.8]), (1000.0, [300, 400])])
+def test_a_lookup_shortens_half_rows_whose_squares_overflow(max_norm, row):
+    table = Tensor([[300, 400], [0, 0]], ms.float16)
+    rows = nn.EmbeddingLookup(2, 2, table, max_norm=max_norm, dtype=ms.float16)(Tensor([0, 1]))
+    assert rows.dtype == ms.float16
+    check(rows, [row, [0, 0]], 1e-3)
+
+
+def test_a_finite_mask_stays_finite_in_half_attention():
+    attention, x = nn.MultiheadAttention(2, 1, dtype=ms.float16), random(2, 2, dtype="f2")
+    y, weights = attention(x, x, x, attn_mask=Tensor([[0, -1e9], [-1e9, -1e9]], ms.float32))
+    assert y.dtype == weights.dtype == ms.float16
+    check(weights, [[1, 0], [0.5, 0.5]])

@@ -160,3 +160,7 @@ def test_distinct_candidates_appear_as_often_as_they_are_expected_to():
 def test_a_tensor_of_probabilities_is_checked():
     with pytest.raises(ValueError, match=r"probabilities in \[0, 1\]"):
         ms.Tensor([0.5, 1.5]).bernoulli()
+
+
+def test_a_negative_rate_gives_no_events():
+    assert not ops.random_poisson(Tensor([4]), Tensor([-1.0, -20.0])).any()

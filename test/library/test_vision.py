@@ -74,3 +74,36 @@ def test_a_channels_last_layer_has_a_channels_last_weight():
 )
 def test_default_weights_fill_mindspores_range(make, fan_in):
     assert 0.98 < np.abs(make().weight.asnumpy()).max() * fan_in**0.5 <= 1.000001
+
+
+@pytest.mark.parametrize(
+    ("mode", "scale", "row"),
+    [
+        ("nearest", 1.2, [0, 1, 2, 3]),
+        ("trilinear", 1.2, [0, 1, 2, 3]),
+        ("nearest", 2.2, [0, 0, 1, 1, 2, 2, 3, 3]),
+    ],
+)
+def test_a_scale_that_rounds_to_a_whole_one_shifts_nothing(mode, scale, row):
+    x = Tensor(np.arange(4, dtype="f4").reshape(1, 1, 1, 1, 4))
+    assert ops.interpolate(x, None, scale, mode)[0, 0, 0, 0].tolist() == row
+
+
+@pytest.mark.parametrize(
+    ("pool", "value"),
+    [
+        (lambda x: ops.avg_pool2d(x, 2, 2), 100),
+        (lambda x: ops.avg_pool2d(x, 17, 17, 1, count_include_pad=False), 100),
+        (lambda x: ops.adaptive_avg_pool2d(x, 2), 100),
+        (lambda x: ops.lp_pool2d(x, 2, 2), 200),
+    ],
+)
+def test_the_sum_of_a_window_of_bytes_does_not_wrap(pool, value):
+    y = pool(Tensor(np.full((1, 1, 33, 33), 100, "u1")))
+    assert y.dtype == ms.uint8
+    assert np.unique(y.asnumpy()).tolist() == [value]
+
+
+def test_fold_takes_one_sample():
+    columns = Tensor(sample(8, 4))
+    assert ops.fold(columns, (3, 3), 2).tolist() == ops.fold(columns[None], (3, 3), 2)[0].tolist()

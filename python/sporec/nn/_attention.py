@@ -13,7 +13,7 @@ from sporec.ops import functional as F
 from sporec.ops._arguments import positive, within
 from sporec.ops._operands import convert, dtype_of
 from sporec_dialects import ShapeError
-from sporec_dialects.tensors import FLOATS, Ints
+from sporec_dialects.tensors import F16, F32, FLOATS, Ints
 
 __all__ = ["MultiheadAttention"]
 
@@ -30,6 +30,8 @@ def _masked(scores: Tensor, mask: Tensor | None, name: str, shapes: dict[Ints, I
         raise ShapeError(f"needs '{name}' of shape {allowed}, got {mask._type}")
     mask = mask.reshape(shapes[mask.shape])
     if dtype_of(mask) in FLOATS:
+        if dtype_of(scores) == F16 and dtype_of(mask) != F16:
+            scores = convert(scores, F32)  # or -1e9 is infinite, and a row of it gives NaN
         return scores + convert(mask, dtype_of(scores))
     if mask.dtype not in (bool_, uint8):
         raise ShapeError(f"needs a bool or floating-point '{name}', got {mask._type}")
@@ -100,11 +102,14 @@ class MultiheadAttention(Cell):
         scores = F.matmul(q, self._heads(k).swapaxes(-1, -2))
         *batch, heads, queries, keys = scores.shape
         pair, each_head = (queries, keys), (math.prod(batch) * heads, queries, keys)
+        dtype = dtype_of(scores)
         scores = _masked(scores, attn_mask, "attn_mask", {pair: pair, each_head: scores.shape})
         each_row = {(*batch, keys): (*batch, 1, 1, keys)}
         scores = _masked(scores, key_padding_mask, "key_padding_mask", each_row)
         scores, v = self._with_own_keys(q, scores, self._heads(v))
-        weights = F.dropout(F.softmax(scores), self.dropout, self.training)
+        is_widened = dtype_of(scores) != dtype
+        weights = convert(F.softmax(scores), dtype) if is_widened else F.softmax(scores)
+        weights = F.dropout(weights, self.dropout, self.training)
         y = F.matmul(weights, v).swapaxes(-2, -3).reshape(*batch, queries, self.embed_dim)
         y = self.out_proj(y.swapaxes(0, 1) if is_time_major else y)
         if not need_weights:

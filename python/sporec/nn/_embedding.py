@@ -15,6 +15,7 @@ from sporec.nn.cell import Cell
 from sporec.ops import functional as F
 from sporec.ops import operations as P
 from sporec.ops._arguments import choice, positive, refuse, within
+from sporec.ops._operands import in_floats
 from sporec.ops._regions import integer_indices, taken
 from sporec_dialects import ShapeError
 
@@ -61,6 +62,12 @@ class Embedding(_Table):
         if self.use_one_hot:
             return taken(self.embedding_table, 0, integer_indices(ids))
         return F.embedding(ids, self.embedding_table)
+
+
+@in_floats
+def _shortened(rows: Tensor, max_norm: float) -> Tensor:
+    squares = F.square(rows).sum(-1, keepdims=True)
+    return rows * max_norm * F.rsqrt(F.maximum(squares, max_norm**2))
 
 
 class EmbeddingLookup(_Table):
@@ -114,5 +121,4 @@ class EmbeddingLookup(_Table):
             rows = (P.SparseGatherV2 if self.sparse else P.Gather)()(table, indices, 0)
         if self.max_norm is None:
             return rows
-        squares = F.square(rows).sum(-1, keepdims=True)
-        return rows * self.max_norm * F.rsqrt(F.maximum(squares, self.max_norm**2))
+        return _shortened(rows, self.max_norm)

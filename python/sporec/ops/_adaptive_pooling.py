@@ -10,8 +10,8 @@ from sporec.common.tensor import Tensor
 from sporec.ops._arguments import PositiveSizes, Sizes, choice
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
-from sporec.ops._operands import convert, dtype_of, fitted, spread, widened
-from sporec.ops._pooling import averages, first_at, max_pool
+from sporec.ops._operands import convert, dtype_of, fitted, spread
+from sporec.ops._pooling import averages, first_at, max_pool, summable
 from sporec.ops._random import rand
 from sporec.ops._reductions import reduce
 from sporec.ops._regions import along, flat_index, merged, taken
@@ -49,7 +49,7 @@ def _tiling(x: Tensor, sizes: Ints) -> Window | None:
 
 
 def averaged_to(x: Tensor, output_size: OutputSize, rank: int) -> Tensor:
-    sizes, y = _sizes(x, output_size, rank), widened(x)
+    sizes, y = _sizes(x, output_size, rank), summable(x)
     if window := _tiling(x, sizes):
         return averages(x, window)
     for axis, count in enumerate(sizes, 2):

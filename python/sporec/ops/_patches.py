@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from sporec._tape import apply
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import PositiveSizes, Sizes, Widths, choice
+from sporec.ops._operands import tensor
 from sporec.ops._regions import merged, moved, window
 from sporec.ops._shapes import reshape, transpose
 from sporec.ops._spellings import op, primitive
-from sporec.ops._windows import Window, check_rank, per_axis
+from sporec.ops._windows import Window, any_batch, check_rank, per_axis
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
 from sporec_dialects.tensors import TensorType
@@ -84,6 +85,8 @@ def fold(
     padding: Sizes = 0,
     stride: Sizes = 1,
 ) -> Tensor:
+    if tensor(input).ndim == 2:
+        return any_batch(fold, 1, input, output_size, kernel_size, dilation, padding, stride)
     check_rank(input, 1)
     (batch, rows, count), taps = input.shape, math.prod(per_axis(kernel_size, "kernel_size", 2))
     columns = reshape(input, (batch, rows // taps, taps, count))

@@ -12,7 +12,7 @@ from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Count, PositiveSizes, Sizes, Widths, choice, integers, positive
 from sporec.ops._arithmetic import pow
 from sporec.ops._logic import isnan, where
-from sporec.ops._operands import Operand, convert, dtype_of, spread, widened
+from sporec.ops._operands import Operand, convert, dtype_of, floating, spread, widened
 from sporec.ops._primitive import Prepared
 from sporec.ops._reductions import reduce, restored, root
 from sporec.ops._shapes import reshape
@@ -20,7 +20,7 @@ from sporec.ops._spellings import op, primitive
 from sporec.ops._windows import Window, any_batch, export_ranks
 from sporec_dialects import ShapeError
 from sporec_dialects import ops as core
-from sporec_dialects.tensors import I32, I64, DType, Ints
+from sporec_dialects.tensors import I32, I64, INTEGERS, DType, Ints
 
 
 def _checked(window: Window) -> Window:
@@ -89,10 +89,16 @@ def averages(
     return means(x, _checked(window), count_include_pad, divisor_override)
 
 
+def summable(x: Tensor) -> Tensor:
+    """In a dtype that holds the sum of a window."""
+    dtype = dtype_of(x)
+    return convert(x, I64) if dtype in INTEGERS and dtype.itemsize < I64.itemsize else widened(x)
+
+
 def means(
     x: Tensor, window: Window, count_include_pad: bool, divisor_override: int | None = None
 ) -> Tensor:
-    image = widened(window.channels_last(x))
+    image = summable(window.channels_last(x))
     total = reduce("sum", window.seen(image), window.view.tap_axes)
     if divisor_override is None:
         sizes = image.shape[1:-1], total.shape[1:-1]
@@ -158,7 +164,8 @@ def lp_pool(
     if norm_type == 0:
         raise ShapeError("needs a 'norm_type' other than 0")
     window = Window.of(rank, kernel_size, stride, "pad", 0, 1, ceil_mode)
-    mean = any_batch(averages, rank, pow(widened(x), norm_type), window)
+    powers = pow(widened(convert(x, floating(dtype_of(x)))), norm_type)
+    mean = any_batch(averages, rank, powers, window)
     return convert(root(mean * math.prod(window.sizes), norm_type), dtype_of(x))
 
 

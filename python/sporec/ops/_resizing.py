@@ -126,6 +126,11 @@ def interpolate(
     rank, scales = _RANKS.get(mode, len(sizes)), None if recompute_scale_factor else scales
     if mode == "area":
         return averaged_to(input, sizes, rank)
+    if scales and mode not in ("nearest-exact", "bicubic"):
+        # As in MindSpore, a scale that rounds down to a copy gives one. So does a nearest doubling.
+        wholes = (1, 2) if mode == "nearest" else (1,)
+        axes = zip(input.shape[2:], sizes, scales, strict=True)
+        scales = [next((k for k in wholes if new == k * old), s) for old, new, s in axes]
     if mode not in _RANKS:
         return resized(input, rank, sizes, "nearest", False, mode == "nearest-exact", scales)
     kind: Any = "cubic" if mode == "bicubic" else "linear"

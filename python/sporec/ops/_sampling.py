@@ -105,7 +105,7 @@ def gamma(key: Tensor, shape: Ints, alpha: Tensor) -> Tensor:
 def poisson(key: Tensor, shape: Ints, rate: Tensor) -> Tensor:
     """As f64. It inverts the distribution for a small rate, and rejects for a large one."""
     small, large = split(key, 2)
-    wide = _parameter(rate, F64)
+    wide = _parameter(rate, F64).clamp(0)
     counts = apply(core.Iota(0, (_LARGEST_SMALL_COUNT,), F64))
     masses = where(counts == 0, (-wide).exp(), wide / counts).cumprod(-1)
     inverted = (masses.cumsum(-1) <= uniform(small, (*shape, 1), F64)).sum(-1)
