@@ -157,3 +157,30 @@ def test_a_positional_max_has_no_indices_in_graph_mode():
     finally:
         ms.set_context(mode=ms.PYNATIVE_MODE)
     assert (highest.tolist(), lowest_at.tolist()) == ([3, 4], [0, 1])
+
+
+@pytest.mark.parametrize("order", [40, -40])
+def test_a_norm_of_a_high_order_stays_in_range(order):
+    x = np.array([[100, 101], [1e-3, -1.1e-3]])
+    expected = np.linalg.norm(x, order, 1)
+    slopes = np.sign(x) * (np.abs(x) / expected[:, None]) ** (order - 1)
+    norms_and_slopes = ms.jit(ms.value_and_grad(lambda x: ops.norm(x, order, 1)))
+    found = norms_and_slopes(Tensor(x, ms.float32))
+    np.testing.assert_allclose(found[0].asnumpy(), expected, rtol=1e-6)
+    np.testing.assert_allclose(found[1].asnumpy(), slopes, rtol=1e-4)
+
+
+def test_zeta_reaches_its_limits():
+    s, q = Tensor([2000, np.inf, 1e20, 2], ms.float64), Tensor([1, 1, 2, np.inf], ms.float64)
+    assert ops.zeta(s, q).tolist() == [1, 1, 0, 0]
+
+
+def test_nanmean_sums_integers_without_wrapping():
+    assert float(ops.nanmean(Tensor([200, 100], ms.uint8))) == 150
+    assert float(ops.nanmean(Tensor([3, np.nan]), dtype=ms.int32)) == 3
+
+
+def test_logcumsumexp_has_no_gradient_for_masked_terms():
+    x = Tensor([-np.inf, -np.inf, 1, 1])
+    assert ops.logcumsumexp(x, 0)[:3].tolist() == [-np.inf, -np.inf, 1]
+    assert ms.grad(lambda x: ops.logcumsumexp(x, 0)[-1])(x).tolist() == [0, 0, 0.5, 0.5]

@@ -56,3 +56,29 @@ def test_only_asarray_shares_its_argument():
 def test_it_is_imported_on_first_use():
     script = "import sys, sporec; assert 'sporec.numpy' not in sys.modules; sporec.numpy.pi"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+# Each takes numpy or `sporec.numpy`, and a tensor of the given elements and dtype.
+WIDE = {
+    "nansum": (lambda m, x: m.nansum(x, dtype="int32"), [100, 100], "int8"),
+    "nansum of halves": (lambda m, x: m.nansum(x, dtype="float32"), [6e4, 6e4], "float16"),
+    "mean": (lambda m, x: m.mean(x, dtype="float64"), [2**24 + 1], "int32"),
+    "nanvar": (lambda m, x: m.nanvar(x, dtype="float64"), [2**30, 2**30 + 2], "int32"),
+    "cumprod": (lambda m, x: m.cumprod(x, dtype="int64"), [70000, 70000], "int32"),
+    "average": (lambda m, x: m.average(x, weights=x), [200, 200], "uint8"),
+    "large int": (lambda m, x: m.multiply(x, 10**10), [1], "float32"),
+    "linspace": (lambda m, x: m.linspace(x[0], x[1], 3, dtype="int32"), [1, 10**9 + 1], "int32"),
+    "histogram": (lambda m, x: m.histogram(x, 2)[0], 1.7e9 + np.arange(4), "float64"),
+    "histogram of ints": (lambda m, x: m.histogram(x, 2)[0], 2**30 + np.arange(4), "int32"),
+    "gradient": (lambda m, x: m.gradient(x, 0.1), [0, 1, 3], "float64"),
+    "diff": (lambda m, x: m.diff(x, prepend=0.1), [0, 1, 3], "float64"),
+    "polyval": (lambda m, x: m.polyval([0.1, 0.3], x), [0, 1, 3], "float64"),
+    "interp": (lambda m, x: m.interp([0.1, 2], x, [0, 1, 5]), [0, 2, 2], "float64"),
+}
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_nothing_is_narrowed_on_the_way_to_a_result(name):
+    formula, elements, dtype = WIDE[name]
+    x = np.array(elements, dtype)
+    np.testing.assert_allclose(formula(mnp, ms.Tensor(x)).asnumpy(), formula(np, x), rtol=1e-14)

@@ -13,29 +13,34 @@ from sporec.ops._arguments import Axes, axis_of, integers, non_negative, refuse
 from sporec_dialects import DTypeError, ShapeError
 
 
+def _beside(samples: Tensor, data: Any) -> Tensor:
+    """Python's numbers keep their digits beside 64 bits."""
+    is_wide = samples.dtype.itemsize == 8 and not isinstance(data, Tensor)
+    return promote(data, samples)[0] if is_wide else as_tensor(data)
+
+
 @export()
 def diff(
     a: Tensor,
     n: int = 1,
     axis: int = -1,
-    prepend: ArrayLike | None = None,
-    append: ArrayLike | None = None,
+    prepend: Any = None,
+    append: Any = None,
 ) -> Tensor:
     """A number to prepend or append stands for a whole slice."""
     axis = axis_of(axis, a.ndim)
     if not non_negative(n, "n"):
         return a
     shape = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
-    ends = [x if x is None or x.ndim else F.broadcast_to(x, shape) for x in (prepend, append)]
+    ends = [None if x is None else _beside(a, x) for x in (prepend, append)]
+    ends = [x if x is None or x.ndim else F.broadcast_to(x, shape) for x in ends]
     return F.diff(a, n, axis, *ends)
 
 
 @export()
-def ediff1d(
-    ary: Tensor, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
-) -> Tensor:
+def ediff1d(ary: Tensor, to_end: Any = None, to_begin: Any = None) -> Tensor:
     parts = (to_begin, F.diff(F.ravel(ary)), to_end)
-    return F.concat([cast(F.ravel(x), ary.dtype) for x in parts if x is not None])
+    return F.concat([F.ravel(as_tensor(x, ary.dtype)) for x in parts if x is not None])
 
 
 def _slope(f: Tensor, axis: int, spacing: Tensor) -> Tensor:
@@ -55,7 +60,8 @@ def gradient(f: ArrayLike, *varargs: Any, axis: Axes = None, edge_order: int = 1
     spacings = varargs if len(varargs) > 1 else (varargs or (1,)) * len(axes)
     if len(spacings) != len(axes):
         raise DTypeError(f"needs 1 or {len(axes)} spacings, got {len(varargs)}")
-    slopes = [_slope(wide_floats(f), a, as_tensor(d)) for a, d in zip(axes, spacings, strict=True)]
+    f = wide_floats(f)
+    slopes = [_slope(f, a, _beside(f, d)) for a, d in zip(axes, spacings, strict=True)]
     return slopes[0] if len(slopes) == 1 else slopes
 
 
@@ -76,19 +82,18 @@ def unwrap(p: ArrayLike, discont: float = math.pi, axis: int = -1) -> Tensor:
 
 @export()
 def interp(
-    x: ArrayLike,
-    xp: ArrayLike,
-    fp: ArrayLike,
-    left: float | None = None,
-    right: float | None = None,
+    x: Any, xp: Any, fp: Any, left: float | None = None, right: float | None = None
 ) -> Tensor:
+    """Of samples at one place, the last counts."""
+    x, xp, fp = promote(x, xp, fp)
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ShapeError(f"needs two vectors of one length, got {xp._type} and {fp._type}")
-    x, xp, fp = map(wide_floats, promote(x, xp, fp))
+    x, xp, fp = map(wide_floats, (x, xp, fp))
     high = F.clamp(F.searchsorted(xp, x, right=True), 1, xp.size - 1)
     low = F.maximum(high - 1, 0)
     width = xp[high] - xp[low]
-    inside = F.lerp(fp[low], fp[high], (x - xp[low]) / F.where(width == 0, 1, width))
+    share = (x - xp[low]) / F.where(width == 0, 1, width)
+    inside = F.lerp(fp[low], fp[high], share + (width == 0))
     inside = F.where(x > xp[-1], fp[-1] if right is None else right, inside)
     return F.where(x < xp[0], fp[0] if left is None else left, inside)
 
@@ -97,24 +102,27 @@ def interp(
 
 
 @export()
-def polyadd(a1: ArrayLike, a2: ArrayLike) -> Tensor:
+def polyadd(a1: Any, a2: Any) -> Tensor:
+    a1, a2 = promote(a1, a2)
     return F.add(*(F.pad(p, (max(a1.size, a2.size) - p.size, 0)) for p in vectors(a1, a2)))
 
 
 @export()
-def polysub(a1: ArrayLike, a2: ArrayLike) -> Tensor:
+def polysub(a1: Any, a2: Any) -> Tensor:
     first, second = promote(a1, a2)
     return polyadd(first, -second)
 
 
 @export()
-def polymul(a1: ArrayLike, a2: ArrayLike) -> Tensor:
-    return convolve(a1, a2)
+def polymul(a1: Any, a2: Any) -> Tensor:
+    first, second = promote(a1, a2)
+    return convolve(first, second)
 
 
 @export()
-def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
-    coefficients, x = map(wide_floats, promote(*vectors(p), x))
+def polyval(p: Any, x: Any) -> Tensor:
+    p, x = map(wide_floats, promote(p, x))
+    (coefficients,) = vectors(p)
     total = F.zeros_like(x)
     for coefficient in coefficients:
         total = total * x + coefficient

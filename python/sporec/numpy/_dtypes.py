@@ -69,10 +69,13 @@ def common_dtype(*dtypes: Type) -> Type:
 
 
 def promote(*operands: Any) -> list[Tensor]:
-    """A number counts like a tensor of 32 bits, so int8 + 1 is int32. In 64 it keeps its digits."""
+    """A number counts like a tensor of 32 bits, so int8 + 1 is int32. It is rounded only once."""
     tensors = [as_tensor(x) for x in operands]
     dtype = common_dtype(*(x.dtype for x in tensors))
-    return [as_tensor(x, dtype) for x in (operands if dtype.itemsize == 8 else tensors)]
+    return [
+        x if x.dtype is dtype and dtype.itemsize < 8 else as_tensor(given, dtype)
+        for given, x in zip(operands, tensors, strict=True)
+    ]
 
 
 def floats(x: Tensor) -> Tensor:

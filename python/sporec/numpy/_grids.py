@@ -39,7 +39,10 @@ def _spaced(start: Any, stop: Any, num: int, endpoint: bool) -> tuple[Tensor, Te
 
 def _placed(values: Tensor, dtype: Type | None, axis: int) -> Tensor:
     """Integers are cut from float32, which brings a value such as 9.999999999 to 10 first."""
-    return cast(F.moveaxis(cast(values, float64 if dtype is float64 else float32), 0, axis), dtype)
+    rounded = cast(values, float64 if dtype is float64 else float32)
+    if dtype is not None and not dtype.is_floating_point:
+        rounded = F.where(F.abs(values) < 2**24, rounded, values)  # it lacks the larger ones
+    return cast(F.moveaxis(rounded, 0, axis), dtype)
 
 
 @export()

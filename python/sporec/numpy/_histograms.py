@@ -38,11 +38,8 @@ def bincount(
     return _tally(places, weights, max(length, minlength))
 
 
-@export()
-def histogram_bin_edges(
-    a: ArrayLike, bins: Any = 10, range: _Range = None, weights: ArrayLike | None = None
-) -> Tensor:
-    """Equal bins do not depend on the weights. An empty range grows by a half on each side."""
+def _edges(a: Tensor, bins: Any, range: _Range, is_exact: bool) -> Tensor:
+    """An empty range grows by a half on each side."""
     refuse("histogram", bins=isinstance(bins, str))
     if (edges := as_tensor(bins)).ndim == 1:
         return edges
@@ -52,7 +49,16 @@ def histogram_bin_edges(
         range = (F.amin(a), F.amax(a)) if a.size else (0, 1)
     low, high = (as_tensor(bound, float64) for bound in range)
     margin = F.where(low == high, 0.5, 0)
-    return linspace(low - margin, high + margin, positive(bins, "bins") + 1)
+    dtype = float64 if is_exact else float32
+    return linspace(low - margin, high + margin, positive(bins, "bins") + 1, dtype=dtype)
+
+
+@export()
+def histogram_bin_edges(
+    a: ArrayLike, bins: Any = 10, range: _Range = None, weights: ArrayLike | None = None
+) -> Tensor:
+    """Equal bins do not depend on the weights."""
+    return _edges(a, bins, range, is_exact=False)
 
 
 @export()
@@ -69,7 +75,10 @@ def histogramdd(
     ranges = [None] * len(columns) if range is None else range
     if not len(columns) == len(each_bins) == len(ranges):
         raise ShapeError(f"needs bins and a range for each of {len(columns)} coordinates")
-    edges = [histogram_bin_edges(*axis) for axis in zip(columns, each_bins, ranges, strict=True)]
+    axes = list(zip(columns, each_bins, ranges, strict=True))
+    # The edges in the result are float32, which may be too coarse to tell the data apart.
+    is_exact = columns.dtype.itemsize >= 4 and columns.dtype is not float32
+    edges = [_edges(*axis, is_exact) for axis in axes]
     shape = [line.size - 1 for line in edges]
     places, is_inside = Tensor(0), Tensor(True)
     for x, line, count in zip(columns, edges, shape, strict=True):
@@ -81,7 +90,7 @@ def histogramdd(
     if density:
         widths = meshgrid(*map(F.diff, edges), sparse=True, indexing="ij")
         counts = cast(counts / F.sum(counts) / math.prod(widths), float32)
-    return counts, edges
+    return counts, [histogram_bin_edges(*axis) for axis in axes] if is_exact else edges
 
 
 @export()

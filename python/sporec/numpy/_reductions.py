@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from sporec.common.dtype import bool_, int32, uint32, uint_type
+from sporec.common.dtype import Type, bool_, int32, int64, uint32, uint_type
 from sporec.common.tensor import Tensor
 from sporec.numpy._dtypes import cast, floats, promote, wide_floats
 from sporec.numpy._exports import ArrayLike, DTypeLike, enter, export
@@ -14,6 +14,15 @@ from sporec.ops._reductions import root
 from sporec_dialects import ShapeError
 
 _Flag = bool | int
+
+
+def _room_for(dtype: Type | None, a: Tensor) -> Tensor:
+    """Widens the operand to the result's dtype, so that no total overflows on its way there."""
+    if dtype is None:
+        return a
+    x = floats(a) if dtype.is_floating_point else a
+    is_alike = dtype.is_floating_point == x.dtype.is_floating_point
+    return cast(a, dtype) if is_alike and dtype.itemsize > x.dtype.itemsize else x
 
 
 @export()
@@ -83,9 +92,7 @@ def count_nonzero(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tenso
 def mean(
     a: ArrayLike, axis: Axes = None, keepdims: bool = False, dtype: DTypeLike | None = None
 ) -> Tensor:
-    return cast(
-        F.mean(floats(a) if dtype and dtype.is_floating_point else a, axis, keepdims), dtype
-    )
+    return cast(F.mean(_room_for(dtype, a), axis, keepdims), dtype)
 
 
 @export()
@@ -112,8 +119,9 @@ def average(
             raise ShapeError(f"needs a weight for each of {x.shape[axis]}, got {weights._type}")
         weights = F.broadcast_to(weights.reshape(-1, *[1] * (x.ndim - 1 - axis)), x.shape)
     x, weights = promote(x, weights)
-    total = F.sum(widened(weights), axis)
-    result = cast(F.sum(widened(x) * weights, axis) / total, x.dtype)
+    values, weights = (widened(_room_for(int64, part)) for part in (x, weights))
+    total = F.sum(weights, axis)
+    result = cast(F.sum(values * weights, axis) / total, x.dtype)
     return (result, cast(total, x.dtype)) if returned else result
 
 
@@ -121,14 +129,14 @@ def average(
 def nansum(
     a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Tensor:
-    return cast(F.nansum(a, axis, keepdims), dtype)
+    return cast(F.nansum(_room_for(dtype, a), axis, keepdims), dtype)
 
 
 @export()
 def nanmean(
     a: ArrayLike, axis: Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Tensor:
-    return cast(F.nanmean(wide_floats(a), axis, keepdims), dtype)
+    return cast(F.nanmean(wide_floats(_room_for(dtype, a)), axis, keepdims), dtype)
 
 
 @export()
@@ -139,7 +147,7 @@ def nanvar(
     ddof: int = 0,
     keepdims: bool = False,
 ) -> Tensor:
-    x, is_number = wide_floats(a), ~F.isnan(a)
+    x, is_number = wide_floats(_room_for(dtype, a)), ~F.isnan(a)
     deviations = F.where(is_number, x - F.nanmean(x, axis, True), 0)
     freedom = F.sum(is_number, axis, keepdims) - ddof
     spread = F.sum(deviations * deviations, axis, keepdims) / freedom
@@ -154,7 +162,7 @@ def nanstd(
     ddof: int = 0,
     keepdims: bool = False,
 ) -> Tensor:
-    return cast(root(nanvar(a, axis, None, ddof, keepdims)), dtype)
+    return cast(root(nanvar(_room_for(dtype, a), axis, None, ddof, keepdims)), dtype)
 
 
 @export()
@@ -170,6 +178,7 @@ def nancumsum(a: Tensor, axis: int | None = None, dtype: DTypeLike | None = None
 @export()
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """Narrow integers are multiplied in 32 bits."""
+    a = _room_for(dtype, a)
     x, _ = promote(a, Tensor(0, uint32 if a.dtype in uint_type else int32))
     return cast(F.cumprod(F.ravel(x) if axis is None else x, axis or 0, x.dtype), dtype)
 
@@ -193,7 +202,7 @@ def cov(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """As in MindSpore, a negative weight counts as its size."""
-    parts = [wide_floats(x) for x in (m, y) if x is not None]
+    parts = [wide_floats(_room_for(dtype, x)) for x in (m, y) if x is not None]
     rows = F.vstack([x if rowvar or x.shape[:1] == (1,) else x.T for x in parts])
     counts, trust = (None if w is None else F.abs(w) for w in (fweights, aweights))
     correction = int(not bias) if ddof is None else ddof
@@ -204,7 +213,7 @@ def cov(
 def corrcoef(
     x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, dtype: DTypeLike | None = None
 ) -> Tensor:
-    covariances = cov(x, y, rowvar)
+    covariances = cov(_room_for(dtype, x), y if y is None else _room_for(dtype, y), rowvar)
     if not covariances.ndim:
         return cast(covariances / covariances, dtype)
     spreads = F.sqrt(F.diagonal(covariances))

@@ -103,7 +103,8 @@ def _log_sum_exp(x: Tensor, axis: int, *, exclusive: bool = False, reverse: bool
     peak = peak.clamp(-largest, largest)
     rescaling = (_previous(peak, axis, reverse, -math.inf) - peak).exp()
     sums = apply(core.Recurrence(axis, reverse), rescaling, (lines - peak).exp())
-    result = convert(sums.log() + peak, dtype)
+    is_masked = sums == 0  # all terms so far are -inf, and log's gradient would be NaN
+    result = convert(where(is_masked, -math.inf, where(is_masked, 1, sums).log() + peak), dtype)
     if exclusive:
         result = _previous(result, axis, reverse, float(ml_dtypes.finfo(dtype).min))
     return result.reshape(x.shape)

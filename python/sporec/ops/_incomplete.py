@@ -106,18 +106,20 @@ def _positive_zeta(s: Tensor, q: Tensor) -> Tensor:
         return [total + pow(base, -s), base + 1], ()
 
     (total, base), _ = scan(add_term, [fitted(0, F64, q.shape), q], [], 10)
-    rest, factor = base / (s - 1) + 0.5, s / base
+    s = clamp(s, max=1000)  # from there on the rest is 0, and its factors could overflow
+    rest, factor = convert(0.5, F64), s / base
     for k, number in enumerate(_BERNOULLI, 1):
         rest = rest + factor * (number / math.factorial(2 * k))
         factor = factor * (s + (2 * k - 1)) * (s + 2 * k) / (base * base)
-    return total + rest * pow(base, -s)
+    return total + pow(base, 1 - s) / (s - 1) + rest * pow(base, -s)
 
 
 def _zeta(s: Tensor, q: Tensor) -> Tensor:
     is_pole, is_below = (q <= 0) & (q == floor(q)), (q < 0) & (q != floor(q))
     part = where(is_below, q - floor(q), 0.5)
     # The terms with a negative base are a finite stretch of the mirrored series.
-    mirrored = _positive_zeta(s, 1 - part) - _positive_zeta(s, where(is_below, 1 - q, 1 - part))
+    t = where(is_below, s, 2)
+    mirrored = _positive_zeta(t, 1 - part) - _positive_zeta(t, where(is_below, 1 - q, 1 - part))
     signs = pow(-1, where(is_below, stop_gradient(s), 0))
     total = _positive_zeta(s, where(q <= 0, part, q)) + mirrored * signs
     return where(s < 1, math.nan, where(is_pole | (s == 1), math.inf, total))

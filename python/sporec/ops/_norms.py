@@ -6,13 +6,14 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from sporec._detaching import detached
 from sporec.common.dtype import Type
 from sporec.common.tensor import Tensor
 from sporec.ops._arguments import Axes, Count, Sizes, axes_of, axis_of, choice, integers
 from sporec.ops._arithmetic import maximum, sqrt
 from sporec.ops._decompositions import svd
 from sporec.ops._linear_algebra import inverse
-from sporec.ops._logic import cast, where
+from sporec.ops._logic import cast, isfinite, where
 from sporec.ops._operands import check_alike, common_shape, convert, dtype_of, fitted, in_floats
 from sporec.ops._reductions import amax, amin, power, reduce, root, sum
 from sporec.ops._regions import merged, taken
@@ -31,6 +32,16 @@ def _norm(x: Tensor, p: float, axis: Axes, keep: bool = False) -> Tensor:
         return sum(abs(x) if p else x != 0, axis, keep)
     if p == 2:
         return root(sum(x * x, axis, keep))
+    if abs(p) <= 4 or not x.size:
+        return _unscaled_norm(x, p, axis, keep)
+    # A high power of an ordinary number overflows or vanishes, so the leading term is made 1.
+    leading = detached((amax if p > 0 else amin)(abs(x), axis, True))
+    scale = where((leading > 0) & isfinite(leading), leading, 1)
+    norms = _unscaled_norm(x / scale, p, axis, keep)
+    return norms * scale.reshape(norms.shape)
+
+
+def _unscaled_norm(x: Tensor, p: float, axis: Axes, keep: bool) -> Tensor:
     powers = power(abs(x), p)
     return root(sum(powers, axis, keep), p) if p > 0 else sum(powers, axis, keep) ** (1 / p)
 

@@ -67,8 +67,9 @@ def nansum(
 def nanmean(
     input: Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Type | None = None
 ) -> Tensor:
-    x = input if dtype is None else cast(input, dtype)
-    average = nansum(widened(x), axis, keepdims) / sum(~isnan(x), axis, keepdims)
+    x = where(isnan(input), False, input)
+    x = x if dtype is None else cast(x, dtype)
+    average = sum(widened(x), axis, keepdims) / sum(~isnan(input), axis, keepdims)
     return convert(average, floating(dtype_of(x)))
 
 
