@@ -74,6 +74,7 @@ ROWS = """
 14 y, y1 = GRU<hidden_size=2, direction="bidirectional", linear_before_reset=1>(x, w3, r3)
 20 a = Unsqueeze(x, [3]); y = DFT<onesided=1>(a)
 19 y = QuantizeLinear(x, 0.01, zero); y1 = DequantizeLinear(signed, [0.5, 1.0, 2.0], zeros); y2, y3, y4 = DynamicQuantizeLinear(x)
+19 a = Cast<to=6>(whole); b = QuantizeLinear(a, 4.0, zero); y = DequantizeLinear(b, 4.0, zero)
 13 y = MatMulInteger(codes, signed, zero, zeros); y1 = MatMulInteger(signed, codes); y2 = MatMulInteger(signed, codes, , zero)
 13 a = SplitToSequence<axis=1, keepdims=0>(x); b = SequenceErase(a, 0); y = ConcatFromSequence<axis=0, new_axis=1>(b)
 """  # noqa: E501
@@ -119,6 +120,42 @@ def test_before_opset_13_a_softmax_takes_all_later_axes_as_one(tmp_path):
 def test_the_largest_integer_is_no_end_to_a_reversed_slice(tmp_path):
     model, (x,) = model_for(f"13 y = Slice(row, [-1], [{2**63 - 1}], [0], [-1])")
     np.testing.assert_array_equal(results_of(cell_of(model, tmp_path), x), [x[::-1]])
+
+
+def results_for(row, folder):
+    model, inputs = model_for(row)
+    return results_of(cell_of(model, folder), *inputs)
+
+
+def test_before_opset_11_the_nearest_rounds_up_only_where_it_shrinks(tmp_path):
+    (y,) = results_for("10 y = Resize(x, [1.0, 1.5, 0.6])", tmp_path)
+    np.testing.assert_array_equal(y, INPUTS["x"][:, [0, 0, 1, 2]][..., [0, 2]])
+
+
+def test_an_old_clip_keeps_its_dtype(tmp_path):
+    (y,) = results_for("9 a = Cast<to=10>(row); y = Clip<min=0.0, max=0.5>(a)", tmp_path)
+    np.testing.assert_array_equal(y, INPUTS["row"].astype(np.float16).clip(0, 0.5), strict=True)
+
+
+def test_a_vector_is_a_batch_of_one_channel(tmp_path):
+    (y,) = results_for("15 y = BatchNormalization(row, [3.0], [1.0], [2.0], [4.0])", tmp_path)
+    np.testing.assert_allclose(y, (INPUTS["row"] - 2) * 1.5 + 1, 1e-5, 1e-5, strict=True)
+
+
+def test_an_empty_batch_is_resized_and_split_into_nothing(tmp_path):
+    row = """13 a = Slice(image, [0], [0]); y = Resize(a, , , [0, 4, 3, 9]);
+        b = SplitToSequence(a); y1 = SequenceLength(b)"""
+    resized, count = results_for(row, tmp_path)
+    assert (resized.shape, count) == ((0, 4, 3, 9), 0)
+
+
+def test_a_region_with_no_area_has_no_points_to_sample(tmp_path):
+    regions = [[1.0, 1, 3, 4], [2, 2, 2, 2], [1, 4, 3, 1]]
+    model, (image,) = model_for(f"16 y = RoiAlign(image, {regions}, [0, 0, 0])")
+    with pytest.warns(UserWarning, match="runs eagerly"):  # the regions decide how many points
+        (y,) = results_of(cell_of(model, tmp_path), image)
+    assert not y[1:].any()
+    np.testing.assert_allclose([y], expected_of(model, image), 1e-5, 1e-5)
 
 
 def test_a_clipped_lstm_ends_as_in_onnx_runtime(tmp_path):

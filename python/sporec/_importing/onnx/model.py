@@ -104,6 +104,8 @@ def _upgraded(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     with suppress(RuntimeError, version_converter.ConvertError, shape_inference.InferenceError):
         upgraded = version_converter.convert_version(model, OLDEST_OPSET)
         if all(x in upgraded.graph.input for x in model.graph.input):
+            for entry in upgraded.opset_import:  # for the rules, as converting loses some meanings
+                entry.version = entry.version if _domain(entry.domain) else opset
             return upgraded
     raise ValueError(
         f"sporec reads opsets from {OLDEST_OPSET} on, and onnx cannot convert this one from {opset}"

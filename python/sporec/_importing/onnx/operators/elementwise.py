@@ -105,8 +105,9 @@ def _where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 @rule("Clip")
 def _clip(x: Tensor, min: Fixed | None = None, max: Fixed | None = None) -> Tensor:
-    x = x if min is None else F.maximum(x, min)
-    return x if max is None else F.minimum(x, max)
+    """Bounds that were attributes, before opset 11, are float32 whatever x is."""
+    x = x if min is None else F.maximum(x, convert(min, dtype_of(x)))
+    return x if max is None else F.minimum(x, convert(max, dtype_of(x)))
 
 
 # `saturate` and `round_mode` concern only 8-bit floats.

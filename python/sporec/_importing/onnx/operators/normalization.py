@@ -26,11 +26,11 @@ def _batch_normalization(
     momentum: float = 0.9,
     training_mode: int = 0,
 ) -> tuple[Tensor, ...]:
-    wide, old = widened(x), (mean, variance)
+    wide, old = widened(F.expand_dims(x, 1) if x.ndim == 1 else x), (mean, variance)
     if training_mode:
         mean, variance = moments(wide, (0, *range(2, x.ndim)))
     factor = widened(scale) / F.sqrt(widened(variance) + epsilon)
-    y = convert(by_channel(wide, 1, mean, factor, bias), dtype_of(x))
+    y = convert(F.reshape(by_channel(wide, 1, mean, factor, bias), x.shape), dtype_of(x))
     pairs = zip(old, (mean, variance), strict=True) if training_mode else ()
     return y, *(convert(a * momentum + b * (1 - momentum), dtype_of(a)) for a, b in pairs)
 

@@ -25,6 +25,7 @@ def _fake_quant(
     """What `pairs` makes of a QuantizeLinear and its DequantizeLinear."""
     axes = () if axis is None else (axis_of(axis, x.ndim),)
     op = core.FakeQuantByStep(8, is_narrow, is_narrow, axes)
+    x = x if dtype_of(x) in FLOATS else convert(x, F32)
     return apply(op, x, constant(step), constant(zero))
 
 

@@ -67,11 +67,13 @@ def _targets(
 ) -> tuple[list[int], list[float]]:
     """The length and the scale of each axis. An empty input is one that is left out."""
     given = [x for x in (scales, counts) if x is not None and x.size]
-    if len(given) != 1 or given[0].shape != (len(sizes),) or not np.all(given[0] > 0):
+    is_one_each = len(given) == 1 and given[0].shape == (len(sizes),)
+    is_empty = np.equal(sizes, 0) & (counts is not None and bool(counts.size))  # and so it stays
+    if not (is_one_each and np.where(is_empty, given[0] == 0, given[0] > 0).all()):
         raise ValueError(f"needs either {len(sizes)} positive scales or as many sizes")
     if given[0] is scales:
         return (scales * np.array(sizes, F32)).astype(int).tolist(), scales.tolist()
-    ratios = (given[0] / sizes).tolist()
+    ratios = [new / old if old else 1.0 for new, old in zip(given[0].tolist(), sizes, strict=True)]
     if not (pick := _POLICIES[policy]):
         return given[0].tolist(), ratios
     return [math.floor(pick(ratios) * n + 0.5) for n in sizes], [pick(ratios)] * len(sizes)
@@ -93,6 +95,7 @@ def _resize(
     keep_aspect_ratio_policy: str = "stretch",
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
+    opset: int,
 ) -> Tensor:
     choice(mode, "mode", ("nearest", "linear", "cubic"))
     choice(coordinate_transformation_mode, "coordinate_transformation_mode", _POINTS)
@@ -115,7 +118,9 @@ def _resize(
         if np.array_equal(points, np.arange(axis.size)):
             continue
         if mode == "nearest":
-            y = nearest(y, at, _ROUNDINGS[nearest_mode](points).clip(0))
+            # Before opset 11, an axis that shrinks rounded up, as ONNX Runtime has it.
+            rounding = "ceil" if opset < 11 and axis.scale < 1 else nearest_mode
+            y = nearest(y, at, _ROUNDINGS[rounding](points).clip(0))
         else:
             cubic = cubic_coeff_a if mode == "cubic" else None
             positions, weights = _table(points, cubic, min(axis.scale, 1) if antialias else 1)

@@ -8,7 +8,7 @@ from sporec._importing.onnx.rules import choice, rule
 from sporec.common.tensor import Tensor
 from sporec.ops import functional as F
 from sporec.ops import operations as P
-from sporec.ops._operands import convert, dtype_of, widened
+from sporec.ops._operands import convert, dtype_of, spread, widened
 
 _MODES = {"linear": "bilinear", "cubic": "bicubic"} | {
     x: x for x in ("bilinear", "bicubic", "nearest")
@@ -49,7 +49,10 @@ def _roi_align(
     if is_shifted := opset >= 16 and coordinate_transformation_mode == "half_pixel":
         corners = corners - Tensor([0.5, 0.5, 1.5, 1.5])  # our own ends are then inclusive
     regions = F.concat([convert(F.expand_dims(batch_indices, 1), dtype_of(corners)), corners], 1)
-    return P.ROIAlign(output_height, output_width, 1.0, sampling_ratio, int(is_shifted))(x, regions)
+    y = P.ROIAlign(output_height, output_width, 1.0, sampling_ratio, int(is_shifted))(x, regions)
+    if is_shifted and sampling_ratio <= 0:  # a region with no area then has no points to sample
+        y = F.where(spread(F.all(rois[:, 2:] > rois[:, :2], 1), (0,), y.shape), y, 0)
+    return y
 
 
 @rule("DeformConv")

@@ -39,10 +39,12 @@ def _erase(sequence: list[Tensor], position: Int = -1) -> list[Tensor]:
 
 @rule("SplitToSequence")
 def _split(x: Tensor, split: Known | None = None, *, axis: int = 0, keepdims: int = 1) -> list[Any]:
+    if split is not None and split.ndim:
+        return [*shapes.split(x, tuple(split.tolist()), axis=axis, outputs=split.size)]
+    if not x.shape[axis]:
+        return []
     if split is None:
         return [*(F.split(x, 1, axis) if keepdims else F.unstack(x, axis))]
-    if split.ndim:
-        return [*shapes.split(x, tuple(split.tolist()), axis=axis, outputs=split.size)]
     return [*F.split(x, split.item(), axis)]
 
 
