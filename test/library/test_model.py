@@ -138,6 +138,15 @@ def test_a_subclass_of_early_stopping_keeps_its_count_through_evaluations():
     assert stopper.stopped_epoch == 2
 
 
+def test_a_validation_leaves_the_sink_mode_of_the_training():
+    seen = []
+    watch = ms.train.LambdaCallback(
+        on_train_epoch_begin=lambda context: seen.append(context.original_args().dataset_sink_mode)
+    )
+    model().fit(2, data(), data(2), callbacks=[watch], dataset_sink_mode=True)
+    assert seen == [True, True]
+
+
 def test_the_mean_of_many_bfloat16_losses():
     class Losses(nn.Cell):
         def construct(self, *batch):
