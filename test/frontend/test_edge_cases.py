@@ -195,6 +195,35 @@ def test_a_root_of_zero_has_the_gradient_zero(function):
     assert ms.grad(function)(ops.zeros((1, 2))).tolist() == [[0, 0]]
 
 
+@pytest.mark.parametrize("columns", [2, 3])
+def test_a_variance_without_the_last_axis_belongs_to_a_row(columns):
+    x, var = np.arange(2.0 * columns).reshape(2, columns), np.array([1.0, 4.0])
+    losses = nn.GaussianNLLLoss(reduction="none")(*map(ms.Tensor, (x, 0 * x, var)))
+    np.testing.assert_allclose(losses.asnumpy(), (np.log(var) + x.T**2 / var).T / 2)
+
+
+@pytest.mark.parametrize(
+    "loss, others, expected",
+    [
+        (nn.MarginRankingLoss(), ([[1.0, 0]], [[1.0, -1]]), [-0.5, 0.5]),
+        (nn.HingeEmbeddingLoss(), ([[-1.0, 1]],), [-0.25, 0.5]),
+        (nn.CosineEmbeddingLoss(), ([[0.0, 1]], [-1.0]), [0, 0.5]),
+        (nn.TripletMarginWithDistanceLoss(), ([[2.0, 0]], [[1.0, 2]]), [-0.5, 0.5]),
+    ],
+)
+def test_a_pair_on_the_margin_has_mindspores_gradient(loss, others, expected):
+    gradient = ms.grad(loss)(ms.Tensor([[1.0, 0]]), *map(ms.Tensor, others))
+    assert gradient.tolist() == [expected]
+
+
+@pytest.mark.parametrize("layer", [nn.BatchNorm1d, nn.InstanceNorm1d])
+def test_an_empty_batch_leaves_a_norm_as_it_was(layer):
+    norm = layer(2).set_train()
+    gradients = ms.grad(norm, None, norm.trainable_params())(ops.zeros((0, 2, 3)))
+    assert [gradient.tolist() for gradient in gradients] == [[0, 0], [0, 0]]
+    assert (norm.moving_mean.tolist(), norm.moving_variance.tolist()) == ([0, 0], [1, 1])
+
+
 def test_focal_loss_passes_over_a_masked_class():
     gradient = ms.grad(lambda x: nn.FocalLoss()(x, ms.Tensor([[0]])))
     masked, alone = gradient(ms.Tensor([[1, 0, -np.inf]])), gradient(ms.Tensor([[1.0, 0]]))

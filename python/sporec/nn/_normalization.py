@@ -230,7 +230,7 @@ class _InstanceNorm(_Tracking):
     def _normalize(self, x: Tensor) -> Tensor:
         self._check_rank(x)
         y = group_norm(x, self.num_features, self.gamma, self.beta, self.eps)
-        if self.training:
+        if self.training and x.size:
             mean, variance = (v.mean(0) for v in moments(real(x), tuple(range(2, x.ndim))))
             running, count = (self.moving_mean, self.moving_variance), math.prod(x.shape[2:])
             track(running, mean, variance, count, 1 - self.momentum)

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from sporec._tape import public
 from sporec.common.tensor import Tensor
-from sporec.ops._activations import relu, rounded_once, softplus
+from sporec.ops._activations import rounded_once, softplus
 from sporec.ops._arguments import PositiveFloat, within
-from sporec.ops._arithmetic import abs, exp, log, maximum, minimum, square
+from sporec.ops._arithmetic import abs, clamp, exp, log, maximum, minimum, square
 from sporec.ops._effects import stop_gradient
 from sporec.ops._logic import where
 from sporec.ops._norms import vector_norm
@@ -110,7 +110,10 @@ def gaussian_nll_loss(
     eps: PositiveFloat = 1e-6,
     reduction: Reduction = "mean",
 ) -> Tensor:
+    """A `var` that lacks the last axis of `x` holds one variance for each row."""
     var = maximum(var, eps)
+    if var.ndim and var.shape == x.shape[:-1]:
+        var = var.expand_dims(-1)
     losses = (log(var) + square(x - target) / var) / 2
     return reduced(losses + math.log(2 * math.pi) / 2 if full else losses, reduction)
 
@@ -130,14 +133,15 @@ def margin_ranking_loss(
     margin: float = 0.0,
     reduction: Reduction = "mean",
 ) -> Tensor:
+    """A pair on the margin keeps its gradient, so that equal scores move apart."""
     check_same_shape(input1, input2, target)
-    return reduced(relu(margin - target * (input1 - input2)), reduction)
+    return reduced(clamp(margin - target * (input1 - input2), 0), reduction)
 
 
 def _paired(target: Tensor, alike: Tensor, apart: Tensor) -> Tensor:
     """A target of 1 marks a pair that is alike, and -1 one that should lie apart."""
     check_same_shape(target, alike)
-    return where(target > 0, alike, where(target < 0, relu(apart), 0))
+    return where(target > 0, alike, where(target < 0, maximum(apart, 0), 0))
 
 
 @op()
@@ -178,7 +182,7 @@ def triplet_losses(
     apart = distance(anchor, negative)
     if swap:
         apart = minimum(apart, distance(positive, negative))
-    return relu(distance(anchor, positive) - apart + margin)
+    return maximum(distance(anchor, positive) - apart + margin, 0)
 
 
 @op()

@@ -143,7 +143,7 @@ def batch_norm_with_moments(
     for given in (scale, bias, *running):
         if x.ndim < 2 or given.shape != x.shape[axis : axis + 1]:
             raise ShapeError(f"needs an input of {given.size} channels, got {input_x._type}")
-    if is_training:
+    if is_training and x.size:  # an empty batch has no statistics
         mean, variance = moments(x, tuple(a for a in range(x.ndim) if a != axis))
         track(running, mean, variance, x.size // max(x.shape[axis], 1), momentum)
     else:
