@@ -127,6 +127,47 @@ def test_shuffle_beside_a_sampler_is_not_ignored_silently():
     assert given[0].filename == __file__
 
 
+def test_a_generator_object_may_refill_its_buffers():
+    def refilling():
+        array, items = np.zeros(1), [0]
+        for number in range(3):
+            array[0] = items[0] = number
+            yield array, items, {"x": array}
+
+    rows = ds.GeneratorDataset(refilling(), ["a", "b", "c"])
+    assert len(rows) == 3
+    found = [[a[0], b[0], c["x"][0]] for a, b, c in rows.create_tuple_iterator(output_numpy=True)]
+    assert found == [[0, 0, 0], [1, 1, 1], [2, 2, 2]]
+
+
+def test_the_size_of_a_zip_reads_no_further_than_its_shortest_side():
+    def endless():
+        yield from range(100)
+        raise AssertionError("read too far")
+
+    long, short = ds.GeneratorDataset(endless, "b"), ds.GeneratorDataset(lambda: range(2), "c")
+    assert len(ds.zip((numbers(3), long.map(lambda _: 1 / 0)))) == 3
+    assert len(ds.zip((long.batch(2), numbers(3)))) == 3
+    assert len(ds.zip((long, short))) == len(ds.zip((numbers(3), short))) == 2
+
+
+@pytest.mark.parametrize(("name", "mode"), [("a.pgm", "I"), ("a.tif", "I;16B"), ("a.tif", "I;16")])
+def test_deep_greys_are_scaled_in_every_format(tmp_path, name, mode):
+    image = Image.new(mode, (3, 1))
+    for x, grey in enumerate([200, 30000, 65535]):
+        image.putpixel((x, 0), grey)
+    image.save(tmp_path / name)
+    assert vision.Decode()(vision.read_file(tmp_path / name))[0, :, 0].tolist() == [0, 117, 255]
+
+
+def test_a_csv_int_may_have_a_fraction_of_zeros(tmp_path):
+    (path := tmp_path / "a.csv").write_text("a\n10.0\n-3.00\n1.05\n")
+    rows = ds.CSVDataset(path, column_defaults=[0], shuffle=False)
+    assert values(rows.take(2)) == [10, -3]
+    with pytest.raises(RuntimeError, match=r"'1\.05', not of int32"):
+        values(rows)
+
+
 def test_sizes_beside_endless_datasets():
     assert len(ds.GeneratorDataset(itertools.count, "a").map(np.abs).take(3)) == 3
     zipped = ds.zip((numbers(2).repeat(), numbers(6).rename("a", "b")))

@@ -6,7 +6,7 @@ import builtins
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -302,7 +302,19 @@ class Dataset(Readable):
             return map(side_by_side, builtins.zip(*streams, strict=False))
 
         finite = [part for part in parts if not part._is_endless]
-        zipped = Dataset("zip", names, produce, lambda: min(map(len, finite or parts)), self)
+        unsized = [part for part in finite if not part._knows_size()]
+
+        @cache
+        def counted(most: int | None) -> int:
+            """Side by side, as a generator may never end."""
+            tallies = builtins.zip(*[part._tally() for part in unsized], strict=False)
+            return sum(1 for _ in itertools.islice(tallies, most))
+
+        def count() -> int:
+            sizes = [len(part) for part in finite or parts if part not in unsized]
+            return counted(min(sizes, default=None)) if unsized else min(sizes)
+
+        zipped = Dataset("zip", names, produce, count, self)
         zipped._is_endless = not finite
         return zipped
 

@@ -63,7 +63,8 @@ def opened(data: Any) -> Any:
     """Pillow's RGB image from the bytes of a file."""
     try:
         image = pillow().open(io.BytesIO(bytes(data)))
-        if image.mode == "I;16":  # converting would clip it
+        # Converting would clip 16-bit greys, which Pillow widens to 32 bits in a PGM file.
+        if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
             image = as_pil((np.asarray(image) >> 8).astype(np.uint8))
         return image.convert("RGB")
     except (OSError, SyntaxError) as error:

@@ -140,6 +140,12 @@ class Readable:
             self._size = sum(1 for _ in self._first_epoch())
         return self._size
 
+    def _tally(self) -> Iterable[object]:
+        """Something for each row, made by the earliest stage that has as many."""
+        if self._parent is not None and self._count == self._parent.__len__:
+            return self._parent._tally()
+        return self._first_epoch()
+
     def _knows_size(self) -> bool:
         """Without reading an epoch."""
         return bool(self._count) and (self._parent is None or self._parent._knows_size())

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
@@ -195,10 +196,21 @@ class _Stream:
         return self
 
 
+def _snapshot(item: Any) -> Any:
+    """It stays as it is when a generator refills its buffer. A mapped file stays on disk."""
+    if isinstance(item, tuple | list):
+        return tuple(map(_snapshot, item))
+    if isinstance(item, dict):
+        return {key: _snapshot(value) for key, value in item.items()}
+    is_buffer = isinstance(item, np.ndarray | deque | bytearray) and not isinstance(item, np.memmap)
+    return copy.copy(item) if is_buffer else item
+
+
 def _restarter(source: Any) -> Callable[[], Iterable[Any]]:
     """What gives the items of a source from the first, for each epoch."""
     if _checks.runs_once(source):
-        (kept,) = itertools.tee(source, 1)
+        repeats = isinstance(source, itertools.cycle | itertools.repeat)  # copies would pile up
+        (kept,) = itertools.tee(source if repeats else map(_snapshot, source), 1)
         return lambda: copy.copy(kept)
     if isinstance(source, Iterable) or hasattr(source, "__getitem__"):
         return lambda: source

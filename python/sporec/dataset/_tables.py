@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -180,6 +181,8 @@ class CSVDataset(PiecesDataset):
 
 
 def _csv_cell(name: str, kind: type, field: str) -> Array:
+    if kind is int and "." in field:  # pandas writes 3.0 in a column that once had gaps
+        field = re.sub(r"^\s*([-+]?\d+)\.0*\s*$", r"\1", field)
     try:
         with np.errstate(over="raise"):
             return np.array(kind(field), _CELL_TYPES[kind])
