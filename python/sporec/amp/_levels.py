@@ -72,16 +72,16 @@ def _lower_listed(network: nn.Cell, white_list: Sequence[type], dtype: DType) ->
     """What is listed computes in `dtype` and gives float32, unless `to_float` has decided."""
     names = [listed.__name__ for listed in white_list if issubclass(listed, ops.Primitive)]
     if not flagged(network.get_flags()):
-        network._precision = Precision(rules=(_rule(names, dtype, F32),))
+        network._cell_precision = Precision(rules=(_rule(names, dtype, F32),))
     for cell in _outermost(network, white_list):
         if not flagged(cell.get_flags()):
-            cell._precision = Precision(dtype, results=F32)
+            cell._cell_precision = Precision(dtype, results=F32)
 
 
 def _lower_unlisted(network: nn.Cell, black_list: Sequence[type], dtype: Type) -> None:
     for child in network.to_float(dtype).cells():
         for cell in _outermost(child, black_list):
-            cell.to_float(float32)._precision = Precision(F32, results=_to_numpy(dtype))
+            cell.to_float(float32)._cell_precision = Precision(F32, results=_to_numpy(dtype))
 
 
 def _require_cell(network: object, name: str = "network") -> None:
@@ -110,7 +110,7 @@ def custom_mixed_precision(
         _lower_listed(network, white_list, half)
     else:
         _lower_unlisted(network, black_list or (), dtype)
-        network._precision = Precision(half, results=F32)
+        network._cell_precision = Precision(half, results=F32)
     return network
 
 
@@ -134,7 +134,7 @@ def auto_mixed_precision(network: Any, amp_level: _Level = "O0", dtype: Any = fl
 def _with_precision(network: Any, precision: Precision) -> Any:
     if not isinstance(network, nn.Cell):
         return precision.around(network)
-    network._precision = precision
+    network._cell_precision = precision
     return network
 
 

@@ -39,17 +39,19 @@ class CellHook(Hook):
             raise TypeError(f"{self.site} needs bools as its options, got {flags}")
         prepend, with_kwargs, always_call = flags
         entry = Entry(kind, function if "forward" in kind else None, with_kwargs, always_call, self)
-        cell._hooks = (entry, *cell._hooks) if prepend else (*cell._hooks, entry)
+        cell._cell_hooks = (entry, *cell._cell_hooks) if prepend else (*cell._cell_hooks, entry)
         self._cell = cell
 
     def remove(self) -> None:
         refuse_in_trace()
-        self._cell._hooks = tuple(entry for entry in self._cell._hooks if entry.handle is not self)
+        self._cell._cell_hooks = tuple(
+            entry for entry in self._cell._cell_hooks if entry.handle is not self
+        )
 
 
 def call_with_hooks(cell: Any, forward: Forward, args: Any, kwargs: Any) -> Any:
     before, after, backward_pre, backward = (
-        [entry for entry in cell._hooks if entry.kind == kind]
+        [entry for entry in cell._cell_hooks if entry.kind == kind]
         for kind in ("forward_pre", "forward", "backward_pre", "backward")
     )
     if state.scope and (backward_pre or backward):

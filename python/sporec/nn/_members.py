@@ -48,7 +48,11 @@ class Members:
     def __register(self, name: str, value: object) -> None:
         """Makes `value` the child or parameters under that name, in place of any others."""
         if isinstance(old := self.__dict__.get(name), ParameterTuple):
-            gone = set(old).difference(v for v in vars(self).values() if isinstance(v, Parameter))
+            others = [held for key, held in vars(self).items() if key != name]
+            gone = set(old).difference(
+                (held for held in others if isinstance(held, Parameter)),
+                *(held for held in others if isinstance(held, ParameterTuple)),
+            )
             for key in [key for key, parameter in self._params.items() if parameter in gone]:
                 del self._params[key]
         if isinstance(value, Members):

@@ -238,7 +238,7 @@ class RuleOptimizer(Optimizer):
         # MindSpore compiles a step in both modes, so a user's schedule may be replayed too.
         if state.is_tracing:
             return self._step(gradients)
-        result = self._graphs.replay(self._step, (gradients,), {})
+        result = self._cell_graphs.replay(self._step, (gradients,), {})
         send_pushes()
         return result
 

@@ -32,7 +32,7 @@ def check_replaceable(layer: Cell, *kinds: type[Cell]) -> None:
     if not any(isinstance(layer, kind) and own.construct is kind.construct for kind in kinds):
         wanted = " or ".join(kind.__name__ for kind in kinds)
         raise DTypeError(f"needs a {wanted} with that layer's own construct, got {own.__name__}")
-    if layer._hooks or hasattr(layer, "bprop"):
+    if layer._cell_hooks or hasattr(layer, "bprop"):
         raise ShapeError(f"cannot keep the hooks or the bprop of a {own.__name__}")
 
 

@@ -12,7 +12,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 def _is_all_ours(cell: Any) -> bool:
     return type(cell).__module__.startswith("sporec.") and all(
-        not child._hooks and _is_all_ours(child) for child in cell._cells.values()
+        not child._cell_hooks and _is_all_ours(child) for child in cell._cells.values()
     )
 
 
@@ -31,7 +31,7 @@ def replayed(construct: _F) -> _F:
             return construct(self, *args, **kwargs)
         state.listener = None
         try:
-            result = self._graphs.replay(MethodType(construct, self), args, kwargs)
+            result = self._cell_graphs.replay(MethodType(construct, self), args, kwargs)
         finally:
             state.listener = listener
         if listener:

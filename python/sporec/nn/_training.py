@@ -1,7 +1,6 @@
 """Cells that join a network, a loss and an optimizer into a training step."""
 
 import functools
-import operator
 from typing import Any
 
 from sporec._capture import converted
@@ -116,7 +115,17 @@ class GradAccumulationCell(Cell):
 
     def construct(self, *inputs: Tensor) -> Any:
         batches = zip(*map(self._parts, inputs), strict=True)
-        return functools.reduce(operator.add, [self.network(*batch) for batch in batches])
+        return functools.reduce(_added, [self.network(*batch) for batch in batches])
+
+
+def _added(total: Any, result: Any) -> Any:
+    """Item by item, where `+` would join two tuples."""
+    if type(total) is dict:
+        return {key: _added(item, result[key]) for key, item in total.items()}
+    if type(total) in (tuple, list) or hasattr(total, "_make"):
+        sums = [_added(*pair) for pair in zip(total, result, strict=True)]
+        return getattr(total, "_make", type(total))(sums)
+    return None if total is None else total + result
 
 
 class ParameterUpdate(Cell):

@@ -38,24 +38,25 @@ class Cell(Members):
     """
 
     _guards_itself = True
-    _unguarded = frozenset({"_graphs", "_method_graphs"})
+    _unguarded = frozenset({"_cell_graphs", "_method_graphs"})
 
-    _graphs: Graphs
+    # `_cell` keeps these apart from a subclass's own `_hooks`, `_training` and so on.
+    _cell_graphs: Graphs
     _method_graphs: dict[Graphs, Graphs] | None = None  # of the methods under `jit`
-    _training: bool
+    _cell_training: bool
     # These are replaced, never changed.
-    _hooks: tuple[Entry, ...] = ()
+    _cell_hooks: tuple[Entry, ...] = ()
     _declared: Mapping[str, Any] | None = None
     _recomputes = False
-    _precision: Precision | None = None
-    _flags: Mapping[str, Any] = MappingProxyType({})
+    _cell_precision: Precision | None = None
+    _cell_flags: Mapping[str, Any] = MappingProxyType({})
     jit_config_dict: Mapping[str, Any] = MappingProxyType({})
     _shard_plan: Plan | None = None
     _shard_parts: tuple[Part, ...] = ()
 
     def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
         super().__init__(auto_prefix)
-        self._graphs, self._method_graphs, self._training = Graphs(), {}, False
+        self._cell_graphs, self._method_graphs, self._cell_training = Graphs(), {}, False
         self.requires_grad, self.phase = False, "train"
         if flags:
             self.add_flags(**flags)
@@ -69,10 +70,10 @@ class Cell(Members):
             for name in (
                 "construct",
                 "bprop",
-                "_hooks",
+                "_cell_hooks",
                 "_declared",
                 "_recomputes",
-                "_precision",
+                "_cell_precision",
                 "_shard_plan",
             ):
                 depend_on(self, name)
@@ -85,24 +86,24 @@ class Cell(Members):
             return self.__shared(args, kwargs)
         if parallel.broadcasts_parameters and not scope:
             broadcast_once(self.get_parameters())
-        if self.requires_grad and self._training and not (scope or is_compiled):
+        if self.requires_grad and self._cell_training and not (scope or is_compiled):
             note_eager_call(self, (args, kwargs))
-        is_steered = self._hooks or self._declared or self._recomputes or self._precision
+        is_steered = self._cell_hooks or self._declared or self._recomputes or self._cell_precision
         if is_steered or hasattr(self, "bprop"):
             return self.__hooked(self.__forward, args, kwargs)
         if is_compiled:
-            return self._graphs.call(self.construct, args, kwargs)
+            return self._cell_graphs.call(self.construct, args, kwargs)
         return self.construct(*args, **kwargs)
 
     def __shared(self, args: Any, kwargs: Any) -> Any:
         """One graph, with the hooks and the strategy, since eager ops would see only slices."""
-        return self._graphs.call(self._partitioned_call, args, kwargs)
+        return self._cell_graphs.call(self._partitioned_call, args, kwargs)
 
     def _partitioned_call(self, /, *args: Any, **kwargs: Any) -> Any:
         return Cell.__call__(self, *args, **kwargs)
 
     def __hooked(self, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        if self._hooks:
+        if self._cell_hooks:
             return call_with_hooks(self, forward, args, kwargs)
         return forward(args, kwargs)
 
@@ -112,15 +113,17 @@ class Cell(Members):
     ) -> Any:
         if self._declared:
             _declared.check_call(self.construct, self._declared, args, kwargs)
-        if self._precision:
-            return self._precision.call(lambda *a, **k: self.__run(a, k, compiles), args, kwargs)
+        if self._cell_precision:
+            return self._cell_precision.call(
+                lambda *a, **k: self.__run(a, k, compiles), args, kwargs
+            )
         return self.__run(args, kwargs, compiles)
 
     def __run(self, args: tuple[Any, ...], kwargs: dict[str, Any], compiles: bool) -> Any:
         rule = self._own_gradient(args, kwargs) if state.scope else None
         run = self.construct
         if compiles or state.is_tracing or context.get_context("mode") == context.GRAPH_MODE:
-            run, args, kwargs = self._graphs.call, (self.construct, args, kwargs), {}
+            run, args, kwargs = self._cell_graphs.call, (self.construct, args, kwargs), {}
         if state.partitioning and (self._shard_plan or self._shard_parts):
             run, args, kwargs = with_strategies(self, converted(self.construct)), *args[1:]
         result = recomputed(run, args, kwargs) if self._recomputes else run(*args, **kwargs)
@@ -147,8 +150,8 @@ class Cell(Members):
         if self._declared:
             _declared.check_call(self.construct, self._declared, args, kwargs)
         if _declared.has_open((args, kwargs)):
-            self._graphs.advice.expects_new_shapes = True
-        elif variant := self._graphs._found(
+            self._cell_graphs.advice.expects_new_shapes = True
+        elif variant := self._cell_graphs._found(
             self._partitioned_call if parallel.job else self.construct, args, kwargs
         )[1]:
             _ = variant.program  # made on first use
@@ -169,17 +172,17 @@ class Cell(Members):
 
     def add_flags(self, **flags: Any) -> Self:
         """Sets each flag as an attribute, which `construct` may read."""
-        settings = {**flags, "_flags": {**self._flags, **flags}}
+        settings = {**flags, "_cell_flags": {**self._cell_flags, **flags}}
         if FLAGS.keys() & flags:
-            settings["_precision"] = flagged(flags) or flagged(settings["_flags"])
+            settings["_cell_precision"] = flagged(flags) or flagged(settings["_cell_flags"])
         for name, value in settings.items():
             will_write(self, name)
             setattr(self, name, value)
         return self
 
     def get_flags(self) -> dict[str, Any]:
-        depend_on(self, "_flags")
-        return dict(self._flags)
+        depend_on(self, "_cell_flags")
+        return dict(self._cell_flags)
 
     def to_float(self, dst_type: Type) -> Self:
         """Casts the float inputs and parameters of every Cell from here down, as they are read."""
@@ -256,7 +259,7 @@ class Cell(Members):
         self._declared = (
             declared if inputs or not kwargs else {**(self._declared or {}), **declared}
         )
-        self._graphs.advice.expects_new_shapes = bool(self._declared)
+        self._cell_graphs.advice.expects_new_shapes = bool(self._declared)
 
     def get_inputs(self) -> tuple[Any, ...] | None:
         bound = inspect.signature(self.construct).bind_partial()
@@ -302,16 +305,16 @@ class Cell(Members):
 
     @property
     def training(self) -> bool:
-        depend_on(self, "_training")
-        return self._training
+        depend_on(self, "_cell_training")
+        return self._cell_training
 
     @training.setter
     def training(self, mode: bool) -> None:
         if not isinstance(mode, bool):
             raise TypeError(f"the training mode must be a bool, got {mode!r}")
         if mode is not self.training:
-            will_write(self, "_training")
-            self.__dict__["_training"] = mode
+            will_write(self, "_cell_training")
+            self.__dict__["_cell_training"] = mode
 
     def set_train(self, mode: bool = True) -> Self:
         """Sets `training`, here and in every Cell below."""
@@ -341,8 +344,11 @@ class Cell(Members):
         return f"{type(self).__name__}({self.extend_repr()}{body})"
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        self.__dict__.update(saved, _graphs=Graphs(), _method_graphs={})
-        self._graphs.advice.expects_new_shapes = bool(self._declared)
+        if "_cell_training" not in saved:  # an older pickle
+            renamed = "_training", "_hooks", "_precision", "_flags"
+            saved = {f"_cell{k}" if k in renamed else k: value for k, value in saved.items()}
+        self.__dict__.update(saved, _cell_graphs=Graphs(), _method_graphs={})
+        self._cell_graphs.advice.expects_new_shapes = bool(self._declared)
 
 
 @contextmanager

@@ -16,7 +16,12 @@ __all__ = ["load_param_into_net"]
 
 def parameters_by_name(net: Cell) -> dict[str, Parameter]:
     """By their own names or, if two share one, by their paths, as MindSpore then renames them."""
-    by_path = dict(net.parameters_and_names())
+    by_path: dict[str, Parameter] = {}
+    # A ParameterTuple's member may have a child's path. The last keeps it, as in MindSpore.
+    for path, parameter in reversed(list(net.parameters_and_names())):
+        while by_path.setdefault(path, parameter) is not parameter:
+            path += "$"
+    by_path = dict(reversed(by_path.items()))
     by_name = {parameter.name: parameter for parameter in by_path.values()}
     return by_name if len(by_name) == len(by_path) else by_path
 

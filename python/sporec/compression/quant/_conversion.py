@@ -65,8 +65,8 @@ def convert(network: Cell, scheme: Scheme, caller: str) -> bool:
     for path, parameter in paths.items():
         parameter.name = names.get(parameter, prefix + path)
     for _, cell in network.cells_and_names():
-        vars(cell).update(_graphs=Graphs(), _method_graphs={})
-        cell._graphs.advice.expects_new_shapes = bool(cell._declared)
+        vars(cell).update(_cell_graphs=Graphs(), _method_graphs={})
+        cell._cell_graphs.advice.expects_new_shapes = bool(cell._declared)
     if not isinstance(network.construct, _cells.SharingConstruct):
         vars(network)["construct"] = _cells.SharingConstruct(network)
     return True
@@ -147,7 +147,7 @@ class _Conversion:
             and _is_open(conv)
             and type(norm) is nn.BatchNorm2d
             and (norm.num_features, norm.format) == (conv.out_channels, conv.data_format)
-            and all(self._uses[cell] == 1 and not cell._hooks for cell in (conv, norm))
+            and all(self._uses[cell] == 1 and not cell._cell_hooks for cell in (conv, norm))
             and not any(hasattr(cell, "bprop") for cell in (conv, norm))
         )
 
@@ -155,7 +155,7 @@ class _Conversion:
         kind = next(kind for kind in WEIGHTED if isinstance(layer, kind))
         # The layer keeps its hooks and its subclass, which `from_float` would refuse to drop.
         plain = object.__new__(kind)
-        vars(plain).update(vars(layer), _hooks=())
+        vars(plain).update(vars(layer), _cell_hooks=())
         vars(plain).pop("bprop", None)
         freezes = {"freeze_bn": self._scheme.freeze_bn} if quantized is nn.Conv2dBnFoldQuant else {}
         made = quantized.from_float(plain, *norm, quant_config=self._config, **freezes)
