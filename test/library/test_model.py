@@ -138,7 +138,8 @@ def test_a_subclass_of_early_stopping_keeps_its_count_through_evaluations():
     assert stopper.stopped_epoch == 2
 
 
-def test_a_validation_leaves_the_sink_mode_of_the_training():
+def test_a_validation_leaves_the_sink_mode_of_the_training(monkeypatch):
+    monkeypatch.setattr("sporec.train._plans.has_sink", lambda: True)
     seen = []
     watch = ms.train.LambdaCallback(
         on_train_epoch_begin=lambda context: seen.append(context.original_args().dataset_sink_mode)
