@@ -106,3 +106,11 @@ def test_a_graph_does_not_unravel_a_negative_index():
     assert unravel(Tensor([5])).tolist() == [[1], [2]]
     with pytest.raises(IndexError, match=r"needs indices in \[0, 6\)"):
         unravel(Tensor([-1])).asnumpy()
+
+
+@pytest.mark.parametrize("split", [ops.tensor_split, ms.numpy.array_split, ms.numpy.split])
+@pytest.mark.parametrize("cuts", [np.array([1, 3]), np.array([2])])
+def test_a_line_of_cuts_is_not_a_count_of_pieces(split, cuts):
+    expected = [piece.tolist() for piece in np.split(np.arange(6), cuts)]
+    for given in (cuts, Tensor(cuts)):
+        assert [piece.tolist() for piece in split(ops.arange(6), given)] == expected

@@ -75,3 +75,17 @@ def test_what_cannot_be_honoured_is_refused():
         mint.nn.Embedding(3, 2, sparse=True)
     with pytest.raises(AttributeError, match=r"sporec lacks mint\.linalg\.qr"):
         mint.linalg.qr  # noqa: B018
+
+
+def test_the_nuclear_norm_of_a_matrix_needs_no_dim():
+    assert mint.norm(Tensor([[3.0, 0.0], [0.0, -4.0]]), "nuc").item() == pytest.approx(7)
+
+
+def test_scaling_an_embeddings_gradient_leaves_its_rows_as_they_are():
+    def rows(table):
+        return mint.nn.functional.embedding(Tensor([0, 1, 1]), table, scale_grad_by_freq=True)
+
+    table = Tensor([[1.0, np.inf], [-np.inf, 2.0]])
+    assert rows(table).tolist() == [[1, np.inf], [-np.inf, 2], [-np.inf, 2]]
+    assert ms.grad(rows)(table).tolist() == [[1, 1], [1, 1]]
+    assert rows(Tensor([[0], [2**40 + 1]])).tolist() == [[0], [2**40 + 1], [2**40 + 1]]

@@ -128,7 +128,7 @@ def norm(
 ) -> Tensor:
     """Unlike in `linalg.norm`, a number means a vector's norm over any number of axes."""
     if p == "nuc":
-        axes = range(input.ndim) if dim is None else integers(dim, "dim")
+        axes = tuple(range(input.ndim)) if dim is None else integers(dim, "dim")
         return F.matrix_norm(input, p, axes, keepdim, dtype=dtype)
     return F.vector_norm(input, 2 if p == "fro" else p, dim, keepdim, dtype=dtype)
 

@@ -7,7 +7,7 @@ from sporec.common.tensor import Tensor
 from sporec.numpy._dtypes import as_tensor, promote
 from sporec.numpy._exports import ArrayLike, enter, export
 from sporec.ops import functional as F
-from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, integers, positive
+from sporec.ops._arguments import Axes, Sizes, axes_of, axis_of, integers, is_several, positive
 from sporec.ops._operands import common_shape, tensor
 from sporec.ops._shapes import several
 from sporec_dialects import ShapeError
@@ -155,7 +155,7 @@ def array_split(x: Tensor, indices_or_sections: Sizes, axis: int = 0) -> list[Te
 @export()
 def split(x: Tensor, indices_or_sections: Sizes, axis: int = 0) -> list[Tensor]:
     length, cuts = x.shape[axis_of(axis, x.ndim)], indices_or_sections
-    if not isinstance(cuts, tuple | list) and length % positive(cuts, "indices_or_sections"):
+    if not is_several(cuts) and length % positive(cuts, "indices_or_sections"):
         raise ShapeError(f"cannot split axis {axis} of {x._type} into {cuts} equal parts")
     return array_split(x, cuts, axis)
 

@@ -25,6 +25,11 @@ def integer(value: Any, name: str) -> int:
     return operator.index(value)
 
 
+def is_several(value: Any) -> bool:
+    """Whether `integers` reads it as a sequence, which can have one item, or as one number."""
+    return isinstance(value, tuple | list) or getattr(value, "ndim", 0) == 1
+
+
 def integers(value: Any, name: str) -> Ints:
     if getattr(value, "ndim", 0) == 1:  # a tensor or an array
         value = value.tolist()

@@ -9,6 +9,7 @@ from sporec.ops._operands import convert, dtype_of
 from sporec.ops._regions import in_range, put, taken
 from sporec.ops._spellings import op
 from sporec_dialects import ShapeError
+from sporec_dialects.tensors import FLOATS
 
 
 @op()
@@ -34,10 +35,11 @@ def embedding(
         short = where(norms > max_norm, fixed * (max_norm / (norms + 1e-7)), fixed)
         assign(weight, put("set", stop_gradient(weight), 0, ids, short))
         rows = short + (rows - fixed)
-    if scale_grad_by_freq:
+    if scale_grad_by_freq and dtype_of(rows) in FLOATS:
         uses = taken(put("sum", zeros(count, ids.dtype), 0, ids, ones_like(ids)), 0, ids)
-        fixed = stop_gradient(rows)
-        rows = fixed + (rows - fixed) / convert(uses, dtype_of(rows)).expand_dims(-1)
+        fixed, uses = stop_gradient(rows), convert(uses, dtype_of(rows)).expand_dims(-1)
+        # An infinity less itself is NaN, but dividing leaves it as it is.
+        rows = where(fixed.isinf(), rows / uses, fixed + (rows - fixed) / uses)
     if padding_idx is not None:
         rows = where((ids == padding_idx % count).expand_dims(-1), stop_gradient(rows), rows)
     return rows

@@ -9,7 +9,7 @@ from sporec._state import state
 from sporec._tape import public
 from sporec._views import linked
 from sporec.common.tensor import Tensor
-from sporec.ops._arguments import Sizes, axis_of, integers, positive
+from sporec.ops._arguments import Sizes, axis_of, integers, is_several, positive
 from sporec.ops._indexing import getitem, keeps_order
 from sporec.ops._primitive import Primitive
 from sporec.ops._regions import along
@@ -126,7 +126,7 @@ def _split_v(
 def tensor_split(input: Tensor, indices_or_sections: Sizes, axis: int = 0) -> _Pieces:
     """Cuts at those indices, or into so many pieces, of which the first may be one longer."""
     size, cuts = _length(input, axis), integers(indices_or_sections, "indices_or_sections")
-    if not isinstance(indices_or_sections, tuple | list):
+    if not is_several(indices_or_sections):
         length, rest = divmod(size, positive(cuts[0], "indices_or_sections"))
         cuts = tuple(turn * length + min(turn, rest) for turn in range(1, cuts[0]))
     spans = [range(size)[start:stop] for start, stop in itertools.pairwise([0, *cuts, size])]
