@@ -20,7 +20,7 @@ from compatibility import judging, peer, running
 from interchange.mindir import expressions, recordings
 
 RECORDED = """lenet_small bert_dynamic lstm mint indexing_dynamic counter branches loop
-    jumps halves nested mutable checked skips momentum split"""
+    jumps halves nested mutable checked skips momentum split corners"""
 
 # MindSpore exports these with another meaning than it gives them when it runs them.
 EXPORTED_OTHERWISE = [

@@ -386,6 +386,31 @@ def test_float_weights_load_by_name_or_in_order():
     close(biased.weight.asnumpy(), saved["0.weight"].asnumpy())
 
 
+@pytest.mark.parametrize(
+    "layers", [("0", "1.0", "1.1"), ("fc", "block.fc", "block.out")], ids=["numbered", "named"]
+)
+def test_a_block_whose_names_repeat_others_is_no_optimizer(layers):
+    weights = [draw(2, 2) + at for at in range(3)]
+    saved = {f"{name}.weight": ms.Tensor(w) for name, w in zip(layers, weights, strict=True)}
+    saved |= {f"moments.{name}": x * 0 for name, x in saved.items()}
+    net = nn.SequentialCell([nn.DenseQuant(2, 2, has_bias=False) for _ in layers])
+    load_nonquant_param_into_quant_net(net, saved)
+    np.testing.assert_array_equal([layer.weight.asnumpy() for layer in net], weights)
+
+
+def test_an_observed_primitive_keeps_its_settings(mode):
+    class Pooled(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.mean = ops.ReduceMean(keep_dims=True)
+
+        def construct(self, x):
+            y = self.mean(x, (2, 3))
+            return y[:, :, 0, 0] if self.mean.keep_dims else y
+
+    close(run(quantize(Pooled()), IMAGES), observed(IMAGES).mean((2, 3)))
+
+
 def test_a_loss_gets_no_observer():
     class Weighted(nn.LossBase):
         def construct(self, logits, labels):

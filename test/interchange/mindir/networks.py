@@ -394,7 +394,28 @@ def count(n):
 
 STEPS = [(f(4, 1, 4, 4), ids(3, 4))] * 3
 SENTENCES = [(ids(11, *shape), ids(2, *shape)) for shape in [(2, 5), (3, 4)]]
+
+
 # How to make each, and the inputs of some calls. A size that differs between calls is None.
+class Corners(nn.Cell):
+    """MindSpore has no CPU kernels for these, so `expected` says the same with other ops."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight, self.bias = Parameter(f(3, 2, 2, 2)), Parameter(f(3))
+
+    def construct(self, x):
+        image = mint.nn.functional.conv2d(x[0], self.weight, self.bias)
+        volume = mint.nn.functional.adaptive_avg_pool3d(x, (None, 1, None))
+        plane = mint.nn.functional.adaptive_avg_pool2d(x, (None, 1))
+        return image, volume, plane, mint.argmax(x, None, True), mint.argmin(x, 1, True)
+
+    def expected(self, x):
+        image, array = ops.conv2d(x, self.weight, self.bias)[0], x.asnumpy()
+        means = array.mean(2, keepdims=True), array.mean(3, keepdims=True)
+        return image, *means, array.argmax(), array.argmin(1)[:, None]
+
+
 NETWORKS = {
     "lenet": (lenet, [(f(32, 1, 32, 32),)]),
     "lenet_small": (lambda: lenet(2, 2, 6, 4), [(f(2, 1, 32, 32),)]),
@@ -464,6 +485,7 @@ NETWORKS = {
     "decoder_gradient": (lambda: Gradient(decoder()), [(f(2, 2, 8, 8),)]),
     "resnet_gradient": (lambda: Gradient(resnet(2, [1])), [(f(2, 3, 16, 16),)]),
     "split": (lambda: nn.Dense(3, 2), [(f(2, 3),)]),
+    "corners": (Corners, [(f(2, 2, 3, 4),)]),
 }
 
 
@@ -494,10 +516,10 @@ def export(name, folder):
     serialization.TOTAL_SAVE = 0 if name == "split" else 2**20  # kB, above which weights go apart
     inputs = map(declared, zip(*calls, strict=True))
     ms.export(net, *inputs, file_name=str(folder / name), file_format="MINDIR")
-    arrays = {}
+    arrays, compute = {}, getattr(net, "expected", net)
     for call, given in enumerate(calls):
         arrays |= {f"input_{call}_{at}": x for at, x in enumerate(leaves(given))}
-        arrays |= {f"output_{call}_{at}": y for at, y in enumerate(leaves(net(*given)))}
+        arrays |= {f"output_{call}_{at}": y for at, y in enumerate(leaves(compute(*given)))}
     np.savez_compressed(folder / f"{name}.npz", **arrays)
 
 

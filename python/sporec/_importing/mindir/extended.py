@@ -32,7 +32,7 @@ _AS_IN_MINT = """
     MatMulExt:matmul BatchMatMulExt:bmm Mm Mv Dot Vdot:dot Outer Addmm Addmv Addbmm Baddbmm
     MatrixInverseExt:inverse TraceExt:trace DiagExt:diag TrilExt:tril
     SumExt:sum MeanExt:mean ProdExt:prod Nansum Any AnyExt:any Max Min MedianExt:median
-    MedianDim:median ArgMaxExt:argmax ArgMinExt:argmin Std StdMean:std_mean Var VarMean:var_mean
+    MedianDim:median Std StdMean:std_mean Var VarMean:var_mean
     Norm CountNonZero:count_nonzero CumsumExt:cumsum CumminExt:cummin SortExt:sort ArgSort
     TopkExt:topk Kthvalue HistcExt:histc BincountExt:bincount
     Clone Copy:clone TExt:t View:reshape FlattenExt:flatten TransposeView:permute
@@ -49,8 +49,7 @@ _AS_IN_FUNCTIONAL = """
     SoftplusExt:softplus LogSoftmaxExt:log_softmax Embedding PixelShuffle:pixel_shuffle
     Conv1DExt:conv1d Conv2DExt:conv2d Conv3DExt:conv3d ConvTranspose2D:conv_transpose2d
     AvgPool1D:avg_pool1d AvgPool2D:avg_pool2d AvgPool3DExt:avg_pool3d FuncMaxPool2D:max_pool2d
-    AdaptiveAvgPool1D:adaptive_avg_pool1d AdaptiveAvgPool2DExt:adaptive_avg_pool2d
-    AdaptiveAvgPool3DExt:adaptive_avg_pool3d MaxUnpool2DExt:max_unpool2d Im2ColExt:unfold
+    AdaptiveAvgPool1D:adaptive_avg_pool1d MaxUnpool2DExt:max_unpool2d Im2ColExt:unfold
     Col2ImExt:fold L1LossExt:l1_loss MSELossExt:mse_loss KLDiv:kl_div
     CosineEmbeddingLoss:cosine_embedding_loss
 """
@@ -135,6 +134,16 @@ def _max_pool(
     return y, indices.astype(argmax_type)
 
 
+def _adaptive(pool: Rule) -> Rule:
+    """A size of -1 stands for None."""
+    return lambda x, output_size: pool(x, [None if n == -1 else n for n in output_size])
+
+
+def _position(find: Rule) -> Rule:
+    """Without an axis, it keeps none."""
+    return lambda x, dim=None, keepdim=False: find(x, dim, keepdim and dim is not None)
+
+
 def _padding(mode: Any) -> Rule:
     return lambda x, padding: N.pad(x, padding, mode)
 
@@ -211,6 +220,8 @@ RULES: dict[str, Rule] = {
     "Convolution": _convolution,
     "ConvolutionStr": _conv(_convolution),
     **dict.fromkeys(("MaxPoolWithIndices", "MaxPoolWithMask"), _max_pool),
+    "AdaptiveAvgPool2DExt": _adaptive(N.adaptive_avg_pool2d),
+    "AdaptiveAvgPool3DExt": _adaptive(N.adaptive_avg_pool3d),
     "AdaptiveMaxPool1D": lambda x, size: N.adaptive_max_pool1d(x, size[0], True),
     "ConstantPadND": lambda x, padding, value: N.pad(x, padding, "constant", value),
     **{f"ReflectionPad{n}D": _padding("reflect") for n in (1, 2, 3)},
@@ -219,6 +230,8 @@ RULES: dict[str, Rule] = {
     "UpsampleLinear1D": _resizing("linear"),
     "UpsampleBilinear2D": _resizing("bilinear"),
     "UpsampleBicubic2D": _resizing("bicubic"),
+    "ArgMaxExt": _position(mint.argmax),
+    "ArgMinExt": _position(mint.argmin),
     "MaxDim": lambda x, dim, keepdim: tuple(mint.max(x, dim, keepdim)),
     "MinDim": lambda x, dim, keepdim: tuple(mint.min(x, dim, keepdim)),
     "EqualExt": lambda x, other: (x == other).all() if x.shape == other.shape else Tensor(False),

@@ -11,6 +11,7 @@ from sporec._importing.mindir.enums import decoded
 from sporec._importing.mindir.model import Function, Model, Node
 from sporec._importing.mindir.operators import settings_of
 from sporec._importing.mindir.uses import Uses
+from sporec._importing.mindir.values import Declared
 from sporec.ops._windows import Window
 from sporec_dialects.tensors import FLOATS
 
@@ -97,6 +98,8 @@ class _Search:
     def conv2d(self, node: Node) -> Maker | None:
         if len(node.inputs) < 2 or not (weight := self._weight(node.inputs[1], 4)):
             return None
+        if isinstance(node.declared, Declared) and len(node.declared.shape) == 3:
+            return None  # one image without a batch, which our layer does not take
         size, _, *sizes = self._model.arrays[weight].shape
         geometry: list[Any]
         if node.operator == "Conv2DExt":

@@ -59,7 +59,16 @@ class InputObserver(ActivationObserver):
         self._observe(concat([low, high]))
 
 
-class ObservedResult(Cell):
+class _InPlaceOfPrimitive(Cell):
+    def __getattr__(self, name: str) -> Any:
+        """The network may go on reading the primitive's settings."""
+        primitive = vars(self).get("subcell")
+        if name.startswith("_") or name not in getattr(primitive, "__dict__", ()):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(primitive, name)
+
+
+class ObservedResult(_InPlaceOfPrimitive):
     """Takes the place of a primitive."""
 
     def __init__(self, subcell: Callable[..., Any], observer: Cell) -> None:
@@ -70,7 +79,7 @@ class ObservedResult(Cell):
         return self.fake_quant_act(self.subcell(*args, **kwargs))
 
 
-class ObservedOperand(Cell):
+class ObservedOperand(_InPlaceOfPrimitive):
     """Takes the place of a primitive that averages. Only of an image is that a pooling."""
 
     def __init__(self, subcell: Callable[..., Any], observer: Cell) -> None:

@@ -1,7 +1,7 @@
 """Starting a quantized network from a float network's checkpoint."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from sporec import nn
@@ -33,10 +33,7 @@ def load_nonquant_param_into_quant_net(
     }
     parameters = {n: p for n, p in parameters_by_name(quant_model).items() if p not in added}
     saved = {name: value for name, value in params_dict.items() if isinstance(value, Tensor)}
-    # An optimizer's state is named after the weights, as in `moments.conv.weight`.
-    offered = _by_kind(
-        n for n in saved if "." not in (rest := n.partition(".")[2]) or rest not in saved
-    )
+    offered = _by_kind(_without_optimizer(saved))
     sources: dict[str, str] = {}
     for kind, names in _by_kind(parameters).items():
         found = [name for name in names if name in saved]
@@ -55,6 +52,17 @@ def load_nonquant_param_into_quant_net(
         _check_fit(name, value, parameters[name], is_strict=False)
     for name, value in values.items():
         parameters[name].set_data(value.asnumpy().reshape(parameters[name].shape))
+
+
+def _without_optimizer(names: Collection[str]) -> list[str]:
+    """Its state is named after the weights, as in `moments.conv.weight`.
+
+    A block's names may repeat others too, but its own name is a number, or some of them are new.
+    """
+    parts = [name.split(".", 1) for name in names if name.count(".") > 1]
+    blocks = {head for head, rest in parts if head.isdigit() or rest not in names}
+    state = {f"{head}.{rest}" for head, rest in parts if head not in blocks}
+    return [name for name in names if name not in state]
 
 
 def _by_kind(names: Iterable[str]) -> dict[str, list[str]]:
