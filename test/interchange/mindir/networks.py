@@ -507,6 +507,8 @@ def declared(given):
 
 def export(name, folder):
     ms.set_seed(1)
+    # Its weights must not depend on which networks were exported before it.
+    RANDOM.bit_generator.state = np.random.PCG64(1).state
     make, calls = NETWORKS[name]
     net = make()
     for parameter in net.get_parameters():
