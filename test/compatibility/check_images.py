@@ -1,8 +1,9 @@
-"""Prints the largest differences from MindSpore's image transforms, for docs/vision.md.
+"""Checks that the image transforms differ from MindSpore's no more than docs/vision.md says.
 
 PYTHONPATH=test python test/compatibility/check_images.py
 """
 
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -36,6 +37,16 @@ TRANSFORMS = [
     *["AutoContrast(5)", "Equalize()", "GaussianBlur(5)", "Posterize(3)", "Solarize(99)"],
     *["Normalize([120.0], [58.0])", "Rescale(1 / 255, -0.5)", "ToTensor()"],
 ]
+# The largest gap and the share of values that may differ. Every other transform is exact.
+ALLOWED = {
+    r"Decode.*CMYK": (1, 1),
+    r"RandomAffine.*(BILINEAR|BICUBIC)\) of (uint8|float32)": (4.6, 3e-4),
+    r"Perspective.*NEAREST\) of Pillow": (255, 6e-4),
+    r"(AdjustContrast|AdjustSaturation|AdjustSharpness|GaussianBlur).* of float32": (5e-5, 1),
+    r"ToTensor.* of Pillow": (6e-8, 1),
+}
+# We refuse the first, and MindSpore scrambles the second.
+NOT_COMPARED = r"(Resize.*PILCUBIC|AdjustHue).* of float32"
 
 
 def results():
@@ -52,15 +63,25 @@ def results():
     return found
 
 
-if len(sys.argv) > 1:
-    np.savez(sys.argv[1], **results())
-else:
+def main():
     with tempfile.TemporaryDirectory() as folder:
         peer.run(Path(__file__).absolute(), path := Path(folder, "theirs.npz")).check_returncode()
         ours, theirs = results(), dict(np.load(path))
+    failed = []
     for name, expected in theirs.items():
-        if name not in ours:
-            print(f"sporec refuses {name}")
+        if re.match(NOT_COMPARED, name):
             continue
         gaps = np.abs(ours[name] - expected)
-        print(f"{gaps.max():8.2g} in {gaps.astype(bool).mean():7.2%} of the values  {name}")
+        gap, share = gaps.max(), gaps.astype(bool).mean()
+        print(f"{gap:8.2g} in {share:7.2%} of the values  {name}")
+        limits = next((ALLOWED[kind] for kind in ALLOWED if re.match(kind, name)), (0, 0))
+        if not (gap <= limits[0] and share <= limits[1]):
+            failed.append(name)
+    print("\n".join(["These differ too much:", *failed]) if failed else "All are within the table")
+    return bool(failed)
+
+
+if len(sys.argv) > 1:
+    np.savez(sys.argv[1], **results())
+else:
+    sys.exit(main())
