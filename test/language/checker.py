@@ -189,7 +189,7 @@ def _mismatch(found, expected, tolerance, dtype):
 
 
 def _is_unstable(program, code, given, expected):
-    """Whether numpy disagrees with itself, at another step and on inputs a few roundings away."""
+    """Whether numpy disagrees with itself, at another step and with inputs and products nudged."""
     random = np.random.default_rng(0)
 
     def nudged(x):
@@ -199,7 +199,7 @@ def _is_unstable(program, code, given, expected):
 
     parameters = {name: nudged(x) for name, x in given.parameters.items()}
     near = Input(tuple(map(nudged, given.arguments)), parameters)
-    again = _expected(program, code, near, step=2e-5)
+    again = _expected(program, code, near, step=2e-5, rounding=np.finfo(program.dtype).eps)
     return _mismatch(again, expected, _tolerance(program) / 2, REAL) is not None
 
 

@@ -117,6 +117,20 @@ def test_each_way_notices_a_wrong_kernel_unless_it_has_none(monkeypatch, tmp_pat
     assert kinds == ([] if way == "PyNative" else [f"{way}: result"])
 
 
+def test_a_tie_that_a_product_s_rounding_breaks_is_no_difference():
+    source = (
+        "def entry(x, m, n, idx):\n"
+        "    def codes(u):\n"
+        "        return ops.FakeQuantPerLayer(4)(u, Tensor([-1.0]), Tensor([0.875]))\n"
+        "    w = codes(ops.concat([m * 0.3, m * -0.9, m * 1.7], 1))\n"
+        "    return grad(lambda u: ops.amin(codes(u) @ w + 0.0137, (0,), False))(x[:2] * 0.01)\n"
+    )
+    program = Program(0, source, frozenset(), "float32", is_cell=False)
+    floats, integers = (check(program, [way]) for way in ("compiled", "int8"))
+    assert floats.inputs and floats.differences == integers.differences == []
+    assert len(integers.discards) > len(floats.discards)
+
+
 def test_a_failing_program_shrinks_to_its_cause(monkeypatch):
     plant(monkeypatch, "tanh", slightly_off)
     smallest = shrunk(program_of(PLAIN), "compiled: parameters", seconds=60).source

@@ -11,6 +11,7 @@ from language.oracle.tensors import (
     data_of,
     moving,
     new,
+    product,
     total_dtype,
     where,
     world,
@@ -172,7 +173,7 @@ def avg_pool2d(x, size, stride):
     return _windows(x, (size, size), stride).mean((4, 5))
 
 
-@arithmetic
+@product
 def conv2d(x, filters, bias, stride, pad_mode, padding, dilation, groups):
     windows = np.split(_windows(x, filters.shape[2:], stride, padding, dilation), groups, 1)
     pairs = zip(windows, np.split(filters, groups), strict=True)

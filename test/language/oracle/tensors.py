@@ -22,8 +22,8 @@ class Discard(Exception):
 
 
 class World:
-    def begin(self, margin=0.0, step=1e-5):
-        self.margin, self.step = margin, np.longdouble(step)
+    def begin(self, margin=0.0, step=1e-5, rounding=0.0):
+        self.margin, self.step, self.rounding = margin, np.longdouble(step), rounding
         self.parameters, self.printed = [], []
         self.decisions = []  # each condition and loop bound that was a tensor
         self.recordings, self.replay = [], None
@@ -91,6 +91,19 @@ def computing(function, is_arithmetic=False):
 
 
 arithmetic = functools.partial(computing, is_arithmetic=True)
+
+
+def product(function):
+    """Each of its sums may round in its own way, as in int8, and so break a tie with another."""
+
+    def multiplied(*args):
+        result = arithmetic(function)(*args)
+        if world.rounding and result.data.dtype == REAL:
+            errors = np.random.default_rng(0).uniform(-1, 1, result.data.shape)  # as in any replay
+            result.data += errors * world.rounding
+        return result
+
+    return multiplied
 
 
 def _comparison(function):
@@ -222,10 +235,11 @@ class Tensor:
     masked_fill_ = _in_place(lambda self, mask, value: where(mask, value, self))
 
 
-for _name in ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "and", "or", "xor"):
-    _method = computing(getattr(operator, f"__{_name}__"), _name in ("add", "sub", "mul", "matmul"))
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor"):
+    _method = computing(getattr(operator, f"__{_name}__"), _name in ("add", "sub", "mul"))
     setattr(Tensor, f"__{_name}__", _method)
     setattr(Tensor, f"__r{_name}__", _reflected(_method))
+Tensor.__matmul__ = product(operator.matmul)
 for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
     setattr(Tensor, f"__{_name}__", _comparison(getattr(operator, _name)))
 
