@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import sporec_runtime
+from process.interrupting import default_handler
 from sporec_dialects import IRError
 from sporec_dialects.mlir import PassManager, ir
 from sporec_passes.target import GpuTarget, Target
@@ -602,7 +603,7 @@ def test_other_threads_run_meanwhile_and_a_signal_ends_the_launch():
 
     other = threading.Thread(target=interrupt)
     other.start()
-    with pytest.raises(KeyboardInterrupt):
+    with default_handler(), pytest.raises(KeyboardInterrupt):
         launch(code, flags, threads=256, blocks=len(flags))
     other.join()
     assert not flags[-1]
